@@ -1,0 +1,3 @@
+from packer._cli import main
+
+main()

@@ -1,0 +1,83 @@
+"""What is submitted to SLURM for one packed node."""
+
+import math
+import shlex
+import sys
+from pathlib import Path
+
+from packer._model import BackendError, Job
+from packer._model.units import GIB, MIB
+from packer._results import JobFolder
+
+_RUNNER_MEMORY = 128 * MIB
+_UNDECLARED_MEMORY = GIB
+"""Asked for a trial that declares no memory, in a job where others do."""
+
+
+def time_limit(job: Job) -> int | None:
+    """Minutes. None leaves it to the partition."""
+    node = job.node
+    most = math.inf if node.max_time is None else max(1, node.max_time // 60)
+    minutes = most
+    if all(placed.trial.resources.time_known for placed in job.placements):
+        margin = node.backends["slurm"].get("time_margin", 0.3 * job.duration_s + 300)
+        minutes = min(most, math.ceil((job.duration_s + margin) / 60 - 1e-9))
+    return None if minutes == math.inf else max(int(minutes), math.ceil(job.duration_s / 60 - 1e-9))
+
+
+def request(job: Job) -> list[str]:
+    """The sbatch flags that say what the job needs and where it may run."""
+    node, peak = job.node, job.peak()
+    settings = node.backends["slurm"]
+    flags = ["--nodes=1", "--ntasks=1", f"--cpus-per-task={max(1, math.ceil(peak.cpus))}"]
+    if job.gpus:
+        kind = f"{settings['gpu_type']}:" if "gpu_type" in settings else ""
+        flags.append(f"--gres=gpu:{kind}{job.gpus}")
+    if peak.memory:  # Otherwise the site's default holds: --mem=0 would take the whole node.
+        memory = peak.memory + peak.without_memory * _UNDECLARED_MEMORY + _RUNNER_MEMORY
+        flags.append(f"--mem={math.ceil(min(memory, node.memory or memory) / MIB)}M")
+    if minutes := time_limit(job):
+        flags.append(f"--time={minutes}")
+    for key in ("partition", "account", "qos", "constraint"):
+        if key in settings:
+            flags.append(f"--{key}={settings[key]}")
+    for entry in _lines(settings.get("extra")):
+        try:
+            flags += shlex.split(entry)
+        except ValueError:
+            raise BackendError(f"slurm.extra of '{node.name}' has an open quote; close it") from None
+    return flags
+
+
+def identity(folder: JobFolder) -> list[str]:
+    """The flags that tie the job to its folder. They come last, so nothing overrides them."""
+    return [
+        f"--job-name={folder.name}",
+        f"--chdir={folder.path}",
+        f"--output={folder.log.name}",
+        "--open-mode=append",
+    ]
+
+
+def script(job: Job, folder: JobFolder, runner: Path, project: Path) -> str:
+    settings = job.node.backends["slurm"]
+    setup = _lines(settings.get("setup"))
+    if "wrapper" in settings:
+        python = f"{settings['wrapper']} python3"
+    else:
+        # A cluster's own python3 may be older than the runner needs.
+        ours = shlex.quote(sys.executable)
+        python = f'"$(command -v {ours} || echo python3)"'
+    lines = [
+        "#!/bin/bash",
+        "set -e",
+        f"cd {shlex.quote(str(project))}",
+        *setup,
+        # With exec, SLURM's signals reach the runner and not a shell above it.
+        f"exec {python} -I -S {shlex.join([str(runner), str(folder.path)])}",
+    ]
+    return "\n".join(lines) + "\n"
+
+
+def _lines(setting: str | list[str] | None) -> list[str]:
+    return [setting] if isinstance(setting, str) else setting or []

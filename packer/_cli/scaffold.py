@@ -1,0 +1,75 @@
+"""``sweeppack init``."""
+
+import json
+import os
+import re
+from pathlib import Path
+
+from packer._assets import asset
+from packer._model import InputError
+from packer._reports import say
+
+_SNAKEFILE = '''\
+import packer
+
+
+include: packer.WORKFLOW
+
+
+# Your own rules can take SWEEP_SUMMARY (results/<name>/summary.csv) as their input.
+rule all:
+    input:
+        SWEEP_SUMMARY,
+'''
+
+_MANIFEST = """\
+# yaml-language-server: $schema={schema}
+version: 1
+name: {name}
+
+# Replace this with your own script, such as: python train.py --lr {{lr}} --seed {{seed}}
+# Lines that it prints, like "loss: 0.1", become its metrics.
+command: |
+  python3 -c "import sys; print('loss:', abs(float(sys.argv[1]) - 0.01))" {{lr}} {{seed}}
+parameters:
+  lr: [1e-3, 1e-2, 1e-1]
+  seed: [0, 1]
+objective: {{metric: loss, goal: minimize}}
+
+# What one trial needs. For a slice of a GPU add `gpu_memory: 1GB`; for whole ones, `gpus: 1`.
+resources: {{cpus: 1, time: 1m}}
+
+# The local profile detects this machine. Describe your cluster's nodes for the others.
+nodes:
+  gpu-node:
+    gpus: 4
+    gpu_memory: 16GB
+    cpus: 16
+    memory: 60GB
+    max_time: 24h
+    slurm: {{}} # such as {{partition: gpu, account: my-lab, gpu_type: t4}}
+"""
+
+
+def scaffold(folder: Path) -> None:
+    name = re.sub(r"[^\w]+", "-", Path(os.path.abspath(folder)).name).strip("-")[:60] or "sweep"
+    schema = "workflow/schemas/manifest.schema.json"
+    files = {
+        "sweep.yaml": _MANIFEST.format(name=json.dumps(name, ensure_ascii=False), schema=schema),
+        "workflow/Snakefile": _SNAKEFILE,
+        schema: asset("schemas/manifest.schema.json").read_text(),
+    }
+    for path in sorted(asset("profiles").glob("*/*.yaml")):
+        files[f"profiles/{path.parent.name}/{path.name}"] = path.read_text()
+    for relative, text in files.items():
+        path = folder / relative
+        if os.path.lexists(path):
+            say(f"kept  {path}")
+            continue
+        try:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_text(text, "utf-8")
+        except OSError as error:
+            raise InputError(f"cannot write {path}: {error.strerror}; check the folder") from None
+        say(f"wrote {path}")
+    say("\nEdit sweep.yaml, review it with `sweeppack plan`, then: snakemake --profile profiles/local")

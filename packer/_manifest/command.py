@@ -1,0 +1,229 @@
+"""Placeholders in a command.
+
+A value never becomes part of a shell line. The line refers to shell variables that are assigned
+before it, so the shell cannot take a value for syntax, whatever quotes surround the placeholder.
+"""
+
+import re
+import shlex
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+from packer._model import Trial, Value
+
+Text = list[str | dict[str, str]]
+"""Literal pieces and ``{"path": name}`` for paths that only the node knows."""
+
+RESOURCE_PLACEHOLDERS = ("resources.gpus", "resources.cpus")
+_NAME = r"[^\s{}\"'$`,:;|&<>()\\]+"
+_TOKEN = re.compile(r"\{\{|\}\}|\{(" + _NAME + r")\}|[{}]")
+_SHELL_VARIABLE = re.compile(r"\$\{(?:[^{}]|\$\{[^{}]*\})*\}")
+_HEREDOC = re.compile(r"<<-?[ \t]*(['\"\\]?)([\w.-]+)['\"]?")
+_PLAIN_NEGATIVE = re.compile(r"-\d+|-\d*\.\d+")
+
+
+class CommandError(ValueError):
+    def __init__(self, cause: str, fix: str) -> None:
+        super().__init__(cause, fix)
+        self.cause, self.fix = cause, fix
+
+
+@dataclass(frozen=True)
+class Slot:
+    name: str
+    quoting: str = ""
+    """What surrounds the placeholder: '', a quote, 'heredoc' or 'arithmetic'."""
+
+    @property
+    def parameter(self) -> str:
+        return self.name.removeprefix("--")
+
+    @property
+    def is_options(self) -> bool:
+        return self.name == "args" or self.name.startswith("--")
+
+    @property
+    def is_path(self) -> bool:
+        return self.name == "output_dir" or self.name.startswith("inputs.")
+
+
+class Command:
+    """A command, parsed once and filled in for each trial. Raises CommandError."""
+
+    def __init__(self, command: str | Sequence[str]) -> None:
+        self.is_shell = isinstance(command, str)
+        if isinstance(command, str):
+            self.words = [_with_quoting(list(_split(command)))]
+        else:
+            self.words = [list(_split(word)) for word in command]
+        self.slots = [piece for word in self.words for piece in word if isinstance(piece, Slot)]
+
+    def render(self, trial: Trial) -> dict[str, object]:
+        """``{"shell": line, "paths": {variable: path name}}``, or ``{"argv": [Text, ...]}``."""
+        if self.is_shell:
+            return self._shell_line(trial)
+        argv: list[Text] = []
+        for word in self.words:
+            if len(word) == 1 and isinstance(word[0], Slot) and word[0].is_options:
+                argv += [[option] for option in _words(word[0], trial)]
+            else:
+                argv.append([_piece(piece, trial) for piece in word])
+        return {"argv": argv}
+
+    def _shell_line(self, trial: Trial) -> dict[str, object]:
+        assignments: list[str] = []
+        paths: dict[str, str] = {}
+        line = ""
+        for piece in self.words[0]:
+            if isinstance(piece, str):
+                line += piece
+                continue
+            if piece.is_path:
+                names = [f"_path{len(paths)}"]
+                paths[names[0]] = piece.name
+            else:
+                names = []
+                for word in _words(piece, trial):
+                    names.append(f"_value{len(assignments)}")
+                    assignments.append(f"{names[-1]}={shlex.quote(word)}; ")
+            references = [f"${{{name}}}" for name in names]
+            if piece.quoting == "'":
+                line += "'\"" + " ".join(references) + "\"'"
+            elif piece.quoting:
+                line += " ".join(references)
+            else:
+                line += " ".join(f'"{reference}"' for reference in references)
+        return {"shell": "".join(assignments) + line, "paths": paths}
+
+    @staticmethod
+    def render_variable(text: str, trial: Trial, inputs: Mapping[str, object]) -> Text:
+        """An ``env`` value. Only known placeholders are filled in, so JSON needs no escapes."""
+        known = {"output_dir", *RESOURCE_PLACEHOLDERS, *trial.params}
+        known.update(f"inputs.{name}" for name in inputs)
+        pieces: Text = []
+        for part in re.split(r"(\$\{\w+\}|\{" + _NAME + r"\})", text):
+            if re.fullmatch(r"\$\{\w+\}", part):
+                pieces.append({"variable": part[2:-1]})
+            elif part.startswith("{") and part.endswith("}") and part[1:-1] in known:
+                pieces.append(_piece(Slot(part[1:-1]), trial))
+            elif part:
+                pieces.append(part)
+        return pieces
+
+
+def _piece(piece: str | Slot, trial: Trial) -> str | dict[str, str]:
+    if isinstance(piece, str):
+        return piece
+    return {"path": piece.name} if piece.is_path else " ".join(_words(piece, trial))
+
+
+def _words(slot: Slot, trial: Trial) -> list[str]:
+    if slot.name == "args":
+        return [word for name, value in trial.params.items() for word in _option(name, value)]
+    if slot.is_options:
+        value = trial.params.get(slot.parameter)
+        return _option(slot.parameter, value) if value else []
+    if slot.name == "resources.gpus":
+        return [str(trial.resources.gpu_count)]
+    if slot.name == "resources.cpus":
+        return [str(max(1, int(trial.resources.cpus)))]
+    return [trial.params[slot.name].text]
+
+
+def _option(name: str, value: Value) -> list[str]:
+    flag = f"--{name}"
+    if value.data is None or isinstance(value.data, bool):
+        return [flag] if value.data else []
+    if value.items is not None:
+        return [flag, *(item.text for item in value.items)]
+    if re.fullmatch(r"-[^ ]+", value.text) and not _PLAIN_NEGATIVE.fullmatch(value.text):
+        return [f"{flag}={value.text}"]  # As a word of its own, argparse takes it for an option.
+    return [flag, value.text]
+
+
+def _split(text: str) -> Iterator[str | Slot]:
+    position, literal = 0, ""
+    while token := _TOKEN.search(text, position):
+        literal += text[position : token.start()]
+        position = token.end()
+        variable = _SHELL_VARIABLE.match(text, max(0, token.start() - 1))
+        if variable and not text.startswith("{{", token.start()):
+            literal += variable[0][1:]
+            position = variable.end()
+        elif token[1]:
+            if literal:
+                yield literal
+            yield Slot(token[1])
+            literal = ""
+        elif len(token[0]) == 2:
+            literal += token[0][0]
+        else:
+            near = text[token.start() : token.start() + 20]
+            raise CommandError(
+                f"the brace at '{near}' is no placeholder", "write {{ and }} for literal braces"
+            )
+    if literal := literal + text[position:]:
+        yield literal
+
+
+def _with_quoting(pieces: list[str | Slot]) -> list[str | Slot]:
+    """Tell each placeholder what the shell will have open when it gets there."""
+    line = "".join(piece if isinstance(piece, str) else "\0" for piece in pieces)
+    found = iter(_quoting_of_marks(line))
+    return [piece if isinstance(piece, str) else Slot(piece.name, next(found)) for piece in pieces]
+
+
+def _quoting_of_marks(line: str) -> list[str]:
+    found: list[str] = []
+    stack = [""]
+    heredocs: list[re.Match[str]] = []
+    at = 0
+    while at < len(line):
+        char, top = line[at], stack[-1]
+        step = 1
+        if char == "\0":
+            found.append(top if top in ("'", '"') else "arithmetic" if "((" in stack else "")
+        elif top == "'":
+            if char == "'":
+                stack.pop()
+        elif char == "\\":
+            if line[at + 1 : at + 2] == "\0":
+                raise CommandError("a backslash stands before a placeholder", "write two of them")
+            step = 2
+        elif char == top and char in '"`':
+            stack.pop()
+        elif line.startswith("$((", at):
+            stack += ["((", "("]
+            step = 3
+        elif line.startswith("$(", at):
+            stack.append("(")
+            step = 2
+        elif char == "`":
+            stack.append(char)
+        elif top == '"':
+            pass
+        elif char in "'\"(":
+            stack.append(char)
+        elif char == ")" and top in ("(", "(("):
+            stack.pop()
+        elif char == "#" and (at == 0 or line[at - 1] in " \t\n;"):
+            step = len(line[at:].partition("\n")[0])
+            found += [""] * line.count("\0", at, at + step)
+        elif line.startswith("<<<", at):
+            step = 3
+        elif "((" not in stack and (heredoc := _HEREDOC.match(line, at)):
+            heredocs.append(heredoc)
+            step = len(heredoc[0])
+        elif char == "\n" and heredocs:
+            heredoc = heredocs.pop(0)
+            end = re.search(rf"\n\t*{re.escape(heredoc[2])}(?=\n|$)", line[at:])
+            step = end.end() if end else len(line) - at
+            marks = line.count("\0", at, at + step)
+            if marks and heredoc[1]:
+                cause = "a placeholder stands in a here-document that the shell does not expand"
+                raise CommandError(cause, f"write <<{heredoc[2]} without quotes")
+            found += ["heredoc"] * marks
+        at += step
+    if stack[-1] in ("'", '"', "`"):
+        raise CommandError(f"a {stack[-1]} in the command is never closed", "close it")
+    return found

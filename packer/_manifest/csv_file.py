@@ -1,0 +1,138 @@
+"""A CSV file of trials, as spreadsheets and people write them."""
+
+import csv
+import io
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from packer._manifest.text import read_text, refuse
+from packer._manifest.tree import Node, meaning
+from packer._manifest.yaml_file import parse_yaml
+from packer._model import InputError, Location, Problem
+
+Row = tuple[int, list[str]]
+_DELIMITERS = ",;\t|"
+_DECIMAL_COMMA = re.compile(r"([-+]?[0-9]+),([0-9]+(?:[eE][-+]?[0-9]+)?)")
+_GROUPED = re.compile(r"[-+]?[1-9][0-9]{0,2}([.,])[0-9]{3}")
+
+
+def read_trials(path: Path, named_at: Location, most: int, problems: list[Problem]) -> Node:
+    """The rows, in the shape that an inline ``trials`` list has."""
+    file = str(path)
+    text = read_text(path, named_at)
+    if hint := re.match(r'"?sep=(.)"?\n', text):
+        delimiter, text = hint[1], text[hint.end() - 1 :]
+    else:
+        delimiter = _delimiter(text)
+    rows: list[Row] = []
+    for row in _rows(text, delimiter, file):
+        rows.append(row)
+        if len(rows) > most + 20:
+            raise refuse(Location(file, row[0]), f"more than {most:,} trials", "split the sweep")
+    start = _header_index(rows)
+    if len(rows) < start + 2:
+        raise refuse(Location(file), "the file lists no trials", "write a header, then a row each")
+    header = _header(rows[start], file)
+    trials = Node([], Location(file, rows[start][0]))
+    for line, cells in rows[start + 1 :]:
+        if cells == rows[start][1]:
+            continue
+        where = Location(file, line)
+        stray = [c for i, c in enumerate(cells) if c and (i >= len(header) or not header[i])]
+        if stray:
+            fix = f"name its column, or put quotes around a value that holds '{delimiter}'"
+            problems.append(Problem(where, f"the cell '{stray[0]}' has no header", fix))
+        else:
+            trials.append(_trial(header, cells, where, delimiter, problems))
+    return trials
+
+
+def _rows(text: str, delimiter: str, file: str) -> Iterator[Row]:
+    """Rows that hold something, with the line on which each starts."""
+    if delimiter != "\t":
+        text = re.sub(rf'(?<=[^\n{re.escape(delimiter)}]") +(?={re.escape(delimiter)}|\n)', "", text)
+    reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True, strict=True)
+    line = 1
+    try:
+        for cells in reader:
+            cells = [cell.strip().strip("\u200b\ufeff") for cell in cells]
+            if any(cells):
+                yield line, cells
+            line = reader.line_num + 1
+    except csv.Error as error:
+        fix = 'close the quote, and write a quote inside a cell as ""'
+        raise refuse(Location(file, line), f"not valid CSV ({error})", fix) from None
+
+
+def _delimiter(text: str) -> str:
+    """The one that splits the most of the first lines, the header among them, alike."""
+
+    def score(delimiter: str) -> tuple[bool, int, bool]:
+        reader = csv.reader(io.StringIO(text[:50_000]), delimiter=delimiter, skipinitialspace=True)
+        rows = [row for row in reader if any(cell.strip() for cell in row)][:50]
+        widths = [len(row) for row in rows if len(row) > 1]
+        alike = widths.count(max(widths, key=widths.count)) if widths else 0
+        named = bool(widths) and any(
+            re.search(r"[^\W\deE]", cell) or cell.strip().isalpha()
+            for cell in next(row for row in rows if len(row) > 1)
+        )
+        return named and 2 * len(widths) > len(rows) - 2, alike, delimiter != ","
+
+    best = max(_DELIMITERS, key=score)
+    return best if score(best)[0] and score(best)[1] > 1 else ","
+
+
+def _header_index(rows: list[Row]) -> int:
+    """Titles and comments above a table fill one cell, and its header fills more."""
+    for index, (_, cells) in enumerate(rows[:10]):
+        filled = [cell for cell in cells if cell]
+        if len(filled) > 1 and not filled[0].startswith("# "):
+            return index if all(isinstance(meaning(cell), str) for cell in filled) else 0
+    return 0
+
+
+def _header(row: Row, file: str) -> list[str]:
+    line, names = row
+    for column, name in enumerate(names, 1):
+        where = Location(file, line, column)
+        if name and name in names[: column - 1]:
+            raise refuse(where, f"the column '{name}' stands twice", "rename or remove one")
+        if name and not isinstance(meaning(name), str):
+            raise refuse(where, f"'{name}' is a value, not a name", "start with a header row")
+    return names
+
+
+def _trial(
+    header: list[str], cells: list[str], where: Location, delimiter: str, problems: list[Problem]
+) -> Node:
+    trial, resources = Node({}, where), Node({}, where)
+    for column, name in enumerate(header):
+        text = cells[column] if column < len(cells) else ""
+        at = Location(where.file, where.line, column + 1)
+        if name.startswith("resources."):
+            if text:
+                text = re.sub(r"(?<=\d),(?=\d{1,2}(\D|$))", ".", text)
+                resources.put(name.removeprefix("resources."), at, Node(meaning(text), at, text))
+        elif name:
+            trial.put(name, at, _cell(text, at, delimiter, problems))
+    if resources.entries:
+        trial.put("resources", where, resources)
+    return trial
+
+
+def _cell(text: str, where: Location, delimiter: str, problems: list[Problem]) -> Node:
+    if delimiter != "," and (number := _DECIMAL_COMMA.fullmatch(text)):
+        if _GROUPED.fullmatch(text):
+            fix = f"write {number[1]}{number[2]} or {number[1]}.{number[2]}"
+            problems.append(Problem(where, f"'{text}' could be read as two numbers", fix))
+        text = f"{number[1]}.{number[2]}"
+    if text.startswith("[") and text.endswith("]"):
+        try:
+            listed = parse_yaml(text, where.file, [])
+        except InputError:
+            pass
+        else:
+            listed.where = where
+            return listed
+    return Node(meaning(text), where, text)

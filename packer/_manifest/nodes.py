@@ -1,0 +1,73 @@
+"""Node types, and whether the trials fit them."""
+
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+
+from packer._manifest import schema
+from packer._manifest.resources import read_amounts
+from packer._manifest.tree import Node
+from packer._manifest.yaml_file import read_yaml
+from packer._model import BACKENDS, Location, NodeType, Problem, Resources, Trial
+from packer._model.units import count
+
+
+def read_nodes_file(path: Path, named_at: Location, problems: list[Problem]) -> Node | None:
+    """A lab's shared file: the types themselves, or the types under a ``nodes`` key."""
+    root = read_yaml(path, problems, named_at)
+    if "nodes" in root.entries and set(root.entries) <= {"nodes", "version"}:
+        root = root.entries["nodes"]
+    faults = [problem for _, problem in schema.check(root, "nodes")]
+    problems += faults
+    return None if faults else root
+
+
+def node_types(block: Node, problems: list[Problem], warnings: list[Problem]) -> list[NodeType]:
+    types = []
+    for name, node in block.entries.items():
+        sizes = read_amounts(node, problems)
+        backends = {b: dict(sizes.pop(b) or {}) for b in BACKENDS if b in sizes}
+        if "slurm" in backends:
+            slurm = node.get("slurm")
+            backends["slurm"] = read_amounts(slurm, problems) | {
+                key: child.text for key, child in slurm.entries.items() if type(child.data) is int and key != "time_margin"
+            }
+        if "local" in backends:
+            backends["local"]["given"] = tuple(sizes)
+        elif "cpus" not in sizes:
+            cause = f"node type '{name}' states no cpus, so they do not limit its packing"
+            warnings.append(Problem(block.keys[name], cause, "add `cpus`"))
+        for key in ("gpus", "max_count", "max_per_gpu"):
+            if key in sizes:
+                sizes[key] = int(sizes[key])
+        kind = NodeType(name, **sizes, backends=backends)
+        if kind.max_time is not None and kind.startup >= kind.max_time:
+            cause = f"the startup of '{name}' takes all of its max_time"
+            problems.append(node.get("max_time").problem(cause, "raise max_time"))
+        types.append(kind)
+    return types
+
+
+def misfit_problems(
+    trials: Sequence[Trial], nodes: Sequence[NodeType], locate: Callable[..., Location]
+) -> Iterator[Problem]:
+    """A problem for each line of the manifest that leaves trials with no node to run on."""
+    sizes: dict[Resources, list[Trial]] = {}
+    for trial in trials:
+        sizes.setdefault(trial.resources, []).append(trial)
+    lines: dict[Location, tuple[str, str, list[Trial]]] = {}
+    for need, alike in sizes.items():
+        lacks = [lack for node in nodes if (lack := node.lacks(need))]
+        if lacks and len(lacks) == len(nodes):
+            key = lacks[0][0]
+            offers = ", ".join(f"{n.name} {lack[1]}" for n, lack in zip(nodes, lacks, strict=True))
+            lines.setdefault(locate(need, key), (key, offers, []))[2].extend(alike)
+    for where, (key, offers, alike) in lines.items():
+        need = alike[0].resources
+        fix = f"lower resources.{key}, or add a larger node type"
+        if key == "time":
+            fix = "raise max_time, or shorten the trial"
+        elif need.gpu_count and not any(node.gpus for node in nodes):
+            fix = "add a node type with GPUs, or `gpu_optional: true` to run on the CPU here"
+        example = f", such as {alike[0].describe()[:80]}" if alike[0].params else ""
+        cause = f"no node fits {count(len(alike), 'trial')} ({need.describe()}){example}: {offers}"
+        yield Problem(where, cause, fix)

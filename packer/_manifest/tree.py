@@ -1,0 +1,81 @@
+"""A parsed document that remembers where each value stands and how it was typed."""
+
+import json
+import math
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Any
+
+from packer._model import Location, Problem, Value
+
+_INTEGER = re.compile(r"[-+]?[0-9]{1,300}")
+_OTHER_BASE = re.compile(r"0o[0-7]{1,100}|0x[0-9a-fA-F]{1,100}")
+_FLOAT = re.compile(r"[-+]?(\.[0-9]+|[0-9]+(\.[0-9]*)?)([eE][-+]?[0-9]+)?")
+_WORDS: dict[str, bool | None] = {
+    **dict.fromkeys(("", "~", "null", "Null", "NULL")),
+    **dict.fromkeys(("true", "True", "TRUE"), True),
+    **dict.fromkeys(("false", "False", "FALSE"), False),
+}
+
+
+def meaning(text: str) -> Any:
+    """An unquoted scalar under YAML 1.2's core schema. What JSON cannot hold stays text."""
+    if text in _WORDS:
+        return _WORDS[text]
+    if _INTEGER.fullmatch(text):
+        return int(text)
+    if _OTHER_BASE.fullmatch(text):
+        return int(text, 0)
+    if _FLOAT.fullmatch(text) and math.isfinite(number := float(text)):
+        return number
+    return text
+
+
+@dataclass(slots=True)
+class Node:
+    """A scalar, list or mapping. ``data`` is its plain form."""
+
+    data: Any
+    where: Location
+    text: str = ""
+    items: list["Node"] = field(default_factory=list)
+    entries: dict[str, "Node"] = field(default_factory=dict)
+    keys: dict[str, Location] = field(default_factory=dict)
+
+    def put(self, key: str, where: Location, child: "Node") -> None:
+        self.data[key], self.entries[key], self.keys[key] = child.data, child, where
+
+    def append(self, child: "Node") -> None:
+        self.data.append(child.data)
+        self.items.append(child)
+
+    def get(self, key: str) -> "Node":
+        """The entry, or an empty node that stands where this one does."""
+        return self.entries.get(key) or Node(None, self.where)
+
+    def find(self, path: Iterable[str | int]) -> "Node":
+        node = self
+        for step in path:
+            node = node.items[step] if isinstance(step, int) else node.get(step)
+        return node
+
+    def listed(self) -> list["Node"]:
+        """For keys that take one thing or a list of them."""
+        if isinstance(self.data, list):
+            return self.items
+        return [] if self.data is None else [self]
+
+    def problem(self, cause: str, fix: str) -> Problem:
+        return Problem(self.where, cause, fix)
+
+    def value(self) -> Value:
+        if isinstance(self.data, list):
+            return Value.of_items(tuple(item.value() for item in self.items))
+        if isinstance(self.data, dict):
+            pairs = (
+                f"{json.dumps(key, ensure_ascii=False)}:{child.value().literal}"
+                for key, child in self.entries.items()
+            )
+            return Value(self.data, "{" + ",".join(pairs) + "}")
+        return Value(self.data, self.text)

@@ -1,0 +1,29 @@
+"""Frozen data that every other part shares."""
+
+from packer._model.errors import BackendError, InputError, Location, PlanError, Problem, suggest
+from packer._model.nodes import BACKENDS, NodeType
+from packer._model.plan import Goal, Job, Placement, Plan, Usage
+from packer._model.sweep import Input, Objective, Sweep
+from packer._model.trial import Resources, Trial, Value
+
+__all__ = [
+    "BACKENDS",
+    "BackendError",
+    "Goal",
+    "Input",
+    "InputError",
+    "Job",
+    "Location",
+    "NodeType",
+    "Objective",
+    "Placement",
+    "Plan",
+    "PlanError",
+    "Problem",
+    "Resources",
+    "Sweep",
+    "Trial",
+    "Usage",
+    "Value",
+    "suggest",
+]

@@ -1,0 +1,60 @@
+"""Errors that are the user's to fix. They are shown as text, never as a traceback."""
+
+import difflib
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True, order=True, slots=True)
+class Location:
+    file: str
+    line: int = 1
+    column: int = 1
+
+    def __str__(self) -> str:
+        return f"{self.file}:{self.line}:{self.column}"
+
+
+@dataclass(frozen=True, order=True, slots=True)
+class Problem:
+    where: Location
+    cause: str
+    fix: str
+
+    def __str__(self) -> str:
+        return f"{self.where}: {self.cause}; {self.fix}"
+
+
+class InputError(Exception):
+    """Bad input: exit status 2."""
+
+    SHOWN = 50
+
+    def __init__(self, *problems: Problem | str) -> None:
+        lines = [str(problem) for problem in dict.fromkeys(problems)]
+        if len(lines) > self.SHOWN:
+            lines[self.SHOWN :] = [f"... and {len(lines) - self.SHOWN} more"]
+        super().__init__("\n".join(lines))
+        self.problems = problems
+
+
+class BackendError(InputError):
+    """The cluster or the workspace refuses the sweep, and asking again will not help."""
+
+
+class PlanError(Exception):
+    """No plan meets the request. ``key`` is the path of the manifest key to change."""
+
+    def __init__(self, key: tuple[str, ...], cause: str, fix: str) -> None:
+        super().__init__(f"{cause}; {fix}")
+        self.key, self.cause, self.fix = key, cause, fix
+
+
+def suggest(word: str, known: Iterable[str], otherwise: str = "") -> str:
+    """The fix for an unknown name: the closest known one, or else what there is."""
+    names = {name.lower(): name for name in known}
+    if close := difflib.get_close_matches(word.lower(), names, n=1):
+        return f"did you mean '{names[close[0]]}'?"
+    if otherwise or not names:
+        return otherwise or "remove it"
+    return "use one of: " + ", ".join(list(names.values())[:25])

@@ -1,0 +1,50 @@
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from packer._model.trial import Resources
+from packer._model.units import count, format_size, format_time
+
+BACKENDS = ("local", "slurm", "azureml")
+
+
+@dataclass(frozen=True, slots=True)
+class NodeType:
+    """A kind of node that can be rented. ``None`` means that there is no such limit."""
+
+    name: str
+    gpus: int = 0
+    gpu_memory: int = 0
+    cpus: float | None = None
+    memory: int | None = None
+    price: float | None = None
+    startup: float = 0
+    max_time: float | None = None
+    max_count: int | None = None
+    max_per_gpu: int | None = None
+    speed: float = 1
+    backends: Mapping[str, Mapping[str, Any]] = field(default_factory=dict, hash=False)
+
+    def time_of(self, resources: Resources) -> float:
+        return resources.time / self.speed
+
+    def lacks(self, need: Resources) -> tuple[str, str] | None:
+        """The resource key that keeps a trial off this type, and what the type offers."""
+        if need.gpu_count > self.gpus:
+            key = "gpus" if need.gpus else "gpu_memory"
+            return key, f"has {count(self.gpus, 'GPU') if self.gpus else 'no GPU'}"
+        if need.gpu_memory > self.gpu_memory:
+            if not self.gpu_memory:
+                return "gpu_memory", "states no gpu_memory"
+            return "gpu_memory", f"has {format_size(self.gpu_memory)} on each GPU"
+        if self.cpus is not None and need.cpus > self.cpus:
+            return "cpus", f"has {count(self.cpus, 'CPU')}"
+        if self.memory is not None and need.memory > self.memory:
+            return "memory", f"has {format_size(self.memory)} of memory"
+        needed = self.startup + self.time_of(need)
+        if self.max_time is not None and needed > self.max_time + 1e-7:
+            return "time", (
+                f"has a max_time of {format_time(self.max_time)}, "
+                f"and the trial needs {format_time(needed)} with the startup"
+            )
+        return None

@@ -1,0 +1,145 @@
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from packer._model.nodes import NodeType
+from packer._model.trial import Trial
+
+
+@dataclass(frozen=True, slots=True)
+class Goal:
+    """The manifest's ``plan`` block."""
+
+    minimize: str = "node-hours"
+    deadline: float | None = None
+    budget: float | None = None
+    slack: float = 0
+    effort: float = 1
+
+
+@dataclass(frozen=True, slots=True)
+class Placement:
+    trial: Trial
+    gpus: tuple[int, ...]
+    start_s: float
+
+
+@dataclass(frozen=True, slots=True)
+class Usage:
+    """The most that a job's trials use at any one moment."""
+
+    cpus: float
+    memory: int
+    without_memory: int
+    """Trials at once that declare no memory."""
+
+
+@dataclass(frozen=True, slots=True)
+class Job:
+    id: str
+    node: NodeType
+    start_s: float
+    duration_s: float
+    placements: tuple[Placement, ...]
+
+    @property
+    def gpus(self) -> int:
+        """How many GPUs the job asks for."""
+        return max((gpu + 1 for placed in self.placements for gpu in placed.gpus), default=0)
+
+    def changes(self) -> list[tuple[int, Placement]]:
+        """Every start (1) and end (-1) in order of time. At one moment, ends come first."""
+        events = []
+        for index, placed in enumerate(self.placements):
+            length = self.node.time_of(placed.trial.resources)
+            events.append((placed.start_s, 1, index))
+            events.append((placed.start_s + length - min(1e-7, length / 2), -1, index))
+        return [(sign, self.placements[index]) for _, sign, index in sorted(events)]
+
+    def peak(self) -> Usage:
+        cpus = most_cpus = 0.0
+        memory = most_memory = unknown = most_unknown = 0
+        for sign, placed in self.changes():
+            need = placed.trial.resources
+            cpus += sign * need.cpus
+            memory += sign * need.memory
+            unknown += sign * (need.memory == 0)
+            most_cpus, most_memory = max(most_cpus, cpus), max(most_memory, memory)
+            most_unknown = max(most_unknown, unknown)
+        return Usage(round(most_cpus, 4), most_memory, most_unknown)
+
+
+@dataclass(frozen=True, slots=True)
+class Plan:
+    goal: Goal
+    jobs: tuple[Job, ...]
+    lower_bound: float = 0
+    optimal: bool = False
+    baselines: Mapping[str, "Plan"] = field(default_factory=dict)
+    limited_by: str = ""
+    """The resource that is fullest over the plan, in words."""
+
+    @property
+    def node_hours(self) -> float:
+        return sum(job.duration_s for job in self.jobs) / 3600
+
+    @property
+    def gpu_hours(self) -> float:
+        return sum(job.duration_s * job.gpus for job in self.jobs) / 3600
+
+    @property
+    def cost(self) -> float | None:
+        if any(job.node.price is None for job in self.jobs):
+            return None
+        return sum(job.duration_s * (job.node.price or 0) for job in self.jobs) / 3600
+
+    @property
+    def makespan_s(self) -> float:
+        return max((job.start_s + job.duration_s for job in self.jobs), default=0)
+
+    @property
+    def value(self) -> float:
+        """What was minimised, in the unit of ``lower_bound``."""
+        match self.goal.minimize:
+            case "gpu-hours":
+                return self.gpu_hours
+            case "cost":
+                return self.cost or 0
+            case "time":
+                return self.makespan_s
+        return self.node_hours
+
+    def to_json(self, name: str) -> dict[str, Any]:
+        """The public form, as ``schemas/plan.schema.json`` describes it."""
+        trials = sorted((p.trial for job in self.jobs for p in job.placements), key=lambda t: t.id)
+        return {
+            "version": 1,
+            "name": name,
+            "minimize": self.goal.minimize,
+            "node_hours": _tidy(self.node_hours),
+            "lower_bound": _tidy(self.lower_bound),
+            "optimal": self.optimal,
+            "gpu_hours": _tidy(self.gpu_hours),
+            "cost": None if self.cost is None else _tidy(self.cost),
+            "makespan_s": _tidy(self.makespan_s),
+            "baselines": {key: _tidy(plan.node_hours) for key, plan in self.baselines.items()},
+            "trials": {trial.id: {"params": trial.data} for trial in trials},
+            "jobs": [
+                {
+                    "id": job.id,
+                    "node": job.node.name,
+                    "start_s": _tidy(job.start_s),
+                    "duration_s": _tidy(job.duration_s),
+                    "trials": [
+                        {"id": p.trial.id, "gpus": list(p.gpus), "start_s": _tidy(p.start_s)}
+                        for p in job.placements
+                    ],
+                }
+                for job in self.jobs
+            ],
+        }
+
+
+def _tidy(number: float) -> float:
+    rounded = round(number, 10)
+    return int(rounded) if rounded == int(rounded) else rounded

@@ -1,0 +1,51 @@
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from packer._model.errors import Location, Problem
+from packer._model.nodes import NodeType
+from packer._model.plan import Goal
+from packer._model.trial import Trial
+
+
+@dataclass(frozen=True, slots=True)
+class Objective:
+    metric: str
+    maximize: bool
+
+
+@dataclass(frozen=True)
+class Sweep:
+    """A manifest, checked and expanded. Paths are absolute."""
+
+    name: str
+    manifest: Path
+    sources: tuple[Path, ...]
+    """The manifest and the files that it reads; editing them makes no result stale."""
+    code: Path
+    results: Path
+    """``results/<name>``."""
+    command: str | tuple[str, ...]
+    trials: tuple[Trial, ...]
+    nodes: tuple[NodeType, ...]
+    goal: Goal
+    objective: Objective | None
+    env: Mapping[str, str | None]
+    """``None`` copies the variable from the user's shell."""
+    inputs: Mapping[str, "Input"]
+    links: tuple[str, ...]
+    setup: str | None
+    retries: int
+    max_failures: int | None
+    warnings: tuple[Problem, ...]
+    locate: Callable[..., Location]
+    """Where a key is in the manifest: ``locate("plan", "deadline")``."""
+
+
+@dataclass(frozen=True, slots=True)
+class Input:
+    path: str
+    """An absolute local path, or a URI as written."""
+    remote: bool
+    mode: str | None = None
+    type: str | None = None

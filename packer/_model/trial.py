@@ -1,0 +1,90 @@
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from packer._model.units import count, format_size
+
+
+@dataclass(frozen=True, slots=True)
+class Resources:
+    """What one trial needs. Sizes are bytes."""
+
+    gpus: float = 0
+    gpu_memory: int = 0
+    cpus: float = 1
+    memory: int = 0
+    time: float = 600
+    time_known: bool = True
+    timeout: float | None = None
+    gpu_optional: bool = False
+
+    @property
+    def whole_gpus(self) -> int:
+        return int(self.gpus)
+
+    @property
+    def is_slice(self) -> bool:
+        return self.gpus < 1 and (self.gpus > 0 or self.gpu_memory > 0)
+
+    @property
+    def gpu_count(self) -> int:
+        """How many devices the trial sees."""
+        return 1 if self.is_slice else self.whole_gpus
+
+    def describe(self) -> str:
+        parts = []
+        if self.gpus:
+            parts.append(count(self.gpus, "GPU") if self.gpus >= 1 else f"{self.gpus:g} GPU")
+        if self.gpu_memory:
+            parts.append(f"{format_size(self.gpu_memory)} GPU memory")
+        parts.append(count(self.cpus, "CPU"))
+        if self.memory:
+            parts.append(f"{format_size(self.memory)} memory")
+        return ", ".join(parts)
+
+
+@dataclass(frozen=True, slots=True)
+class Value:
+    """A parameter's value: what it means (``data``) and how it was typed (``text``)."""
+
+    data: Any
+    text: str
+    items: tuple["Value", ...] | None = None
+
+    @classmethod
+    def of(cls, data: Any) -> "Value":
+        if isinstance(data, list | tuple):
+            return cls.of_items(tuple(cls.of(item) for item in data))
+        return cls(data, data if isinstance(data, str) else json.dumps(data, ensure_ascii=False))
+
+    @classmethod
+    def of_items(cls, items: tuple["Value", ...]) -> "Value":
+        text = "[" + ",".join(item.literal for item in items) + "]"
+        return cls([item.data for item in items], text, items)
+
+    @property
+    def literal(self) -> str:
+        """The text as a part of a list or mapping, where strings need their quotes."""
+        return json.dumps(self.data, ensure_ascii=False) if self.data == self.text else self.text
+
+    @property
+    def identity(self) -> Any:
+        """What a trial's id hashes. ``3.1`` and ``3.10`` differ, as they do for the script."""
+        if self.items is not None:
+            return [item.identity for item in self.items]
+        return self.data if self.data is None or isinstance(self.data, bool) else self.text
+
+
+@dataclass(frozen=True, slots=True)
+class Trial:
+    id: str
+    params: Mapping[str, Value]
+    resources: Resources
+
+    @property
+    def data(self) -> dict[str, Any]:
+        return {name: value.data for name, value in self.params.items()}
+
+    def describe(self) -> str:
+        return " ".join(f"{name}={value.text}" for name, value in self.params.items())

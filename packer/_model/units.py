@@ -1,0 +1,72 @@
+"""Sizes and times, read and written as the manifest spells them."""
+
+import math
+import re
+from fractions import Fraction
+
+MIB = 1 << 20
+GIB = 1 << 30
+
+_NUMBER = r"(?:[0-9]{1,15}(?:\.[0-9]{0,20})?|\.[0-9]{1,20})"
+_SIZE = re.compile(rf"({_NUMBER})\s*(?:([kmgt])(?:i?b?)|b)", re.IGNORECASE)
+_CLOCK = re.compile(r"(?:([0-9]{1,4})-)?([0-9]{1,5}):([0-5]?[0-9]):([0-5]?[0-9])")
+_TERM = re.compile(rf"({_NUMBER})\s*([a-z]+)\s*")
+_SECONDS: dict[str, Fraction] = {
+    name: Fraction(seconds)
+    for names, seconds in (
+        ("ms", "0.001"),
+        ("s sec secs second seconds", "1"),
+        ("m min mins minute minutes", "60"),
+        ("h hr hrs hour hours", "3600"),
+        ("d day days", "86400"),
+    )
+    for name in names.split()
+}
+
+
+def parse_size(text: str) -> int:
+    """Bytes, with binary prefixes. Raises ValueError."""
+    match = _SIZE.fullmatch(text.strip())
+    if not match:
+        raise ValueError(text)
+    power = " kmgt".index((match[2] or " ").lower())
+    # Rounded down, so that ten trials of 1.6GB still fit 16GB.
+    return int(Fraction(match[1]) * 1024**power)
+
+
+def parse_time(text: str) -> float:
+    """Seconds. Raises ValueError."""
+    text = text.strip().lower()
+    if clock := _CLOCK.fullmatch(text):
+        days, hours, minutes, seconds = (int(part or 0) for part in clock.groups())
+        return float(((days * 24 + hours) * 60 + minutes) * 60 + seconds)
+    total, position = Fraction(0), 0
+    while (term := _TERM.match(text, position)) and term[2] in _SECONDS:
+        total += Fraction(term[1]) * _SECONDS[term[2]]
+        position = term.end()
+    if not text or position < len(text):
+        raise ValueError(text)
+    return float(total)
+
+
+def format_size(size: float) -> str:
+    if size >= GIB and (size % (GIB // 4) == 0 or size >= 64 * GIB):
+        return f"{round(size / GIB, 2):g}GB"
+    if size >= MIB:
+        return f"{size / MIB:.0f}MB"
+    return f"{math.ceil(size / 1024)}KB"
+
+
+def format_time(seconds: float) -> str:
+    """Rounded up to the second, so that a limit written this way is still met."""
+    if 0 < seconds < 1:
+        return f"{seconds:.3g}s"
+    minutes, rest = divmod(math.ceil(seconds - 1e-6), 60)
+    hours, minutes = divmod(minutes, 60)
+    parts = ((hours, "h"), (minutes, "m"), (rest, "s"))
+    return "".join(f"{amount}{unit}" for amount, unit in parts if amount) or "0s"
+
+
+def count(number: float, noun: str) -> str:
+    shown = f"{number:,}" if isinstance(number, int) else f"{number:g}"
+    return f"{shown} {noun}{'' if number == 1 else 's'}"

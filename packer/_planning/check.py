@@ -1,0 +1,67 @@
+"""Verifies a finished plan against the manifest's own numbers.
+
+It shares no code with the packer, so a fault there cannot hide itself here.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+
+from packer._model import Job, Plan, Trial
+
+_SECONDS = 1e-5
+_SHARE = 1e-5
+
+
+def violations(plan: Plan, trials: Sequence[Trial]) -> Iterator[str]:
+    placed = Counter(p.trial.id for job in plan.jobs for p in job.placements)
+    if placed != Counter(trial.id for trial in trials):
+        yield "not every trial is placed exactly once"
+    for job in plan.jobs:
+        for fault in _of_job(job):
+            yield f"{job.id}: {fault}"
+    running: Counter[str] = Counter()
+    events = [(job.start_s, 1, job.node) for job in plan.jobs]
+    events += [(job.start_s + job.duration_s - _SECONDS, -1, job.node) for job in plan.jobs]
+    for _, change, node in sorted(events, key=lambda event: event[:2]):
+        running[node.name] += change
+        if node.max_count is not None and running[node.name] > node.max_count:
+            yield f"more than {node.max_count} jobs of {node.name} overlap"
+    goal = plan.goal
+    if goal.deadline is not None and plan.makespan_s > goal.deadline + _SECONDS:
+        yield "it ends after the deadline"
+    if goal.budget is not None and (plan.cost or 0) > goal.budget * (1 + 1e-8):
+        yield "it costs more than the budget"
+    if plan.lower_bound > plan.value * (1 + 1e-9):
+        yield "the lower bound is above the plan"
+
+
+def _of_job(job: Job) -> Iterator[str]:
+    node = job.node
+    end = max((p.start_s + node.time_of(p.trial.resources) for p in job.placements), default=0)
+    if abs(job.duration_s - node.startup - end) > _SECONDS:
+        yield "the duration is not the startup plus the end of the last trial"
+    if node.max_time is not None and job.duration_s > node.max_time + _SECONDS:
+        yield "longer than max_time"
+    used: defaultdict[tuple[str, int | None], float] = defaultdict(float)
+    for sign, placed in job.changes():
+        need, gpus = placed.trial.resources, placed.gpus
+        if min(job.start_s, placed.start_s) < 0:
+            yield f"{placed.trial.id} starts before time begins"
+        on_node = {gpu for gpu in gpus if 0 <= gpu < node.gpus}
+        if not len(gpus) == len(on_node) == need.gpu_count:
+            yield f"{placed.trial.id} has the wrong GPUs"
+        claims: list[tuple[str, int | None, float, float | None]] = [
+            ("CPUs", None, need.cpus, node.cpus),
+            ("memory", None, need.memory, node.memory),
+        ]
+        for gpu in gpus:
+            memory = max(need.gpu_memory, node.gpu_memory if need.whole_gpus else 0)
+            claims += [
+                ("GPU compute", gpu, min(need.gpus, 1), 1),
+                ("GPU memory", gpu, memory, node.gpu_memory),
+                ("max_per_gpu", gpu, 1, node.max_per_gpu),
+            ]
+        for name, where, amount, limit in claims:
+            used[name, where] += sign * amount
+            if limit is not None and used[name, where] > limit + _SHARE:
+                yield f"{name} overbooked when {placed.trial.id} starts"

@@ -1,0 +1,115 @@
+"""The plan review: one screen, whatever the number of trials."""
+
+import itertools
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+from rich import box
+from rich.table import Table
+
+from packer._model import Job, Plan, Resources
+from packer._model.units import count, format_size, format_time
+from packer._reports.terminal import console, printable, say
+
+_BASELINES = {"trial_per_node": "A trial per node", "trial_per_gpu": "A trial per GPU"}
+_MOST_GROUPS = 3
+_MOST_ROWS = 3
+_MOST_SIZES = 3
+
+
+def print_review(title: str, plan: Plan, sooner: Sequence[Plan], notes: Sequence[str]) -> None:
+    say(title, "bold")
+    if plan.jobs:
+        screen = console()
+        screen.print(_comparison(plan, sooner))
+        for line in _layout(plan):
+            screen.print(printable(line), no_wrap=True, overflow="ellipsis")
+        say(f"\nThe packing is limited by {plan.limited_by}.")
+        if not sooner and plan.goal.minimize != "time":
+            say("No plan that ends much sooner was found for these nodes.")
+        say("The saving is a ceiling until sharing is measured: it assumes that it slows no trial.")
+    for note in notes:
+        say(note)
+
+
+def _comparison(plan: Plan, sooner: Sequence[Plan]) -> Table:
+    columns = {"node-hours": "Node-hours", "gpu-hours": "GPU-hours", "cost": "Cost", "time": "Finish"}
+    if plan.cost is None and plan.goal.minimize != "cost":
+        del columns["cost"]
+    if not plan.gpu_hours and plan.goal.minimize != "gpu-hours":
+        del columns["gpu-hours"]
+    table = Table("", box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
+    for heading in columns.values():
+        table.add_column(heading, justify="right", no_wrap=True)
+    table.add_column("")
+
+    def add(label: str, other: Plan, remark: str, style: str | None = None) -> None:
+        cells = {
+            "node-hours": _figure(other.node_hours),
+            "gpu-hours": _figure(other.gpu_hours),
+            "cost": "" if other.cost is None else f"{other.cost:,.2f}",
+            "time": format_time(other.makespan_s),
+        }
+        table.add_row(label, *(cells[key] for key in columns), remark, style=style)
+
+    gap = f"at most {plan.value / plan.lower_bound - 1:.2%} above the best" if plan.lower_bound else ""
+    add("This plan", plan, "proven optimal" if plan.optimal else gap, "bold")
+    bound = (format_time if plan.goal.minimize == "time" else _figure)(plan.lower_bound)
+    table.add_row("Lower bound", *(bound if key == plan.goal.minimize else "" for key in columns))
+    for name, other in plan.baselines.items():
+        add(_BASELINES[name], other, f"{other.node_hours / plan.node_hours:.1f}x the node-hours")
+    for other in sooner:
+        add("Sooner", other, f"with plan.deadline: {format_time(other.makespan_s)}")
+    return table
+
+
+def _figure(number: float) -> str:
+    return f"{number:,.2f}" if number >= 0.1 else f"{number:.2g}"
+
+
+def _layout(plan: Plan) -> Iterator[str]:
+    groups: dict[tuple[object, ...], list[Job]] = {}
+    for job in plan.jobs:
+        key = job.node.name, len(job.placements), format_time(job.duration_s), *_cards(job)
+        groups.setdefault(key, []).append(job)
+    for (name, trials, duration, *rows), jobs in itertools.islice(groups.items(), _MOST_GROUPS):
+        label = jobs[0].id if len(jobs) == 1 else f"{len(jobs)} jobs like {jobs[0].id}"
+        yield f"{label} on {name}: {count(int(str(trials)), 'trial')} in {duration}"
+        yield from (f"  {row}" for row in rows[:_MOST_ROWS])
+        if len(rows) > _MOST_ROWS:
+            yield f"  and {count(len(rows) - _MOST_ROWS, 'more row')}"
+    if rest := sum(len(jobs) for jobs in list(groups.values())[_MOST_GROUPS:]):
+        yield f"and {count(rest, 'more job')}; `sweeppack plan --json` lists every trial"
+
+
+def _cards(job: Job) -> Iterator[str]:
+    """A row for each run of GPUs that do alike."""
+    sizes: dict[int, Counter[str]] = {}
+    now: Counter[int] = Counter()
+    most: Counter[int] = Counter()
+    for sign, placed in job.changes():
+        for gpu in placed.gpus or (job.gpus,):
+            now[gpu] += sign
+            most[gpu] = max(most[gpu], now[gpu])
+            if sign > 0:
+                sizes.setdefault(gpu, Counter())[_size(placed.trial.resources)] += 1
+
+    def contents(gpu: int) -> str:
+        common = sorted(sizes[gpu].items(), key=lambda item: (-item[1], item[0]))
+        listed = ", ".join(f"{number:,} x {size}" for size, number in common[:_MOST_SIZES])
+        more = ", ..." if len(common) > _MOST_SIZES else ""
+        return f"{listed}{more}; {most[gpu]} at once"
+
+    for text, alike in itertools.groupby(range(job.gpus), key=contents):
+        gpus = list(alike)
+        yield f"GPU {gpus[0]}: {text}" if len(gpus) == 1 else f"GPU {gpus[0]}-{gpus[-1]}, each: {text}"
+    if job.gpus in sizes:
+        yield f"No GPU: {contents(job.gpus)}"
+
+
+def _size(need: Resources) -> str:
+    if need.whole_gpus:
+        return "whole GPU" if need.whole_gpus == 1 else f"{need.whole_gpus}-GPU trial"
+    if need.is_slice:
+        return f"{format_size(need.gpu_memory) if need.gpu_memory else f'{need.gpus:g} GPU'} slice"
+    return count(need.cpus, "CPU")

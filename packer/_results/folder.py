@@ -1,0 +1,85 @@
+"""``results/<name>``: the one owner of its paths."""
+
+import fcntl
+import os
+import socket
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO, Any
+
+from packer._model import InputError
+from packer._results.io import read_object
+from packer._results.jobs import JobFolder
+
+
+@dataclass(frozen=True, slots=True)
+class Outcome:
+    status: Mapping[str, Any]
+    metrics: Mapping[str, float | None]
+
+    @property
+    def state(self) -> str:
+        return str(self.status["state"])
+
+    @property
+    def failed(self) -> bool:
+        return self.state == "failed"
+
+
+class ResultFolder:
+    def __init__(self, root: Path) -> None:
+        self.root = root
+        self.trials = root / "trials"
+        self.summary = root / "summary.csv"
+        self.state = root / ".sweeppack"
+        self.code = self.state / "code"
+        self.cancel_mark = self.state / "cancelled"
+        self._lock: IO[str] | None = None
+
+    def trial(self, trial_id: str) -> Path:
+        return self.trials / trial_id
+
+    def outcome(self, trial_id: str) -> Outcome | None:
+        status = read_object(self.trial(trial_id) / "status.json")
+        if status.get("state") not in ("succeeded", "failed", "stopped"):
+            return None
+        return Outcome(status, read_object(self.trial(trial_id) / "metrics.json"))
+
+    def outcomes(self) -> dict[str, Outcome]:
+        names = os.listdir(self.trials) if self.trials.is_dir() else []
+        return {name: outcome for name in names if (outcome := self.outcome(name))}
+
+    def job(self, name: str) -> JobFolder:
+        return JobFolder(self.state / "jobs" / name)
+
+    def open_jobs(self) -> list[JobFolder]:
+        """Jobs that no driver has seen end."""
+        jobs = [JobFolder(path) for path in sorted(self.state.glob("jobs/*"))]
+        return [job for job in jobs if not job.receipt.exists() and job.record]
+
+    def create(self) -> None:
+        try:
+            self.state.mkdir(parents=True, exist_ok=True)
+            (self.state / "lock").touch()
+        except OSError as error:
+            fix = "set `results` to a folder that you can write"
+            raise InputError(f"cannot write to {self.root}: {error.strerror}; {fix}") from None
+
+    def lock(self) -> str | None:
+        """Hold the sweep until this process ends, however it ends; or say who holds it."""
+        self.create()
+        file = (self.state / "lock").open("a+")
+        try:
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            with file:
+                file.seek(0)
+                return file.read().strip() or "another process"
+        except OSError:
+            pass  # Some cluster file systems are mounted without locks.
+        file.truncate(0)
+        file.write(f"process {os.getpid()} on {socket.gethostname()}")
+        file.flush()
+        self._lock = file
+        return None

@@ -1,0 +1,6 @@
+"""Which trials come next, how large they are, and seeing them through."""
+
+from packer._rounds.driver import Driver
+from packer._rounds.planning import first_plan, review, validate, warn
+
+__all__ = ["Driver", "first_plan", "review", "validate", "warn"]

@@ -1,0 +1,221 @@
+"""One call of the sweep: rounds, until no trial is left."""
+
+import os
+import re
+import secrets
+import threading
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from packer._backends import backend_for
+from packer._model import BackendError, InputError, Problem, Sweep, Trial
+from packer._model.units import format_time
+from packer._reports import Display, closing_lines, say, shown
+from packer._results import ResultFolder, summary_text
+from packer._results.io import last_lines, write_object, write_whole
+from packer._rounds import planning
+from packer._rounds.fleet import Fleet, Voyage
+from packer._rounds.machine import nodes_for
+from packer._rounds.package import Package
+from packer._rounds.snapshot import Snapshot
+
+_BARREN_ROUNDS = 3
+
+
+class Driver:
+    """Reading is free; ``open`` takes the sweep's lock, and only then is anything written."""
+
+    def __init__(self, sweep: Sweep, backend: str, trials: Sequence[Trial], base: Path) -> None:
+        self.sweep, self.backend, self.trials, self.base = sweep, backend, trials, base
+        self.folder = ResultFolder(sweep.results)
+        self.outcomes = self.folder.outcomes()
+        self.token = secrets.token_hex(4)
+        self.rounds: list[list[str]] = []
+        self.settled: set[str] = set()
+        """Trials that have reached their outcome during this call."""
+        self.failures = self.barren = self.settled_before = 0
+        self.halted: str | None = None
+        self.released: set[str] = set()
+        self.guard = threading.RLock()
+
+    @property
+    def is_complete(self) -> bool:
+        return not planning.unfinished(self.trials, self.outcomes)
+
+    @property
+    def is_idle(self) -> bool:
+        """Whether a run would change nothing."""
+        summary = self.folder.summary
+        current = summary.is_file() and summary.read_bytes() == self._summary()
+        return current and self.is_complete and not self.folder.open_jobs()
+
+    def open(self) -> None:
+        """Raises InputError for all that can be known to be wrong before a job is submitted."""
+        sweep = self.sweep
+        planning.warn(sweep)
+        self.nodes = nodes_for(sweep, self.backend)
+        self._check_data()
+        if holder := self.folder.lock():
+            fix = "wait for it, or stop it with `sweeppack cancel`"
+            raise InputError(f"the sweep '{sweep.name}' is already being run by {holder}; {fix}")
+        self.folder.cancel_mark.unlink(missing_ok=True)
+        self.outcomes = self.folder.outcomes()
+        self.todo = {trial.id: trial for trial in planning.unfinished(self.trials, self.outcomes)}
+        self.display = Display(len(self.todo))
+        self.fleet = Fleet(backend_for(self.backend, sweep), self.display, self._on_event)
+        self._adopt()
+        snapshot = Snapshot(sweep)
+        self.package = Package(sweep, snapshot, self.folder)
+        for note in planning.stale_notes(self.trials, self.outcomes, snapshot):
+            self.display.say(note, "yellow")
+        self.jobs_of(1)
+
+    def _check_data(self) -> None:
+        sweep = self.sweep
+        paths = {sweep.code / name: sweep.locate("link") for name in sweep.links}
+        problems = []
+        for name, data in sweep.inputs.items():
+            where = sweep.locate("inputs", name)
+            if not data.remote:
+                paths[Path(data.path)] = where
+            elif self.backend != "azureml":
+                cause = f"{data.path} can be read on AzureML only"
+                problems.append(Problem(where, cause, "give a local path for this profile"))
+        for path, where in paths.items():
+            if not os.path.exists(path):
+                problems.append(Problem(where, f"{path} does not exist", "check the path"))
+        if problems:
+            raise InputError(*problems)
+
+    def _adopt(self) -> None:
+        for folder in self.folder.open_jobs():
+            if folder.record["backend"] != self.backend:
+                raise InputError(
+                    f"the job {folder.name} may still run on {folder.record['backend']}; "
+                    "use that profile to take it over, or `sweeppack cancel`"
+                )
+            self.fleet.live[folder.name] = Voyage(folder)
+            self.display.say(f"Taking over {folder.name}, which an earlier run submitted")
+
+    def jobs_of(self, number: int) -> list[str]:
+        """The names of a round's jobs, planned on first asking. None are left after the last."""
+        with self.guard:
+            if number > len(self.rounds):
+                self.rounds.append(self._plan_round(number))
+            return self.rounds[number - 1]
+
+    def _plan_round(self, number: int) -> list[str]:
+        held = {key for voyage in self.fleet.live.values() for key in voyage.folder.record["trials"]}
+        todo = [t for key, t in self.todo.items() if key not in self.settled and key not in held]
+        self.barren = self.barren + 1 if len(self.settled) == self.settled_before else 0
+        self.settled_before = len(self.settled)
+        if todo and self.barren > _BARREN_ROUNDS:
+            self.halted = self.halted or f"{_BARREN_ROUNDS} rounds in a row finished no trial"
+        if todo and not self.halted:
+            try:
+                self._queue(number, todo)
+            except InputError as error:
+                if number == 1:
+                    raise
+                self.halted = str(error)
+        return [*self.fleet.live, *self.fleet.queued]
+
+    def _queue(self, number: int, todo: list[Trial]) -> None:
+        sweep = self.sweep
+        plan = planning.plan_trials(sweep, todo, self.nodes)
+        notes = self.fleet.backend.check(plan.jobs) if number == 1 else []
+        write_object(self.folder.state / "plans" / f"{self.token}-{number}.json", plan.to_json(sweep.name))
+        self.display.say(
+            (f"Round {number}, " if number > 1 else "")
+            + f"{planning.title(sweep, self.trials, plan)}, planned to take "
+            f"{format_time(plan.makespan_s)} and {plan.node_hours:.3g} node-hours",
+            "bold",
+        )
+        for note in [*notes, *planning.notes_on(sweep, plan)]:
+            self.display.say(note, "yellow")
+        stem = re.sub(r"[^A-Za-z0-9]+", "-", sweep.name).strip("-")[:40] or "sweep"
+        for index, job in enumerate(plan.jobs, 1):
+            name = f"{stem}-{self.token}-{number}-{index}"
+            self.fleet.queued[name] = Voyage(self.folder.job(name), job)
+
+    def step(self) -> set[str]:
+        """Move the jobs along, and return those of the released ones that are over."""
+        with self.guard:
+            fleet, limit = self.fleet, self.sweep.max_failures
+            if self.folder.cancel_mark.exists():
+                self.cancel()
+            for voyage in fleet.watch():
+                self._landed(voyage)
+            if limit is not None and self.failures >= limit:
+                self.halted = self.halted or f"max_failures ({limit}) was reached"
+            if self.halted:
+                fleet.queued.clear()
+            try:
+                fleet.submit(self.released, self.package, limit and limit - self.failures)
+            except BackendError as error:
+                self.halted = str(error)
+            running = sum(len(voyage.running) for voyage in fleet.live.values())
+            reasons = sorted({v.state.detail for v in fleet.live.values()} - {"", "None"})
+            waiting = fleet.trouble or (f"queued ({', '.join(reasons)})" if reasons else "")
+            self.display.update(len(self.settled), self.failures, running, waiting)
+            over = self.released - fleet.live.keys() - fleet.queued.keys()
+            self.released -= over
+            return over
+
+    def release(self, name: str) -> None:
+        with self.guard:
+            self.released.add(name)
+
+    def _on_event(self, voyage: Voyage, event: dict[str, Any]) -> None:
+        if event["event"] == "ended":
+            self._collect(voyage, event["trial"])
+        elif event["event"] == "note":
+            self.display.say(event["text"], "yellow")
+        elif event["event"] == "fatal" and voyage.job:
+            self.halted = self.halted or event["text"] + self._log_of(voyage)
+
+    def _collect(self, voyage: Voyage, key: str) -> None:
+        outcome = None if key in self.settled else self.folder.outcome(key)
+        if outcome is None:
+            return
+        self.outcomes[key] = outcome
+        # A failure from before this call does not count: that trial gets its rerun.
+        if key in self.todo and (not outcome.failed or outcome.status.get("job") == voyage.folder.name):
+            self.settled.add(key)
+            self.failures += outcome.failed
+
+    def _landed(self, voyage: Voyage) -> None:
+        keys = voyage.folder.record["trials"]
+        for key in keys:
+            self._collect(voyage, key)
+        if not self.halted and not voyage.seen["finished"] and not self.settled.issuperset(keys):
+            why = voyage.state.detail or "no reason is known"
+            self.display.say(f"{voyage.folder.name} ended early ({why}){self._log_of(voyage)}", "yellow")
+
+    def _log_of(self, voyage: Voyage) -> str:
+        lines = last_lines(voyage.folder.log, 8)
+        shown_lines = "".join(f"\n  | {line}" for line in lines)
+        return f"\n  {shown(voyage.folder.log, self.base)}{shown_lines}" if lines else ""
+
+    def cancel(self) -> None:
+        with self.guard:
+            self.halted = "the sweep was cancelled; the same command continues it"
+            for voyage in self.fleet.cancel():
+                self._landed(voyage)
+
+    def write_summary(self) -> None:
+        write_whole(self.folder.summary, self._summary())
+
+    def _summary(self) -> bytes:
+        return summary_text(self.sweep.trials, self.outcomes, self.sweep.objective).encode()
+
+    def say_last(self) -> None:
+        if self.rounds:
+            self.display.close()
+        else:
+            for note in planning.stale_notes(self.trials, self.outcomes, Snapshot(self.sweep)):
+                say(note, "yellow", stderr=True)
+        if self.halted:
+            say(f"Stopped: {self.halted}", "red", stderr=True)
+        say("\n".join(closing_lines(self.sweep, self.trials, self.outcomes, self.base)))

@@ -1,0 +1,95 @@
+"""What a node gets: the runner, the code, and a description of its job."""
+
+import hashlib
+import io
+import os
+import zipfile
+from pathlib import Path
+from typing import Any
+
+from packer import _runner
+from packer._manifest import Command
+from packer._model import Job, Placement, Sweep
+from packer._results import ResultFolder
+from packer._results.io import write_whole
+from packer._rounds.snapshot import Snapshot
+
+_MAIN = """\
+import sys
+if sys.version_info < (3, 8):
+    sys.exit("sweeppack needs Python 3.8 or newer on the node, and found " + sys.version.split()[0])
+from runner.main import main
+main()
+"""
+
+
+class Package:
+    def __init__(self, sweep: Sweep, snapshot: Snapshot, folder: ResultFolder) -> None:
+        self.sweep, self.snapshot = sweep, snapshot
+        self.command = Command(sweep.command)
+        self.archive = snapshot.write(folder.code)
+        self.runner = _write_runner(folder.code)
+
+    def spec(self, job: Job, name: str, max_failures: int | None) -> dict[str, Any]:
+        sweep, node, snapshot = self.sweep, job.node, self.snapshot
+        return {
+            "name": name,
+            "sweep": sweep.name,
+            "node": {
+                "name": node.name,
+                "gpus": job.gpus,
+                "gpu_memory": node.gpu_memory,
+                "cpus": node.cpus,
+                "memory": node.memory,
+                "max_per_gpu": node.max_per_gpu,
+            },
+            "code": {
+                "archive": self.archive,
+                "hash": snapshot.code_hash,
+                "inputs_hash": snapshot.inputs_hash,
+                "commit": snapshot.commit,
+            },
+            "links": snapshot.links,
+            "inputs": {key: data.path for key, data in sweep.inputs.items()},
+            "setup": sweep.setup,
+            "setup_env": {k: v for k, v in sweep.env.items() if v is not None and "{" not in v},
+            "objective": sweep.objective.metric if sweep.objective else None,
+            "retries": sweep.retries,
+            "max_failures": max_failures,
+            "trials": [self._trial(job, placed) for placed in job.placements],
+        }
+
+    def _trial(self, job: Job, placed: Placement) -> dict[str, Any]:
+        trial, need = placed.trial, placed.trial.resources
+        return {
+            "id": trial.id,
+            "params": trial.data,
+            "command": self.command.render(trial),
+            "env": {
+                name: Command.render_variable(text, trial, self.sweep.inputs)
+                for name, text in self.sweep.env.items()
+                if text is not None
+            },
+            "need": {
+                "whole": need.whole_gpus,
+                "share": need.gpus if need.is_slice else 0,
+                "gpu_memory": need.gpu_memory,
+                "cpus": need.cpus,
+                "memory": need.memory,
+            },
+            "gpus": placed.gpus,
+            "time": job.node.time_of(need),
+            "timeout": need.timeout,
+        }
+
+
+def _write_runner(folder: Path) -> Path:
+    content = io.BytesIO()
+    with zipfile.ZipFile(content, "w") as bundle:
+        bundle.writestr(zipfile.ZipInfo("__main__.py"), _MAIN)
+        for source in sorted(Path(_runner.__file__).parent.glob("*.py")):
+            bundle.writestr(zipfile.ZipInfo(f"runner/{source.name}"), source.read_bytes())
+    path = folder / f"runner-{hashlib.sha256(content.getvalue()).hexdigest()[:12]}.pyz"
+    if not os.path.exists(path):
+        write_whole(path, content.getvalue())
+    return path

@@ -1,0 +1,144 @@
+"""Which trial starts next, and on which GPUs.
+
+Trials start in the plan's order as soon as there is room. While the first in line must wait, a
+later one may pass it if, by the estimates, that does not delay it. There is no I/O here, so that
+benchmarks can replay plans through this very rule.
+"""
+
+from __future__ import annotations
+
+import copy
+import math
+from collections import deque
+from dataclasses import dataclass
+from typing import Iterator, NamedTuple, Sequence
+
+_SLACK = 1e-6
+
+
+class Need(NamedTuple):
+    whole: int
+    share: float
+    gpu_memory: int
+    cpus: float
+    memory: int
+
+    @property
+    def is_slice(self) -> bool:
+        return not self.whole and bool(self.share or self.gpu_memory)
+
+
+@dataclass(eq=False)
+class Ticket:
+    id: str
+    need: Need
+    time: float
+    gpus: tuple[int, ...]
+    """The planned GPUs; once it has started, the real ones."""
+    order: int = 0
+    end: float = 0
+
+
+class Capacity:
+    """What is free on the node."""
+
+    def __init__(self, cpus: float, memory: float, cards: Sequence[float], per_gpu: float) -> None:
+        self.cpus, self.memory = cpus, memory
+        self.gpu_memory = list(cards)
+        self.share = [1.0] * len(cards)
+        self.tenants = [0.0] * len(cards)
+        self.per_gpu = [per_gpu] * len(cards)
+
+    def copy(self) -> Capacity:
+        twin = copy.copy(self)
+        twin.gpu_memory, twin.share = list(self.gpu_memory), list(self.share)
+        twin.tenants = list(self.tenants)
+        return twin
+
+    def accepts(self, need: Need, gpu: int) -> bool:
+        if need.whole or not self.tenants[gpu]:
+            return not self.tenants[gpu] and self.per_gpu[gpu] > 0
+        return (
+            self.tenants[gpu] < self.per_gpu[gpu]
+            and need.share <= self.share[gpu] + _SLACK
+            and need.gpu_memory <= self.gpu_memory[gpu]
+        )
+
+    def find(self, need: Need, planned: tuple[int, ...]) -> tuple[int, ...] | None:
+        if need.cpus > self.cpus + _SLACK or need.memory > self.memory:
+            return None
+        if all(self.accepts(need, gpu) for gpu in planned):
+            return planned
+        free = [gpu for gpu in range(len(self.share)) if self.accepts(need, gpu)]
+        free.sort(key=lambda gpu: (self.gpu_memory[gpu], self.share[gpu]))
+        return tuple(sorted(free[: len(planned)])) if len(free) >= len(planned) else None
+
+    def take(self, need: Need, gpus: tuple[int, ...], copies: int = 1) -> None:
+        self.cpus -= copies * need.cpus
+        self.memory -= copies * need.memory
+        for gpu in gpus:
+            if need.whole:
+                self.tenants[gpu] = math.inf if copies > 0 else 0
+            else:
+                self.tenants[gpu] += copies
+                self.share[gpu] -= copies * need.share
+                self.gpu_memory[gpu] -= copies * need.gpu_memory
+
+
+class Dispatcher:
+    def __init__(self, capacity: Capacity, tickets: Sequence[Ticket]) -> None:
+        self.free = capacity
+        self.running: dict[str, Ticket] = {}
+        self.lines: dict[Need, deque[Ticket]] = {}
+        for order, ticket in enumerate(tickets):
+            ticket.order = order
+            self.lines.setdefault(ticket.need, deque()).append(ticket)
+
+    def finish(self, ticket: Ticket) -> None:
+        del self.running[ticket.id]
+        self.free.take(ticket.need, ticket.gpus, -1)
+
+    def again(self, ticket: Ticket) -> None:
+        self.lines.setdefault(ticket.need, deque()).appendleft(ticket)
+
+    def starts(self, now: float) -> Iterator[Ticket]:
+        while found := self._next(now):
+            ticket, gpus = found
+            ticket.gpus, ticket.end = gpus, now + ticket.time
+            self.lines[ticket.need].popleft()
+            if not self.lines[ticket.need]:
+                del self.lines[ticket.need]
+            self.running[ticket.id] = ticket
+            self.free.take(ticket.need, gpus)
+            yield ticket
+
+    def _next(self, now: float) -> tuple[Ticket, tuple[int, ...]] | None:
+        heads = sorted((line[0] for line in self.lines.values()), key=lambda t: t.order)
+        reservation = None
+        for ticket in heads:
+            gpus = self.free.find(ticket.need, ticket.gpus)
+            if gpus is None:
+                continue
+            first = heads[0]
+            if ticket is first:
+                return ticket, gpus
+            when, then = reservation = reservation or self._reserve(first)
+            if now + ticket.time <= when + _SLACK:
+                return ticket, gpus
+            spare = then.copy()
+            spare.take(ticket.need, gpus)
+            if spare.find(first.need, first.gpus) is not None:
+                return ticket, gpus
+        return None
+
+    def _reserve(self, ticket: Ticket) -> tuple[float, Capacity]:
+        """When the ticket should find room, and what will be free then."""
+        then = self.free.copy()
+        when = math.inf
+        for other in sorted(self.running.values(), key=lambda t: t.end):
+            if other.end > when + _SLACK:
+                break
+            then.take(other.need, other.gpus, -1)
+            if when == math.inf and then.find(ticket.need, ticket.gpus) is not None:
+                when = other.end
+        return when, then

@@ -1,0 +1,81 @@
+"""What a trial sees: its variables and its command line."""
+
+from __future__ import annotations
+
+import contextlib
+import shlex
+import shutil
+import socket
+import threading
+from typing import Any, Iterator, Mapping, Sequence
+
+SHELL = shutil.which("bash") or "/bin/sh"
+_THREADS = (
+    "OMP_NUM_THREADS",
+    "MKL_NUM_THREADS",
+    "OPENBLAS_NUM_THREADS",
+    "GOTO_NUM_THREADS",
+    "BLIS_NUM_THREADS",
+    "VECLIB_MAXIMUM_THREADS",
+    "NUMEXPR_NUM_THREADS",
+    "NUMBA_NUM_THREADS",
+    "RAYON_NUM_THREADS",
+    "POLARS_MAX_THREADS",
+    "TF_NUM_INTRAOP_THREADS",
+    "LOKY_MAX_CPU_COUNT",
+)
+
+
+def variables(
+    base: Mapping[str, str], trial: Mapping[str, Any], paths: Mapping[str, str], own: Mapping[str, str]
+) -> dict[str, str]:
+    """The node's variables, then our defaults, then the manifest's, then what must be ``own``."""
+    env = dict(base)
+    env.update(dict.fromkeys(_THREADS, str(max(1, int(trial["need"]["cpus"])))))
+    env.setdefault("PYTHONUNBUFFERED", "1")
+    known = {**env, **own}
+    env.update({name: fill(text, paths, known) for name, text in trial["env"].items()})
+    env.update(own)
+    return env
+
+
+def fill(text: Sequence[Any], paths: Mapping[str, str], env: Mapping[str, str]) -> str:
+    pieces = []
+    for piece in text:
+        if isinstance(piece, str):
+            pieces.append(piece)
+        elif "path" in piece:
+            pieces.append(paths[piece["path"]])
+        else:
+            pieces.append(env.get(piece["variable"], "${" + piece["variable"] + "}"))
+    return "".join(pieces)
+
+
+def command_line(command: Mapping[str, Any], paths: Mapping[str, str]) -> list[str]:
+    if "argv" in command:
+        return [fill(word, paths, {}) for word in command["argv"]]
+    prelude = "".join(f"{name}={shlex.quote(paths[key])}; " for name, key in command["paths"].items())
+    return [SHELL, "-c", prelude + command["shell"]]
+
+
+class Ports:
+    """Free ports, each lent to one trial at a time."""
+
+    def __init__(self) -> None:
+        self.lent: set[int] = set()
+        self.lock = threading.Lock()
+
+    @contextlib.contextmanager
+    def lease(self) -> Iterator[int]:
+        with self.lock:
+            while True:
+                with socket.socket() as probe:
+                    probe.bind(("127.0.0.1", 0))
+                    port: int = probe.getsockname()[1]
+                if port not in self.lent:
+                    break
+            self.lent.add(port)
+        try:
+            yield port
+        finally:
+            self.lent.discard(port)

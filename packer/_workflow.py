@@ -1,0 +1,178 @@
+"""What ``workflow/`` and the executor plugin call. All use of Snakemake's internals is here."""
+
+import atexit
+import contextlib
+import os
+import re
+import secrets
+import shutil
+import signal
+import sys
+from collections.abc import Iterator, Mapping
+from functools import cached_property
+from pathlib import Path
+from typing import Any, ClassVar
+
+from packer._manifest import load
+from packer._model import BACKENDS, InputError, Sweep, Trial, suggest
+from packer._reports import say
+from packer._rounds import Driver, review
+
+NODE_RULE = "sweeppack_node"
+
+
+@contextlib.contextmanager
+def exit_on_bad_input() -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        say(str(error), "red", stderr=True)
+        sys.exit(2)
+
+
+class Call:
+    """One Snakemake call. Its marker files carry a fresh token, so old ones never matter."""
+
+    _current: ClassVar["Call | None"] = None
+    handed_over: ClassVar[tuple[Sweep, Path] | None] = None
+    """From ``sweeppack run``: the manifest that it has read, and the user's working folder."""
+
+    def __init__(self, workflow: Any, config: Mapping[str, Any]) -> None:
+        self.workflow = workflow
+        self.backend = str(config.get("backend", "local"))
+        with exit_on_bad_input():
+            if self.backend not in BACKENDS:
+                raise InputError(f"unknown backend '{self.backend}'; {suggest(self.backend, BACKENDS)}")
+            manifest = Path(str(config.get("manifest", "sweep.yaml"))).expanduser()
+            self.sweep, self.base = Call.handed_over or (load(manifest), Path.cwd())
+        self.markers = Path(".snakemake/sweeppack", re.sub(r"\W", "_", self.sweep.name))
+        self.relative = os.path.relpath(self.sweep.results)
+        self.token = secrets.token_hex(4)
+        self.is_open = False
+        Call._current = self
+
+    @staticmethod
+    def in_progress() -> "Call":
+        if Call._current is None:
+            raise _failure("this Snakefile has no sweep; add `include: packer.WORKFLOW`")
+        return Call._current
+
+    @property
+    def result_roots(self) -> str:
+        """A pattern for the ways to write ``results/<name>``."""
+        return "|".join(map(re.escape, (self.relative, str(self.sweep.results))))
+
+    @property
+    def trial_roots(self) -> str:
+        """Trials may also be named as if the manifest were in the working folder."""
+        return f"{self.result_roots}|{re.escape(f'results/{self.sweep.name}')}"
+
+    @cached_property
+    def driver(self) -> Driver:
+        with exit_on_bad_input():
+            return Driver(self.sweep, self.backend, self._targeted(), self.base)
+
+    def _targeted(self) -> list[Trial]:
+        trials = {trial.id: trial for trial in self.sweep.trials}
+        pattern = re.compile(rf"(?:{self.trial_roots})/trials/([^/]+)")
+        matches = [pattern.fullmatch(os.path.normpath(t)) for t in self.workflow.dag_settings.targets]
+        keys = sorted({match[1] for match in matches if match})
+        for key in keys:
+            if key not in trials:
+                fix = suggest(key, trials, "`sweeppack plan --json` lists the ids")
+                raise InputError(f"the sweep '{self.sweep.name}' has no trial '{key}'; {fix}")
+        return [trials[key] for key in keys] if keys and all(matches) else list(trials.values())
+
+    @cached_property
+    def needs(self) -> list[str]:
+        """The input of every target. Snakemake asks many times; this runs once."""
+        driver = self.driver
+        if self.workflow.dryrun:
+            with exit_on_bad_input():
+                review(self.sweep, self.backend, driver.trials)
+        last = sorted(self.markers.glob("*/finished"), key=os.path.getmtime)[-1:]
+        if last and driver.is_idle:
+            # The files that the last call used: Snakemake sees no change, here or downstream.
+            if not self.workflow.dryrun:
+                atexit.register(driver.say_last)
+            return [str(last[0].with_name("asked")), str(last[0])]
+        # `asked` is newer than an existing summary.csv, which would otherwise count as done.
+        asked = self.markers / self.token / "asked"
+        asked.parent.mkdir(parents=True)
+        asked.touch()
+        atexit.register(self._close)
+        return [str(asked), str(asked.with_name("finished"))]
+
+    def open(self) -> None:
+        """Called when our executor starts, which is to say in a real run only."""
+        # The executor knows node jobs alone, so a user's own rules run where Snakemake does.
+        self.workflow.localrules(*(r.name for r in self.workflow.rules if r.name != NODE_RULE))
+        if "needs" in vars(self) and (self.markers / self.token).exists():
+            with exit_on_bad_input():
+                self.driver.open()
+            self.is_open = True
+
+    def receipts(self, number: int) -> list[str]:
+        folder = self.markers / self.token / f"round-{number}"
+        return [str(folder / f"{name}.receipt") for name in self.driver.jobs_of(number)]
+
+    def receipts_before(self, wildcards: Any, checkpoint: Any) -> list[str]:
+        number = int(wildcards.round) - 1
+        if not number:
+            return []
+        checkpoint.get(run=wildcards.run, round=number)
+        return self.receipts(number)
+
+    def all_receipts(self, wildcards: Any, checkpoint: Any) -> list[str]:
+        """Walk the rounds until one is empty. ``get`` raises for one that is not planned yet."""
+        number = 1
+        while True:
+            planned = checkpoint.get(run=wildcards.run, round=number).output[0]
+            if not self.receipts(number):
+                return [planned]
+            number += 1
+
+    def plan(self, number: int, output: str) -> None:
+        if not self.is_open:
+            raise _failure("sweeppack needs its profile: add --profile profiles/local")
+        Path(output).write_text("\n".join(self.driver.jobs_of(number)))
+
+    def finish(self, output: str) -> None:
+        self.driver.write_summary()
+        if not self.driver.is_complete:
+            raise _failure("not every trial succeeded")
+        Path(output).touch()
+
+    def tidy(self, target: str) -> None:
+        """Snakemake has made the folders above a target, even if the results are elsewhere."""
+        with contextlib.suppress(OSError):
+            os.removedirs(Path(target).parent)
+
+    def release(self, name: str) -> None:
+        # Snakemake's own handler would wait for the jobs, which can take days.
+        signal.signal(signal.SIGTERM, signal.default_int_handler)
+        self.driver.release(name)
+
+    def cancel(self) -> None:
+        if self.is_open:
+            say("Cancelling the sweep's jobs", stderr=True)
+            with exit_on_bad_input():
+                self.driver.cancel()
+            self.driver.write_summary()
+
+    def _close(self) -> None:
+        mine = self.markers / self.token
+        if self.is_open:
+            self.driver.say_last()
+            for other in self.markers.iterdir():
+                if other != mine and (other / "finished").exists():
+                    shutil.rmtree(other, ignore_errors=True)
+        if not (mine / "finished").exists():
+            shutil.rmtree(mine, ignore_errors=True)
+
+
+def _failure(message: str) -> Exception:
+    from snakemake_interface_common.exceptions import WorkflowError
+
+    error: Exception = WorkflowError(message)
+    return error

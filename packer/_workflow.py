@@ -2,6 +2,7 @@
 
 import atexit
 import contextlib
+import logging
 import os
 import re
 import secrets
@@ -19,6 +20,15 @@ from packer._reports import say
 from packer._rounds import Driver, review
 
 NODE_RULE = "sweeppack_node"
+_INCOMPLETE = "not every trial succeeded"
+_CHATTER = re.compile(
+    r"Select jobs to|Execute \d+ jobs|DAG of jobs will be|Updating checkpoint|Using shell|Reasons:"
+    r"|The run involves checkpoint|Warning: the following output files of rule sweeppack_"
+    rf"|Error in rule sweeppack_finish|.*{_INCOMPLETE}",
+    re.DOTALL,
+)
+"""Snakemake's lines about our bookkeeping rules, which would bury the sweep's own progress."""
+_ECHO = re.compile("Exiting because a job|At least one job did not")
 
 
 @contextlib.contextmanager
@@ -42,14 +52,26 @@ class Call:
         self.backend = str(config.get("backend", "local"))
         with exit_on_bad_input():
             if self.backend not in BACKENDS:
-                raise InputError(f"unknown backend '{self.backend}'; {suggest(self.backend, BACKENDS)}")
+                raise InputError(
+                    f"unknown backend '{self.backend}'; {suggest(self.backend, BACKENDS)}"
+                )
             manifest = Path(str(config.get("manifest", "sweep.yaml"))).expanduser()
             self.sweep, self.base = Call.handed_over or (load(manifest), Path.cwd())
         self.markers = Path(".snakemake/sweeppack", re.sub(r"\W", "_", self.sweep.name))
         self.relative = os.path.relpath(self.sweep.results)
+        if re.search("[{}]", self.relative):
+            with exit_on_bad_input():
+                fix = "rename it, or use `sweeppack run`"
+                raise InputError(f"Snakemake cannot name {self.relative}, for its braces; {fix}")
         self.token = secrets.token_hex(4)
-        self.is_open = False
+        self.is_open = self.incomplete = False
         Call._current = self
+        if not workflow.output_settings.verbose:
+            logging.getLogger("snakemake.logging").addFilter(self._is_news)
+
+    def _is_news(self, record: logging.LogRecord) -> bool:
+        message = str(record.msg)
+        return not (_CHATTER.match(message) or (self.incomplete and _ECHO.search(message)))
 
     @staticmethod
     def in_progress() -> "Call":
@@ -60,7 +82,9 @@ class Call:
     @property
     def result_roots(self) -> str:
         """A pattern for the ways to write ``results/<name>``."""
-        return "|".join(map(re.escape, (self.relative, str(self.sweep.results))))
+        roots = self.relative, str(self.sweep.results)
+        # Snakemake takes a brace for a wildcard, even in a constraint.
+        return "|".join(re.escape(root) for root in roots if not re.search("[{}]", root))
 
     @property
     def trial_roots(self) -> str:
@@ -75,7 +99,9 @@ class Call:
     def _targeted(self) -> list[Trial]:
         trials = {trial.id: trial for trial in self.sweep.trials}
         pattern = re.compile(rf"(?:{self.trial_roots})/trials/([^/]+)")
-        matches = [pattern.fullmatch(os.path.normpath(t)) for t in self.workflow.dag_settings.targets]
+        matches = [
+            pattern.fullmatch(os.path.normpath(t)) for t in self.workflow.dag_settings.targets
+        ]
         keys = sorted({match[1] for match in matches if match})
         for key in keys:
             if key not in trials:
@@ -87,9 +113,12 @@ class Call:
     def needs(self) -> list[str]:
         """The input of every target. Snakemake asks many times; this runs once."""
         driver = self.driver
-        if self.workflow.dryrun:
-            with exit_on_bad_input():
+        executor = getattr(self.workflow, "executor_plugin", None)
+        with exit_on_bad_input():
+            if self.workflow.dryrun:
                 review(self.sweep, self.backend, driver.trials)
+            elif executor and executor.name != "sweeppack":
+                raise InputError("a sweep needs one of its profiles; add --profile profiles/local")
         last = sorted(self.markers.glob("*/finished"), key=os.path.getmtime)[-1:]
         if last and driver.is_idle:
             # The files that the last call used: Snakemake sees no change, here or downstream.
@@ -133,20 +162,25 @@ class Call:
             number += 1
 
     def plan(self, number: int, output: str) -> None:
-        if not self.is_open:
-            raise _failure("sweeppack needs its profile: add --profile profiles/local")
         Path(output).write_text("\n".join(self.driver.jobs_of(number)))
 
     def finish(self, output: str) -> None:
         self.driver.write_summary()
         if not self.driver.is_complete:
-            raise _failure("not every trial succeeded")
+            self.incomplete = True
+            raise _failure(_INCOMPLETE)
         Path(output).touch()
 
     def tidy(self, target: str) -> None:
-        """Snakemake has made the folders above a target, even if the results are elsewhere."""
-        with contextlib.suppress(OSError):
-            os.removedirs(Path(target).parent)
+        """Where the results are elsewhere, Snakemake leaves an empty stand-in for the target."""
+
+        def remove() -> None:
+            with contextlib.suppress(OSError):
+                if os.path.isfile(target) and not os.path.getsize(target):
+                    os.unlink(target)
+                os.removedirs(Path(target).parent)
+
+        atexit.register(remove)
 
     def release(self, name: str) -> None:
         # Snakemake's own handler would wait for the jobs, which can take days.

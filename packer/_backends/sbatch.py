@@ -45,7 +45,9 @@ def request(job: Job) -> list[str]:
         try:
             flags += shlex.split(entry)
         except ValueError:
-            raise BackendError(f"slurm.extra of '{node.name}' has an open quote; close it") from None
+            raise BackendError(
+                f"slurm.extra of '{node.name}' has an open quote; close it"
+            ) from None
     return flags
 
 

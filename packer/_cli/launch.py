@@ -1,4 +1,4 @@
-"""``sweeppack run``: the Snakemake call, with the workflow and profiles that the package carries."""
+"""``sweeppack run``: the Snakemake call, with the package's own workflow and profiles."""
 
 import os
 from pathlib import Path
@@ -26,4 +26,4 @@ def launch(sweep: Sweep, profile: str) -> None:
     results.create()
     os.chdir(results.state)
     snakefile = asset("workflow/Snakefile")
-    snakemake.cli.main(["--snakefile", str(snakefile), "--profile", str(folder), "--quiet", "all"])
+    snakemake.cli.main(["--snakefile", str(snakefile), "--profile", str(folder)])

@@ -9,7 +9,7 @@ from packer._assets import asset
 from packer._model import InputError
 from packer._reports import say
 
-_SNAKEFILE = '''\
+_SNAKEFILE = """\
 import packer
 
 
@@ -20,7 +20,7 @@ include: packer.WORKFLOW
 rule all:
     input:
         SWEEP_SUMMARY,
-'''
+"""
 
 _MANIFEST = """\
 # yaml-language-server: $schema={schema}
@@ -72,4 +72,4 @@ def scaffold(folder: Path) -> None:
         except OSError as error:
             raise InputError(f"cannot write {path}: {error.strerror}; check the folder") from None
         say(f"wrote {path}")
-    say("\nEdit sweep.yaml, review it with `sweeppack plan`, then: snakemake --profile profiles/local")
+    say("\nEdit sweep.yaml, review it (`sweeppack plan`), then: snakemake --profile profiles/local")

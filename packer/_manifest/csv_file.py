@@ -51,7 +51,9 @@ def read_trials(path: Path, named_at: Location, most: int, problems: list[Proble
 def _rows(text: str, delimiter: str, file: str) -> Iterator[Row]:
     """Rows that hold something, with the line on which each starts."""
     if delimiter != "\t":
-        text = re.sub(rf'(?<=[^\n{re.escape(delimiter)}]") +(?={re.escape(delimiter)}|\n)', "", text)
+        text = re.sub(
+            rf'(?<=[^\n{re.escape(delimiter)}]") +(?={re.escape(delimiter)}|\n)', "", text
+        )
     reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True, strict=True)
     line = 1
     try:

@@ -149,7 +149,9 @@ class _Loader:
                 cause = f"the link '{node.text}' is not a path under the code folder"
                 self.problems.append(node.problem(cause, "use `inputs` for data elsewhere"))
             elif not (code / link).exists():
-                self.warnings.append(node.problem(f"{code / link} is not here", "a run will need it"))
+                self.warnings.append(
+                    node.problem(f"{code / link} is not here", "a run will need it")
+                )
             links.append(link)
         return tuple(sorted({str(a) for a in links if not any(b in a.parents for b in links)}))
 

@@ -29,7 +29,9 @@ def node_types(block: Node, problems: list[Problem], warnings: list[Problem]) ->
         if "slurm" in backends:
             slurm = node.get("slurm")
             backends["slurm"] = read_amounts(slurm, problems) | {
-                key: child.text for key, child in slurm.entries.items() if type(child.data) is int and key != "time_margin"
+                key: child.text
+                for key, child in slurm.entries.items()
+                if type(child.data) is int and key != "time_margin"
             }
         if "local" in backends:
             backends["local"]["given"] = tuple(sizes)

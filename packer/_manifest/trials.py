@@ -49,7 +49,9 @@ class Expander:
         self.amounts: dict[int, dict[str, Any]] = {}
 
     def _names(self, rows: Node) -> list[str]:
-        swept = {k: at for grid in self.root.get("parameters").listed() for k, at in grid.keys.items()}
+        swept = {
+            k: at for grid in self.root.get("parameters").listed() for k, at in grid.keys.items()
+        }
         listed = {k: at for row in reversed(rows.items) for k, at in row.keys.items()}
         listed.pop("resources", None)
         for name, where in (swept | listed).items():
@@ -94,13 +96,17 @@ class Expander:
                 break
         found.trials = list(seen.values())
         if not seen:
-            self.problems.append(self.root.get("exclude").problem("no trial is left", "exclude less"))
+            self.problems.append(
+                self.root.get("exclude").problem("no trial is left", "exclude less")
+            )
         elif wanted and settings < wanted:
             cause = f"there are only {settings} different settings"
             self.warnings.append(options.get("count").problem(cause, "all of them run"))
         for match in self.matches:
             if not match.used:
-                self.warnings.append(match.node.problem("this matches no trial", "check its values"))
+                self.warnings.append(
+                    match.node.problem("this matches no trial", "check its values")
+                )
         return found
 
     def _twice(self, trial: Trial, own: Node) -> None:

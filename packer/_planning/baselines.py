@@ -9,8 +9,13 @@ from packer._planning.problem import Sweep
 from packer._planning.schedule import Schedule
 
 
-def baselines(trials: Sequence[Trial], nodes: Sequence[NodeType], measure: str) -> dict[str, Schedule]:
-    alone = [replace(t, resources=replace(t.resources, cpus=min(t.resources.cpus, 1e-6) or 1e-6)) for t in trials]
+def baselines(
+    trials: Sequence[Trial], nodes: Sequence[NodeType], measure: str
+) -> dict[str, Schedule]:
+    alone = [
+        replace(t, resources=replace(t.resources, cpus=min(t.resources.cpus, 1e-6) or 1e-6))
+        for t in trials
+    ]
     sweeps = {
         "trial_per_node": Sweep(alone, [replace(node, cpus=1e-6) for node in nodes]),
         "trial_per_gpu": Sweep(trials, [replace(node, max_per_gpu=1) for node in nodes]),

@@ -14,7 +14,9 @@ def lower_bound(problem: Problem) -> float:
     longest = 0.0
     for trial, s in enumerate(sweep.shape_of):
         homes = problem.homes(trial)
-        costs = [[k.weight * k.times[trial] * part for part in k.load(sweep.shapes[s])] for k in homes]
+        costs = [
+            [k.weight * k.times[trial] * part for part in k.load(sweep.shapes[s])] for k in homes
+        ]
         areas = [area + min(cost) for area, *cost in zip(areas, *costs, strict=True)]
         longest = max(longest, min(k.weight * (k.startup + k.times[trial]) for k in homes))
     startup = min(kind.weight * kind.startup for kind in problem.kinds)

@@ -31,7 +31,9 @@ class Search:
             fastest = self.hasten(start, self.affordable)
             return fastest, self.earliest(fastest.makespan, self.goal.budget) / SECOND
         allowed = start.value(self.measure) * (1 + self.goal.slack + _TOLERANCE)
-        chosen = self.hasten(start, lambda s: s.value(self.measure) <= allowed and self.affordable(s))
+        chosen = self.hasten(
+            start, lambda s: s.value(self.measure) <= allowed and self.affordable(s)
+        )
         return chosen, lower_bound(self.sweep.problem(self.measure, self.deadline))
 
     def affordable(self, schedule: Schedule) -> bool:

@@ -14,7 +14,12 @@ from packer._planning.schedule import Schedule
 def make_plan(trials: Sequence[Trial], nodes: Sequence[NodeType], goal: Goal) -> Plan:
     """Every trial must fit some node type. Raises PlanError if the goal's limits are not met."""
     if not trials:
-        return Plan(goal, (), optimal=True, baselines=dict.fromkeys(("trial_per_node", "trial_per_gpu"), Plan(goal, ())))
+        return Plan(
+            goal,
+            (),
+            optimal=True,
+            baselines=dict.fromkeys(("trial_per_node", "trial_per_gpu"), Plan(goal, ())),
+        )
     sweep = Sweep(trials, nodes)
     search = Search(sweep, goal)
     schedule, bound = search.best()
@@ -29,7 +34,9 @@ def make_plan(trials: Sequence[Trial], nodes: Sequence[NodeType], goal: Goal) ->
         limited_by=_fullest(sweep, schedule),
     )
     if fault := next(violations(plan, trials), None):
-        raise RuntimeError(f"the planner made an invalid plan, which is a bug in sweeppack: {fault}")
+        raise RuntimeError(
+            f"the planner made an invalid plan, which is a bug in sweeppack: {fault}"
+        )
     return plan
 
 
@@ -77,7 +84,9 @@ def _fullest(sweep: Sweep, schedule: Schedule) -> str:
     busy = [0.0] * len(RESOURCE_NAMES)
     for batch in schedule.batches:
         kind = batch.kind
-        loads = {s: kind.load(sweep.shapes[s]) for s in {sweep.shape_of[r.trial] for r in batch.runs}}
+        loads = {
+            s: kind.load(sweep.shapes[s]) for s in {sweep.shape_of[r.trial] for r in batch.runs}
+        }
         for run in batch.runs:
             for resource, part in enumerate(loads[sweep.shape_of[run.trial]]):
                 busy[resource] += part * kind.times[run.trial]

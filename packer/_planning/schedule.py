@@ -55,4 +55,6 @@ def best_of(problem: Problem, schedules: Iterable[Schedule | None]) -> Schedule 
     """The cheapest that meets the deadline; among equals, the one that ends first."""
     deadline = problem.deadline
     valid = [s for s in schedules if s and (deadline is None or s.makespan <= deadline)]
-    return min(valid, key=lambda s: (round(s.weighted, 9), s.makespan), default=None)
+    return min(
+        valid, key=lambda s: (round(s.weighted, 9), s.makespan, len(s.batches)), default=None
+    )

@@ -9,7 +9,9 @@ from packer._planning.room import Room
 from packer._planning.schedule import Schedule
 
 
-def stream(problem: Problem, kinds: Sequence[Kind], widest: bool, one_wave: bool) -> Schedule | None:
+def stream(
+    problem: Problem, kinds: Sequence[Kind], widest: bool, one_wave: bool
+) -> Schedule | None:
     """Use each kind in turn for all that it can still take."""
     waiting = [list(members) for members in problem.sweep.members]
     batches: list[Batch] = []
@@ -28,7 +30,12 @@ def stream(problem: Problem, kinds: Sequence[Kind], widest: bool, one_wave: bool
 
 
 def _fill(
-    problem: Problem, kind: Kind, horizon: int, waiting: list[list[int]], widest: bool, one_wave: bool
+    problem: Problem,
+    kind: Kind,
+    horizon: int,
+    waiting: list[list[int]],
+    widest: bool,
+    one_wave: bool,
 ) -> list[Run]:
     shapes, times = problem.sweep.shapes, kind.times
     usable = [s for s, shape in enumerate(shapes) if waiting[s] and kind.holds(shape)]

@@ -43,9 +43,12 @@ def _best(sweep: Sweep, outcomes: Mapping[str, Outcome], base: Path) -> Iterator
     metric = sweep.objective.metric
     score = outcomes[best.id].metrics.get(metric)
     if score is None:
-        seen = sorted({name for outcome in outcomes.values() for name in outcome.metrics} - {metric})
+        seen = sorted(
+            {name for outcome in outcomes.values() for name in outcome.metrics} - {metric}
+        )
         fix = suggest(metric, seen, f"print a line such as '{metric}: 0.97'")
-        yield f"No trial reported a number for '{metric}' (seen: {', '.join(seen[:15]) or 'none'}); {fix}"
+        names = ", ".join(seen[:15]) or "none"
+        yield f"No trial reported a number for '{metric}' (seen: {names}); {fix}"
     else:
         where = shown(ResultFolder(sweep.results).trial(best.id), base)
         yield f"Best: {metric} {score:g} with {best.describe()[:300]}\n  {where}"

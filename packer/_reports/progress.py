@@ -14,7 +14,9 @@ class Display:
         self._console = console(stderr=True)
         columns = BarColumn(), MofNCompleteColumn(), TimeElapsedColumn()
         text = TextColumn("{task.description}", markup=False)
-        self._bar = Progress(*columns, text, console=self._console, transient=True, refresh_per_second=2)
+        self._bar = Progress(
+            *columns, text, console=self._console, transient=True, refresh_per_second=2
+        )
         self._task = self._bar.add_task("", total=total)
         self._total = total
         self._line, self._logged = "", time.monotonic() - _LOG_INTERVAL + 2

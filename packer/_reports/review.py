@@ -33,7 +33,12 @@ def print_review(title: str, plan: Plan, sooner: Sequence[Plan], notes: Sequence
 
 
 def _comparison(plan: Plan, sooner: Sequence[Plan]) -> Table:
-    columns = {"node-hours": "Node-hours", "gpu-hours": "GPU-hours", "cost": "Cost", "time": "Finish"}
+    columns = {
+        "node-hours": "Node-hours",
+        "gpu-hours": "GPU-hours",
+        "cost": "Cost",
+        "time": "Finish",
+    }
     if plan.cost is None and plan.goal.minimize != "cost":
         del columns["cost"]
     if not plan.gpu_hours and plan.goal.minimize != "gpu-hours":
@@ -52,7 +57,11 @@ def _comparison(plan: Plan, sooner: Sequence[Plan]) -> Table:
         }
         table.add_row(label, *(cells[key] for key in columns), remark, style=style)
 
-    gap = f"at most {plan.value / plan.lower_bound - 1:.2%} above the best" if plan.lower_bound else ""
+    gap = (
+        f"at most {plan.value / plan.lower_bound - 1:.2%} above the best"
+        if plan.lower_bound
+        else ""
+    )
     add("This plan", plan, "proven optimal" if plan.optimal else gap, "bold")
     bound = (format_time if plan.goal.minimize == "time" else _figure)(plan.lower_bound)
     table.add_row("Lower bound", *(bound if key == plan.goal.minimize else "" for key in columns))
@@ -102,7 +111,11 @@ def _cards(job: Job) -> Iterator[str]:
 
     for text, alike in itertools.groupby(range(job.gpus), key=contents):
         gpus = list(alike)
-        yield f"GPU {gpus[0]}: {text}" if len(gpus) == 1 else f"GPU {gpus[0]}-{gpus[-1]}, each: {text}"
+        yield (
+            f"GPU {gpus[0]}: {text}"
+            if len(gpus) == 1
+            else f"GPU {gpus[0]}-{gpus[-1]}, each: {text}"
+        )
     if job.gpus in sizes:
         yield f"No GPU: {contents(job.gpus)}"
 

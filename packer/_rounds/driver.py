@@ -106,7 +106,9 @@ class Driver:
             return self.rounds[number - 1]
 
     def _plan_round(self, number: int) -> list[str]:
-        held = {key for voyage in self.fleet.live.values() for key in voyage.folder.record["trials"]}
+        held = {
+            key for voyage in self.fleet.live.values() for key in voyage.folder.record["trials"]
+        }
         todo = [t for key, t in self.todo.items() if key not in self.settled and key not in held]
         self.barren = self.barren + 1 if len(self.settled) == self.settled_before else 0
         self.settled_before = len(self.settled)
@@ -125,7 +127,9 @@ class Driver:
         sweep = self.sweep
         plan = planning.plan_trials(sweep, todo, self.nodes)
         notes = self.fleet.backend.check(plan.jobs) if number == 1 else []
-        write_object(self.folder.state / "plans" / f"{self.token}-{number}.json", plan.to_json(sweep.name))
+        write_object(
+            self.folder.state / "plans" / f"{self.token}-{number}.json", plan.to_json(sweep.name)
+        )
         self.display.say(
             (f"Round {number}, " if number > 1 else "")
             + f"{planning.title(sweep, self.trials, plan)}, planned to take "
@@ -181,7 +185,9 @@ class Driver:
             return
         self.outcomes[key] = outcome
         # A failure from before this call does not count: that trial gets its rerun.
-        if key in self.todo and (not outcome.failed or outcome.status.get("job") == voyage.folder.name):
+        if key in self.todo and (
+            not outcome.failed or outcome.status.get("job") == voyage.folder.name
+        ):
             self.settled.add(key)
             self.failures += outcome.failed
 
@@ -191,7 +197,9 @@ class Driver:
             self._collect(voyage, key)
         if not self.halted and not voyage.seen["finished"] and not self.settled.issuperset(keys):
             why = voyage.state.detail or "no reason is known"
-            self.display.say(f"{voyage.folder.name} ended early ({why}){self._log_of(voyage)}", "yellow")
+            self.display.say(
+                f"{voyage.folder.name} ended early ({why}){self._log_of(voyage)}", "yellow"
+            )
 
     def _log_of(self, voyage: Voyage) -> str:
         lines = last_lines(voyage.folder.log, 8)

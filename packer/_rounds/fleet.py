@@ -116,7 +116,9 @@ class Fleet:
             now = time.monotonic()
             if now > deadline:
                 names = ", ".join(self.live)
-                raise BackendError(f"these jobs have not ended yet: {names}; run `sweeppack cancel`")
+                raise BackendError(
+                    f"these jobs have not ended yet: {names}; run `sweeppack cancel`"
+                )
             if now > again:
                 again, self._next_look, self._changed = now + 5 * self.backend.interval[0], 0, now
                 try:

@@ -36,7 +36,6 @@ def _detected(node: NodeType, backend: str | None) -> NodeType:
         gpu_memory=node.gpu_memory or smallest,
         cpus=node.cpus or _cpus(),
         memory=node.memory or (None if "cpus" in given else _memory()),
-
         # Two jobs on one machine would be handed the same GPUs.
         max_count=1 if gpus or (node.max_count is None) else node.max_count,
     )
@@ -44,7 +43,9 @@ def _detected(node: NodeType, backend: str | None) -> NodeType:
 
 def _cpus() -> float:
     cpus = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    quota = _numbers("cpu.max") or _numbers("cpu/cpu.cfs_quota_us") + _numbers("cpu/cpu.cfs_period_us")
+    quota = _numbers("cpu.max") or _numbers("cpu/cpu.cfs_quota_us") + _numbers(
+        "cpu/cpu.cfs_period_us"
+    )
     return min(cpus, max(1, quota[0] / quota[1])) if len(quota) == 2 and quota[0] > 0 else cpus
 
 

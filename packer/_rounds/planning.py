@@ -66,7 +66,9 @@ def notes_on(sweep: Sweep, plan: Plan) -> Iterator[str]:
         yield f"No resources.time is given, so {format_time(guessed.time)} a trial is assumed."
     if any(need.gpu_optional and not need.gpu_count for need in needs):
         yield "There is no GPU here, so trials with gpu_optional run on the CPU."
-    if unset := [name for name, text in sweep.env.items() if text is None and name not in os.environ]:
+    if unset := [
+        name for name, text in sweep.env.items() if text is None and name not in os.environ
+    ]:
         yield f"Not set in this shell, and so not copied: {', '.join(unset)}."
 
 
@@ -81,8 +83,8 @@ def stale_notes(
     )
     if stale:
         yield (
-            f"Warning: {count(stale, 'result')} may be stale: the code or a local input has changed "
-            "since. Delete a trial's folder to run it again."
+            f"Warning: {count(stale, 'result')} may be stale: the code or a local input has "
+            "changed since. Delete a trial's folder to run it again."
         )
 
 

@@ -18,7 +18,15 @@ from packer._model.units import GIB, MIB, count, format_size
 MAX_SIZE = 2 * GIB
 MAX_FILES = 50_000
 _LARGE = 50 * MIB
-_NEVER = {".git", ".hg", ".snakemake", ".sweeppack", "__pycache__", ".ipynb_checkpoints", ".DS_Store"}
+_NEVER = {
+    ".git",
+    ".hg",
+    ".snakemake",
+    ".sweeppack",
+    "__pycache__",
+    ".ipynb_checkpoints",
+    ".DS_Store",
+}
 _NEVER |= {".hypothesis", ".mypy_cache", ".pytest_cache", ".ruff_cache"}
 _IGNORE_FILES = (".gitignore", ".amlignore")
 
@@ -80,7 +88,7 @@ class Snapshot:
         linked = f"; linked: {', '.join(self.links)}" if self.links else ""
         yield f"Code snapshot: {count(len(self.files), 'file')}, {format_size(size)}{linked}."
         if size > _LARGE:
-            yield f"Each trial gets a copy of it. If this is data, add `link: [{self._heaviest()}]`."
+            yield f"Each trial gets a copy. If this is data, add `link: [{self._heaviest()}]`."
         if self.left_out:
             names = sorted(self.left_out, key=lambda n: (n.startswith("."), not n.endswith("/"), n))
             more = f" and {len(names) - 5} more" if len(names) > 5 else ""
@@ -135,7 +143,9 @@ class Snapshot:
     def commit(self) -> str | None:
         with contextlib.suppress(OSError, subprocess.SubprocessError):
             command = ["git", "rev-parse", "--verify", "--quiet", "HEAD"]
-            done = subprocess.run(command, cwd=self.root, capture_output=True, text=True, timeout=30)
+            done = subprocess.run(
+                command, cwd=self.root, capture_output=True, text=True, timeout=30
+            )
             return done.stdout.strip() or None
         return None
 

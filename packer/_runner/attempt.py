@@ -72,7 +72,9 @@ class Attempt:
         self.node.code.strip(space.cwd)
         logs = [space.result / "stderr.log", space.result / "stdout.log"]
         logged = mlflow_files.logged_in(space.cwd)
-        found = metrics.collect(logs, [space.cwd, space.output], logged, self.node.spec["objective"])
+        found = metrics.collect(
+            logs, [space.cwd, space.output], logged, self.node.spec["objective"]
+        )
         space.end(self.status, found)
 
     def _execute(self, port: int, scratch: Path) -> int:
@@ -90,10 +92,18 @@ class Attempt:
         env = environment.variables(self.node.env, self.trial, paths, own)
         argv = environment.command_line(self.trial["command"], paths)
         self.started = time.monotonic()
-        with open(space.result / "stdout.log", "ab") as out, open(space.result / "stderr.log", "ab") as err:
+        with open(space.result / "stdout.log", "ab") as out, open(
+            space.result / "stderr.log", "ab"
+        ) as err:
             try:
                 self.process = subprocess.Popen(
-                    argv, cwd=space.cwd, env=env, stdin=subprocess.DEVNULL, stdout=out, stderr=err, start_new_session=True
+                    argv,
+                    cwd=space.cwd,
+                    env=env,
+                    stdin=subprocess.DEVNULL,
+                    stdout=out,
+                    stderr=err,
+                    start_new_session=True,
                 )
             except OSError as error:
                 err.write(os.fsencode(f"sweeppack: cannot start {argv[0]}: {error.strerror}\n"))

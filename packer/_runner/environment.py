@@ -27,7 +27,10 @@ _THREADS = (
 
 
 def variables(
-    base: Mapping[str, str], trial: Mapping[str, Any], paths: Mapping[str, str], own: Mapping[str, str]
+    base: Mapping[str, str],
+    trial: Mapping[str, Any],
+    paths: Mapping[str, str],
+    own: Mapping[str, str],
 ) -> dict[str, str]:
     """The node's variables, then our defaults, then the manifest's, then what must be ``own``."""
     env = dict(base)
@@ -54,7 +57,9 @@ def fill(text: Sequence[Any], paths: Mapping[str, str], env: Mapping[str, str]) 
 def command_line(command: Mapping[str, Any], paths: Mapping[str, str]) -> list[str]:
     if "argv" in command:
         return [fill(word, paths, {}) for word in command["argv"]]
-    prelude = "".join(f"{name}={shlex.quote(paths[key])}; " for name, key in command["paths"].items())
+    prelude = "".join(
+        f"{name}={shlex.quote(paths[key])}; " for name, key in command["paths"].items()
+    )
     return [SHELL, "-c", prelude + command["shell"]]
 
 

@@ -25,7 +25,9 @@ def read_json(path: Path) -> Any:
 def write_json(path: Path, data: Any) -> None:
     """The file appears whole or not at all."""
     partial = path.with_name(f".{path.name}.partial")
-    partial.write_bytes(json.dumps(data, indent=2, ensure_ascii=False).encode("utf-8", "replace") + b"\n")
+    partial.write_bytes(
+        json.dumps(data, indent=2, ensure_ascii=False).encode("utf-8", "replace") + b"\n"
+    )
     os.replace(partial, path)
 
 

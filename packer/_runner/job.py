@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import queue
 import signal
 import threading
@@ -57,10 +58,8 @@ class Job:
                     threading.Thread(target=self._work, args=(attempt, ticket)).start()
             if not self.attempts:
                 return
-            try:
+            with contextlib.suppress(queue.Empty):
                 self._settle(*self.inbox.get(timeout=_TICK))
-            except queue.Empty:
-                pass
             self._police()
 
     def _work(self, attempt: Attempt, ticket: Ticket) -> None:

@@ -25,7 +25,9 @@ _PAIR = re.compile(r"(?<![\w./@-])([^\W\d][\w./@-]{0,80})" + _VALUE)
 _NOT_METRICS = re.compile(r"\.(py|cc|cpp|cu|c|h)$|^(cuda|localhost)$|^//")
 
 
-def collect(logs: list[Path], folders: list[Path], logged: Metrics, objective: str | None) -> Metrics:
+def collect(
+    logs: list[Path], folders: list[Path], logged: Metrics, objective: str | None
+) -> Metrics:
     """Later sources win: printed lines, then MLflow, then the script's file."""
     found: Metrics = {}
     for log in logs:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-
 from pathlib import Path
 
 from .metrics import Metrics, finite
@@ -16,12 +15,18 @@ def logged_in(folder: Path) -> Metrics:
             with contextlib.suppress(OSError, ValueError), path.open() as file:
                 for line in file:
                     moment, value, step = line.split()[:3]
-                    points.append((int(step), int(moment), str(path.relative_to(root)), float(value)))
+                    points.append(
+                        (int(step), int(moment), str(path.relative_to(root)), float(value))
+                    )
     database = folder / "mlflow.db"
     if database.is_file():
         import sqlite3  # Some interpreters are built without it; this one has just used it.
 
-        with contextlib.suppress(sqlite3.Error), contextlib.closing(sqlite3.connect(database)) as db:
+        with contextlib.suppress(sqlite3.Error), contextlib.closing(
+            sqlite3.connect(database)
+        ) as db:
             rows = db.execute("SELECT step, timestamp, key, value, is_nan FROM latest_metrics")
-            points += [(s, t, key, float("nan") if nan else value) for s, t, key, value, nan in rows]
+            points += [
+                (s, t, key, float("nan") if nan else value) for s, t, key, value, nan in rows
+            ]
     return {name: finite(value) for _, _, name, value in sorted(points, key=lambda p: p[:2])}

@@ -39,7 +39,9 @@ class Node:
         # Last on the path: `python` still works where only `python3` or no environment is active.
         self.env["PATH"] = os.pathsep.join([*os.get_exec_path(), os.path.dirname(sys.executable)])
         self.paths = {f"inputs.{name}": path for name, path in spec["inputs"].items()}
-        self.code = Code(root / STATE / "code" / spec["code"]["archive"], scratch / "code", spec["links"])
+        self.code = Code(
+            root / STATE / "code" / spec["code"]["archive"], scratch / "code", spec["links"]
+        )
         if spec["setup"]:
             self._set_up(spec["setup"])
 
@@ -59,7 +61,9 @@ class Node:
         script = f"set -e\n{lines}\n{shlex.quote(sys.executable)} -I -c {shlex.quote(dump)}"
         env = {**self.env, **self.spec["setup_env"]}
         sys.stdout.flush()
-        done = subprocess.run([SHELL, "-c", script], cwd=self.code.folder, env=env, stdin=subprocess.DEVNULL)
+        done = subprocess.run(
+            [SHELL, "-c", script], cwd=self.code.folder, env=env, stdin=subprocess.DEVNULL
+        )
         if done.returncode:
             raise Fatal(f"`setup` exited with {done.returncode} on {self.host}")
         self.env = read_json(saved) or self.env

@@ -1,0 +1,66 @@
+import os
+import runpy
+import sys
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+from support.project import Project
+from support.slurm import Cluster
+from support.tools import REPOSITORY
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+os.environ["PATH"] = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
+# Without a configuration, SLURM's commands would look for a controller in the DNS.
+os.environ["SLURM_CONF"] = os.devnull
+os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
+os.environ["CUDA_VISIBLE_DEVICES"] = ""
+
+
+@pytest.fixture
+def project(tmp_path):
+    project = Project(tmp_path)
+    yield project
+    project.close()
+
+
+@pytest.fixture(scope="session")
+def cluster():
+    with Cluster() as cluster:
+        yield cluster
+
+
+@pytest.fixture
+def on_slurm(project, cluster):
+    project.use_slurm(cluster)
+    yield project
+    project.close()
+    cluster.drain()
+
+
+@pytest.fixture(params=["local", "slurm"])
+def anywhere(request):
+    """A project on each backend in turn, for what must hold on all of them."""
+    if request.param == "local":
+        return request.getfixturevalue("project")
+    return request.getfixturevalue(f"on_{request.param}")
+
+
+@pytest.fixture
+def iris_by_hand(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    accuracies = {}
+    for kernel in ("linear", "rbf", "poly", "sigmoid"):
+        for penalty in ("0.5", "1", "1.5"):
+            monkeypatch.setattr(sys, "argv", ["train.py", "--kernel", kernel, "--C", penalty])
+            runpy.run_path(str(REPOSITORY / "examples/iris/train.py"))
+            accuracies[kernel, penalty] = float(capsys.readouterr().out.split()[-1])
+    return accuracies

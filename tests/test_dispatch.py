@@ -1,0 +1,27 @@
+import math
+
+from packer._runner.dispatch import Capacity, Dispatcher, Need, Ticket
+
+SLICE, PAIR = Need(0, 0, 8, 1, 0), Need(2, 0, 0, 1, 0)
+
+
+def dispatcher(*tickets):
+    return Dispatcher(Capacity(8, math.inf, [16, 16], math.inf), tickets)
+
+
+def started(dispatcher, now):
+    return {ticket.id: ticket.gpus for ticket in dispatcher.starts(now)}
+
+
+def test_a_trial_takes_whichever_gpu_is_free_first():
+    tickets = [Ticket(str(n), SLICE, 10, (gpu,)) for n, gpu in enumerate([0, 0, 1, 1, 0])]
+    rule = dispatcher(*tickets)
+    assert list(started(rule, 0)) == ["0", "1", "2", "3"]
+    rule.finish(tickets[3])
+    assert started(rule, 2) == {"4": (1,)}
+
+
+def test_a_wide_trial_is_passed_only_by_what_does_not_delay_it():
+    first, wide = Ticket("first", SLICE, 10, (0,)), Ticket("wide", PAIR, 10, (0, 1))
+    rule = dispatcher(first, wide, Ticket("short", SLICE, 5, (1,)), Ticket("long", SLICE, 50, (1,)))
+    assert list(started(rule, 0)) == ["first", "short"]

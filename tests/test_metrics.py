@@ -1,0 +1,37 @@
+import pytest
+
+from packer._runner.metrics import collect
+
+
+@pytest.mark.parametrize(
+    ("printed", "expected"),
+    [
+        ("accuracy: 0.5\naccuracy: 0.97\n", {"accuracy": 0.97}),
+        ("epoch=3 loss=1e-3, val/top-1=.5.", {"epoch": 3, "loss": 0.001, "val/top-1": 0.5}),
+        ("{'loss': 0.25, \"f1\": -1}", {"loss": 0.25, "f1": -1}),
+        ("\x1b[1mloss\x1b[0m: tensor(0.5)\racc: 97.5%", {"loss": 0.5, "acc": 97.5}),
+        ("loss: 0.1\nloss: nan", {"loss": None}),
+        ("Test accuracy: 0.9", {"accuracy": 0.9, "Test accuracy": 0.9}),
+        (
+            "at: 12:30:01 version=1.2.3 a.py:12 cuda:0 took: 3s day: 2024-01-01 step: 1/9 level: info",
+            {},
+        ),
+    ],
+)
+def test_printed_metrics(tmp_path, printed, expected):
+    (tmp_path / "log").write_text(printed)
+    assert collect([tmp_path / "log"], [], {}, "Test accuracy") == expected
+
+
+def test_the_scripts_own_file_wins(tmp_path):
+    (tmp_path / "log").write_text("a: 1 b: 1")
+    (tmp_path / "metrics.json").write_text(
+        '{"a": [5, 2], "val": {"f1": NaN}, "note": "x", "ok": true}'
+    )
+    assert collect([tmp_path / "log"], [tmp_path], {}, None) == {"a": 2, "b": 1, "val.f1": None}
+
+
+def test_the_objective_is_found_in_the_middle_of_a_huge_log(tmp_path):
+    noise = b"\xff\x00 noise\n" * 1_000_000
+    (tmp_path / "log").write_bytes(noise + b"score: 7\n" + noise + b"loss: 1\n")
+    assert collect([tmp_path / "log"], [], {}, "score") == {"score": 7, "loss": 1}

@@ -5,6 +5,8 @@ from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
+from support.azure.services import Services
+from support.azure.workspace import Workspace
 from support.project import Project
 from support.slurm import Cluster
 from support.tools import REPOSITORY
@@ -21,6 +23,8 @@ settings.load_profile("seeded")
 os.environ["PATH"] = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
 # Without a configuration, SLURM's commands would look for a controller in the DNS.
 os.environ["SLURM_CONF"] = os.devnull
+# The default chain would otherwise probe the instance metadata address.
+os.environ["AZURE_TOKEN_CREDENTIALS"] = "AzureCliCredential"
 os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
 os.environ["CUDA_VISIBLE_DEVICES"] = ""
 
@@ -46,7 +50,20 @@ def on_slurm(project, cluster):
     cluster.drain()
 
 
-@pytest.fixture(params=["local", "slurm"])
+@pytest.fixture(scope="session")
+def azure_services(tmp_path_factory):
+    with Services(tmp_path_factory.mktemp("azure")) as services:
+        yield services
+
+
+@pytest.fixture
+def on_azureml(project, azure_services):
+    project.use_azure(Workspace(azure_services, project.home / "azure"))
+    yield project
+    project.azure.close()
+
+
+@pytest.fixture(params=["local", "slurm", "azureml"])
 def anywhere(request):
     """A project on each backend in turn, for what must hold on all of them."""
     if request.param == "local":

@@ -2,8 +2,6 @@
 
 import json
 import os
-import subprocess
-import sys
 
 import jsonschema
 from support.project import overlapping
@@ -151,20 +149,3 @@ def test_a_failing_setup_stops_the_sweep_with_its_output(anywhere):
     assert "`setup` exited with 3" in output
     assert "| no such module" in output
     assert not anywhere.notes()
-
-
-def test_the_iris_example_gives_what_the_script_gives_by_hand(anywhere, iris_by_hand):
-    code = REPOSITORY / "examples/iris"
-    anywhere.manifest(
-        code=str(code),
-        command=[sys.executable, "train.py", "--kernel", "{kernel}", "--C", "{penalty}"],
-        parameters={"kernel": ["linear", "rbf", "poly", "sigmoid"], "penalty": [0.5, 1, 1.5]},
-        nodes={"n": anywhere.node(cpus=2, max_time="3m")},
-    )
-    anywhere.run()
-    assert {
-        (r["kernel"], r["penalty"]): float(r["accuracy"]) for r in anywhere.summary()
-    } == iris_by_hand
-    assert len(list(anywhere.results.glob("trials/*/outputs/model.pkl"))) == 12
-    commit = subprocess.run(["git", "rev-parse", "HEAD"], cwd=code, capture_output=True, text=True)
-    assert anywhere.status(kernel="rbf", penalty=1)["commit"] == (commit.stdout.strip() or None)

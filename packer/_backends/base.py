@@ -16,6 +16,8 @@ class JobState:
     alive: bool
     detail: str = ""
     """Why it waits, or how it ended."""
+    hopeless: bool = False
+    """It failed before the runner started, as another job like it would."""
 
 
 class Backend(Protocol):

@@ -109,6 +109,15 @@ def run(
     launch(sweep, profile)
 
 
+@app.command()
+def cancel(file: Manifest = _DEFAULT) -> None:
+    """Stop the sweep and its jobs. Finished trials are kept, and the next run continues."""
+    sweep = load(file)
+    from packer import _rounds
+
+    _rounds.cancel(sweep)
+
+
 def main() -> None:
     try:
         app(prog_name="sweeppack")

@@ -48,6 +48,12 @@ nodes:
     memory: 60GB
     max_time: 24h
     slurm: {{}} # such as {{partition: gpu, account: my-lab, gpu_type: t4}}
+  azure-t4:
+    max_count: 2
+    startup: 5m
+    azureml:
+      size: Standard_NC4as_T4_v3 # add `compute: NAME` to use a cluster of yours
+      environment: azureml:my-environment@latest
 """
 
 

@@ -1,14 +1,19 @@
 """Node types, and whether the trials fit them."""
 
+import os
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 from packer._manifest import schema
 from packer._manifest.resources import read_amounts
 from packer._manifest.tree import Node
 from packer._manifest.yaml_file import read_yaml
-from packer._model import BACKENDS, Location, NodeType, Problem, Resources, Trial
+from packer._model import BACKENDS, Location, NodeType, Problem, Resources, Trial, suggest
 from packer._model.units import count
+from packer._model.vm_sizes import VM_SIZES, VmSize, vm_size
+
+_SIZES = ("gpus", "gpu_memory", "cpus", "memory")
 
 
 def read_nodes_file(path: Path, named_at: Location, problems: list[Problem]) -> Node | None:
@@ -33,6 +38,14 @@ def node_types(block: Node, problems: list[Problem], warnings: list[Problem]) ->
                 for key, child in slurm.entries.items()
                 if type(child.data) is int and key != "time_margin"
             }
+        if "azureml" in backends:
+            backends["azureml"] = _azure_settings(node.get("azureml"), problems)
+        if named := node.find(["azureml", "size"]).text or node.get("size").text:
+            sizes.pop("size", None)
+            known = _known_size(node, named, "cpus" in sizes, problems, warnings)
+            sizes = {key: getattr(known, key) for key in _SIZES if known} | sizes
+            if "azureml" in backends:
+                backends["azureml"]["size"] = known.name if known else named
         if "local" in backends:
             backends["local"]["given"] = tuple(sizes)
         elif "cpus" not in sizes:
@@ -47,6 +60,36 @@ def node_types(block: Node, problems: list[Problem], warnings: list[Problem]) ->
             problems.append(node.get("max_time").problem(cause, "raise max_time"))
         types.append(kind)
     return types
+
+
+def _azure_settings(block: Node, problems: list[Problem]) -> dict[str, Any]:
+    settings = read_amounts(block, problems)
+    if "tags" in settings:
+        settings["tags"] = {key: tag.text for key, tag in block.get("tags").entries.items()}
+    if "download" in settings:
+        download = block.get("download")
+        patterns = [pattern.text for pattern in download.get("exclude").listed()]
+        settings["download"] = read_amounts(download, problems) | {"exclude": patterns}
+    conda = block.find(["environment", "conda_file"])
+    if conda.text:
+        path = os.path.abspath(Path(conda.where.file).parent / conda.text)
+        settings["environment"] = settings["environment"] | {"conda_file": path}
+    return settings
+
+
+def _known_size(
+    node: Node, name: str, described: bool, problems: list[Problem], warnings: list[Problem]
+) -> VmSize | None:
+    where = node.get("azureml").entries.get("size") or node.get("size")
+    size = vm_size(name)
+    if size and size.retired:
+        cause = f"Azure retired {size.name} in {size.retired}"
+        warnings.append(where.problem(cause, "choose a current size"))
+    elif not size and not described:
+        close = suggest(name, [known.name for known in VM_SIZES.values()], "check the name,")
+        fix = f"{close} or state the node's gpus, gpu_memory, cpus and memory"
+        problems.append(where.problem(f"sweeppack does not know the VM size {name}", fix))
+    return size
 
 
 def misfit_problems(

@@ -7,8 +7,8 @@ from packer._manifest.tree import Node
 from packer._model import Problem, Value
 from packer._model.units import parse_size, parse_time
 
-_SIZES = ("gpu_memory", "memory")
-_TIMES = ("time", "timeout", "startup", "max_time", "deadline", "time_margin")
+_SIZES = ("gpu_memory", "memory", "max_size")
+_TIMES = ("time", "timeout", "startup", "max_time", "deadline", "time_margin", "sync")
 _MAY_BE_ZERO = ("startup", "time_margin")
 _MOST_SECONDS = 10 * 365 * 86400
 _MOST_BYTES = 1 << 50

@@ -36,6 +36,11 @@ class JobFolder:
         return self.path / "events.jsonl"
 
     @property
+    def live(self) -> Path:
+        """The logs so far of trials that run where this disk cannot be seen."""
+        return self.path / "live"
+
+    @property
     def receipt(self) -> Path:
         return self.path / "receipt.json"
 

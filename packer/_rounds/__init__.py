@@ -1,6 +1,7 @@
 """Which trials come next, how large they are, and seeing them through."""
 
+from packer._rounds.cancelling import cancel
 from packer._rounds.driver import Driver
 from packer._rounds.planning import first_plan, review, validate, warn
 
-__all__ = ["Driver", "first_plan", "review", "validate", "warn"]
+__all__ = ["Driver", "cancel", "first_plan", "review", "validate", "warn"]

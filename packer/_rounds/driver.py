@@ -174,6 +174,8 @@ class Driver:
     def _on_event(self, voyage: Voyage, event: dict[str, Any]) -> None:
         if event["event"] == "ended":
             self._collect(voyage, event["trial"])
+        elif event["event"] == "began" and voyage.seen["began"] > 1:
+            self.display.say(f"{voyage.folder.name} was interrupted, and has started again")
         elif event["event"] == "note":
             self.display.say(event["text"], "yellow")
         elif event["event"] == "fatal" and voyage.job:
@@ -195,6 +197,9 @@ class Driver:
         keys = voyage.folder.record["trials"]
         for key in keys:
             self._collect(voyage, key)
+        if voyage.state.hopeless and voyage.job:
+            cause = f"{voyage.folder.name} failed before its first trial: {voyage.state.detail}"
+            self.halted = self.halted or cause
         if not self.halted and not voyage.seen["finished"] and not self.settled.issuperset(keys):
             why = voyage.state.detail or "no reason is known"
             self.display.say(

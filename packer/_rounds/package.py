@@ -64,6 +64,7 @@ class Package:
         return {
             "id": trial.id,
             "params": trial.data,
+            "texts": {name: value.text for name, value in trial.params.items()},
             "command": self.command.render(trial),
             "env": {
                 name: Command.render_variable(text, trial, self.sweep.inputs)

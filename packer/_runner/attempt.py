@@ -12,9 +12,10 @@ import time
 from pathlib import Path
 from typing import Any, Mapping
 
-from . import environment, metrics, mlflow_files
+from . import environment, metrics
 from .files import remove
 from .node import Node
+from .tracking import Tracked
 from .workspace import Workspace
 
 
@@ -71,10 +72,11 @@ class Attempt:
         space = self.space
         self.node.code.strip(space.cwd)
         logs = [space.result / "stderr.log", space.result / "stdout.log"]
-        logged = mlflow_files.logged_in(space.cwd)
+        logged = self.tracked.logged(space.cwd)
         found = metrics.collect(
             logs, [space.cwd, space.output], logged, self.node.spec["objective"]
         )
+        self.tracked.close(self.status["state"], found)
         space.end(self.status, found)
 
     def _execute(self, port: int, scratch: Path) -> int:
@@ -90,6 +92,7 @@ class Attempt:
             "TMPDIR": str(scratch),
         }
         env = environment.variables(self.node.env, self.trial, paths, own)
+        self.tracked = Tracked(self.node.tracker, self.trial, env)
         argv = environment.command_line(self.trial["command"], paths)
         self.started = time.monotonic()
         with open(space.result / "stdout.log", "ab") as out, open(

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import fnmatch
 import json
 import os
+import re
 import shutil
 import stat
+import tarfile
 import threading
 from pathlib import Path
-from typing import Any
+from typing import Any, Iterator, Sequence
 
 OUR_NAMES = ("params.json", "metrics.json", "status.json", "stdout.log", "stderr.log")
 STATE = ".sweeppack"
@@ -43,6 +46,42 @@ def remove(path: Path) -> None:
                 if not os.path.islink(os.path.join(parent, name)):
                     os.chmod(os.path.join(parent, name), stat.S_IRWXU)
         shutil.rmtree(path, ignore_errors=True)
+
+
+def walk(root: Path, prefix: str = "") -> Iterator[tuple[str, os.DirEntry[str]]]:
+    """Parents before their contents; links are not followed."""
+    try:
+        entries = list(os.scandir(root / prefix))
+    except (FileNotFoundError, PermissionError):
+        return
+    for entry in entries:
+        is_folder = entry.is_dir(follow_symlinks=False)
+        yield prefix + entry.name, entry
+        if is_folder:
+            yield from walk(root, f"{prefix}{entry.name}/")
+
+
+def matches(path: str, patterns: Sequence[str]) -> bool:
+    """A pattern names the file or a folder above it: at any depth, unless it holds a slash."""
+    parts = path.split("/")
+    leads = ["/".join(parts[: n + 1]) for n in range(len(parts))]
+    for written in patterns:
+        pattern = written.rstrip("/")
+        names = leads if "/" in pattern else parts
+        pattern = re.sub(r"^\.?/", "", pattern)
+        forms = {pattern, pattern.replace("**/", "")}
+        if any(fnmatch.fnmatchcase(name, form) for name in names for form in forms):
+            return True
+    return False
+
+
+def unpack(archive: Path, folder: Path) -> None:
+    with tarfile.open(archive) as tar:
+        if hasattr(tarfile, "tar_filter"):
+            tar.extraction_filter = tarfile.tar_filter
+        for entry in tar.getmembers():
+            entry.uid, entry.gid, entry.uname, entry.gname = os.getuid(), os.getgid(), "", ""
+        tar.extractall(folder)
 
 
 class Events:

@@ -73,6 +73,8 @@ class Job:
                 else:
                     attempt.deliver()
                     outcome = "ended"
+            if outcome != "ended":
+                attempt.tracked.close("failed" if outcome == "retry" else outcome, {})
         except Exception:
             traceback.print_exc()
         finally:

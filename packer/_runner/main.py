@@ -1,4 +1,8 @@
-"""``python runner.pyz <results>/.sweeppack/jobs/<name>``"""
+"""The runner's two forms:
+
+``python runner.pyz <results>/.sweeppack/jobs/<name>`` on a disk that the driver shares;
+``python runner.pyz --relay <outbox> <inbox> <input>...`` where there is none.
+"""
 
 from __future__ import annotations
 
@@ -13,7 +17,16 @@ from .node import Node
 
 
 def main() -> None:
-    folder = Path(sys.argv[1]).absolute()
+    if sys.argv[1] == "--relay":
+        from .relay import relayed
+
+        with relayed(Path(sys.argv[3]), Path(sys.argv[2]), sys.argv[4:]) as folder:
+            _run(folder)
+    else:
+        _run(Path(sys.argv[1]).absolute())
+
+
+def _run(folder: Path) -> None:
     events = Events(folder / "events.jsonl")
     scratch = Path(tempfile.mkdtemp(prefix="sp-"))
     events.emit("began")

@@ -15,7 +15,8 @@ Metrics = Dict[str, Optional[float]]
 MOST_METRICS = 200
 _WINDOW = 2 << 20
 _MOST_JSON = 16 << 20
-_COLOUR = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
+_NOISE = re.compile(r"\x1b\[[0-9;]*[A-Za-z]|View run .{0,300} at: ")
+"""Colours, and MLflow's line that repeats the run's name."""
 _VALUE = (
     r"""['"]?[ \t]{0,20}[:=][ \t]{0,20}(?:(?:tensor|np\.float\d\d)\(|')?"""
     r"([-+]?(?:(?:\d{1,30}(?:\.\d{1,30})?|\.\d{1,30})(?:[eE][-+]?\d{1,3})?|(?i:nan|inf(?:inity)?)))"
@@ -54,7 +55,7 @@ def _printed(log: Path, objective: str | None, found: Metrics) -> None:
     # A name with spaces in it is recognised only when the manifest asks for it.
     named = re.compile(r"(?<![\w./@-])(" + re.escape(objective or "\0") + ")" + _VALUE)
     for text in _windows(log, objective):
-        text = _COLOUR.sub("", text)
+        text = _NOISE.sub("", text)
         for pattern in (_PAIR, named):
             for name, number in pattern.findall(text):
                 if not _NOT_METRICS.search(name):

@@ -1,32 +1,47 @@
-"""Metrics that a script logged to MLflow's default stores, which lie in its working folder."""
+"""Metrics that a script logged to an MLflow store on disk."""
 
 from __future__ import annotations
 
 import contextlib
+import urllib.parse
 from pathlib import Path
+from typing import Iterable, Iterator, Tuple
 
-from .metrics import Metrics, finite
+Point = Tuple[int, int, str, float]
+"""Step, time, name and value."""
 
 
-def logged_in(folder: Path) -> Metrics:
-    points: list[tuple[int, int, str, float]] = []
-    for root in (folder / "mlruns").glob("*/*/metrics"):
-        for path in root.rglob("*"):
+def points(folder: Path, uri: str, tag: tuple[str, str]) -> list[Point]:
+    """All that is in the default stores of the working folder, and the tagged runs at ``uri``."""
+    found = [*_in_files((folder / "mlruns").glob("*/*")), *_in_database(folder / "mlflow.db", None)]
+    if uri.startswith("sqlite:///"):
+        found += _in_database(folder / uri[len("sqlite:///") :], tag)
+    elif uri and (uri.startswith("file:") or ":" not in uri):
+        store = folder / urllib.parse.unquote(urllib.parse.urlparse(uri).path)
+        with contextlib.suppress(OSError):
+            marks = store.glob(f"*/*/tags/{tag[0]}")
+            found += _in_files(mark.parents[1] for mark in marks if mark.read_text() == tag[1])
+    return found
+
+
+def _in_files(runs: Iterable[Path]) -> Iterator[Point]:
+    for root in (run / "metrics" for run in runs):
+        for path in root.rglob("*") if root.is_dir() else ():
             with contextlib.suppress(OSError, ValueError), path.open() as file:
                 for line in file:
                     moment, value, step = line.split()[:3]
-                    points.append(
-                        (int(step), int(moment), str(path.relative_to(root)), float(value))
-                    )
-    database = folder / "mlflow.db"
-    if database.is_file():
-        import sqlite3  # Some interpreters are built without it; this one has just used it.
+                    yield int(step), int(moment), str(path.relative_to(root)), float(value)
 
-        with contextlib.suppress(sqlite3.Error), contextlib.closing(
-            sqlite3.connect(database)
-        ) as db:
-            rows = db.execute("SELECT step, timestamp, key, value, is_nan FROM latest_metrics")
-            points += [
-                (s, t, key, float("nan") if nan else value) for s, t, key, value, nan in rows
-            ]
-    return {name: finite(value) for _, _, name, value in sorted(points, key=lambda p: p[:2])}
+
+def _in_database(path: Path, tag: tuple[str, str] | None) -> list[Point]:
+    if not path.is_file():
+        return []
+    import sqlite3  # Some interpreters are built without it.
+
+    query = "SELECT step, timestamp, key, value, is_nan FROM metrics"
+    if tag:
+        query += " WHERE run_uuid IN (SELECT run_uuid FROM tags WHERE key = ? AND value = ?)"
+    with contextlib.suppress(sqlite3.Error), contextlib.closing(sqlite3.connect(path)) as db:
+        rows = db.execute(query, tag or ())
+        return [(s, t, key, float("nan") if nan else value) for s, t, key, value, nan in rows]
+    return []

@@ -16,6 +16,7 @@ from .dispatch import Capacity
 from .environment import SHELL, Ports
 from .files import STATE, Events, Fatal, read_json
 from .gpus import given_cards
+from .tracking import Tracker
 from .workspace import Code
 
 
@@ -42,6 +43,7 @@ class Node:
         self.code = Code(
             root / STATE / "code" / spec["code"]["archive"], scratch / "code", spec["links"]
         )
+        self.tracker = Tracker(self.env, events)
         if spec["setup"]:
             self._set_up(spec["setup"])
 

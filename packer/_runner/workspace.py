@@ -4,11 +4,10 @@ from __future__ import annotations
 
 import os
 import shutil
-import tarfile
 from pathlib import Path
 from typing import Any, Iterator, Mapping
 
-from .files import OUR_NAMES, STATE, read_json, remove, write_json
+from .files import OUR_NAMES, STATE, read_json, remove, unpack, walk, write_json
 
 _UNTOUCHED = 1_000_000_000
 """The modification time of every copied file. Any write moves it."""
@@ -20,10 +19,7 @@ class Code:
     def __init__(self, archive: Path, folder: Path, links: Mapping[str, str]) -> None:
         self.folder = folder
         folder.mkdir()
-        with tarfile.open(archive) as tar:
-            if hasattr(tarfile, "tar_filter"):
-                tar.extraction_filter = tarfile.tar_filter
-            tar.extractall(folder)
+        unpack(archive, folder)
         for name, target in links.items():
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
             (folder / name).symlink_to(target)
@@ -33,7 +29,7 @@ class Code:
         self.folders: list[str] = []
         self.files: dict[str, int] = {}
         self.links: dict[str, str] = {}
-        for name, entry in _walk(self.folder):
+        for name, entry in walk(self.folder):
             if entry.is_symlink():
                 self.links[name] = os.readlink(entry)
             elif entry.is_dir():
@@ -60,7 +56,7 @@ class Code:
     def strip(self, target: Path) -> None:
         """Leave only what the trial made or changed."""
         folders = []
-        for name, entry in _walk(target):
+        for name, entry in walk(target):
             if entry.is_symlink():
                 if name in self.links:
                     os.unlink(entry)
@@ -73,19 +69,6 @@ class Code:
                 remove(target / name)
             elif name in self.known_folders and not os.listdir(target / name):
                 os.rmdir(target / name)
-
-
-def _walk(root: Path, prefix: str = "") -> Iterator[tuple[str, os.DirEntry[str]]]:
-    """Parents before their contents; links are not followed."""
-    try:
-        entries = list(os.scandir(root / prefix))
-    except (FileNotFoundError, PermissionError):
-        return
-    for entry in entries:
-        is_folder = entry.is_dir(follow_symlinks=False)
-        yield prefix + entry.name, entry
-        if is_folder:
-            yield from _walk(root, f"{prefix}{entry.name}/")
 
 
 class Workspace:
@@ -109,6 +92,15 @@ class Workspace:
             self._deliver(ended)
             status = ended["status"]
         return status if isinstance(status, dict) else None
+
+    def own_paths(self) -> Iterator[Path]:
+        """All that there is of the trial, less the code that it has not touched."""
+        for top in filter(Path.is_dir, (self.result, self.home)):
+            yield top
+            for name, entry in walk(top):
+                is_copy = entry.stat(follow_symlinks=False).st_mtime == _UNTOUCHED
+                if not is_copy and "__pycache__" not in name:
+                    yield top / name
 
     def begin(self, code: Code, code_hash: str, params: Mapping[str, Any]) -> int:
         """Set up the next attempt, and return its number."""

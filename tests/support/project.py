@@ -15,6 +15,7 @@ import psutil
 import yaml
 
 from packer._manifest import load
+from support.azure.routes import CONFIG
 from support.slurm import GPU_TYPE
 from support.tools import REPOSITORY
 
@@ -43,10 +44,19 @@ class Project:
         self.cluster, self.profile, self.block = cluster, "slurm", {"gpu_type": GPU_TYPE}
         self.env["SLURM_CONF"] = cluster.env["SLURM_CONF"]
 
+    def use_azure(self, workspace):
+        self.azure, self.profile = workspace, "azureml"
+        self.block = {"compute": "cluster", "environment": "azureml:train@latest"}
+        self.env = {k: v for k, v in self.env.items() if not k.lower().endswith("_proxy")}
+        self.env |= workspace.client_env()
+        self.tool("az", workspace.az())
+        (self.home / "config.json").write_text(json.dumps(CONFIG))
+
     def node(self, block=None, **sizes):
         """A node type for this project's backend, with as many fake GPUs as it says."""
-        if self.profile == "local" and sizes.get("gpus"):
-            self.env["CUDA_VISIBLE_DEVICES"] = ",".join(map(str, range(sizes["gpus"])))
+        if self.profile != "slurm" and sizes.get("gpus"):
+            env = self.azure.node_env if self.profile == "azureml" else self.env
+            env["CUDA_VISIBLE_DEVICES"] = ",".join(map(str, range(sizes["gpus"])))
         return {"cpus": 8, **sizes, self.profile: self.block | (block or {})}
 
     def tool(self, name, text):
@@ -108,7 +118,7 @@ class Project:
 
     def finish(self, process, code=0):
         try:
-            process.wait(300)
+            process.wait(int(os.environ.get("TEST_PATIENCE", 300)))
         finally:
             output = process.log.read_text()
             print(output)

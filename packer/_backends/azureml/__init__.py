@@ -1,0 +1,155 @@
+"""AzureML: a v2 command job for each packed node, with the workspace's datastore as the mail."""
+
+import contextlib
+import tempfile
+import time
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from packer._backends.azureml.address import Address, find_address
+from packer._backends.azureml.client import Login
+from packer._backends.azureml.homecoming import bring_home
+from packer._backends.azureml.workspace import Workspace
+from packer._backends.base import JobState, Later
+from packer._model import BackendError, Job, NodeType, Problem, Sweep
+from packer._results import JobFolder
+
+_ENDED = ("Completed", "Failed", "Canceled")
+_DOUBT_SECONDS = 30
+"""A submission whose answer was lost may still show up for this long."""
+_SILENT_SECONDS = 900
+"""A job can come back from NotResponding. After this long it is cancelled, and then replaced."""
+_CHECK_TRIES = 6
+
+
+class AzureBackend:
+    name = "azureml"
+    interval = (1.0, 15.0)
+
+    def __init__(self, sweep: Sweep) -> None:
+        self.sweep, self.login = sweep, Login()
+        self._workspaces: dict[Address, Workspace] = {}
+        self._silent: dict[str, float] = {}
+        self._doubted: dict[str, float] = {}
+
+    def _workspace(self, address: Address) -> Workspace:
+        if address not in self._workspaces:
+            workspace = Workspace(address, self.login, self.sweep)
+            workspace.check()
+            self._workspaces[address] = workspace
+        return self._workspaces[address]
+
+    def _of_node(self, node: NodeType) -> Workspace:
+        settings = node.backends["azureml"]
+        where = self.sweep.locate("nodes", node.name, "azureml")
+        if not settings.keys() & {"compute", "size"}:
+            fix = "add `compute: NAME` for a cluster, or `size: NAME` for serverless"
+            raise BackendError(Problem(where, f"'{node.name}' names no compute", fix))
+        if "environment" not in settings:
+            fix = "add `environment: azureml:NAME@latest`, or `environment: {image: IMAGE}`"
+            raise BackendError(Problem(where, f"'{node.name}' names no environment", fix))
+        return self._workspace(find_address(settings, self.sweep.manifest.parent))
+
+    def _of_job(self, folder: JobFolder) -> Workspace:
+        return self._workspace(Address(*folder.record["workspace"]))
+
+    def check(self, jobs: Sequence[Job]) -> list[str]:
+        for attempt in range(_CHECK_TRIES):
+            try:
+                return [
+                    warning
+                    for node in dict.fromkeys(job.node for job in jobs)
+                    for warning in self._of_node(node).target(node, _at_once(jobs, node)).warnings
+                ]
+            except Later as error:
+                trouble = error
+                time.sleep(min(attempt, _CHECK_TRIES - 1 - attempt))
+        raise BackendError(f"{trouble}; check the network and `az login`, and try again")
+
+    def submit(self, job: Job, folder: JobFolder, runner: Path) -> str:
+        workspace = self._of_node(job.node)
+        found = workspace.find(folder.name) if "tried" in folder.record else None
+        if not found:
+            if self._in_doubt(folder):
+                raise Later(f"Azure has not said yet whether it took {folder.name}")
+            with tempfile.TemporaryDirectory() as code:
+                definition = workspace.stage(job, folder, runner, Path(code))
+                folder.remember(workspace=workspace.address, tried=time.time(), unanswered=True)
+                try:
+                    found = workspace.create(definition, folder, runner)
+                finally:
+                    unanswered = folder.name in workspace.retries.unanswered
+                    folder.remember(tried=time.time(), unanswered=unanswered)
+        folder.remember(url=_link(found), unanswered=False)
+        return _link(found)
+
+    def states(self, folders: Sequence[JobFolder]) -> Mapping[str, JobState]:
+        states = {}
+        try:
+            for folder in folders:
+                states[folder.name] = self._state(folder)
+        except (BackendError, Later) as error:
+            # Not even a lapsed login ends the sweep: its jobs go on, and it can be renewed.
+            if not states or isinstance(error, BackendError):
+                raise Later(str(error)) from None
+        return states
+
+    def _state(self, folder: JobFolder) -> JobState:
+        if "tried" not in folder.record:
+            return JobState(False, "it was never submitted")
+        workspace = self._of_job(folder)
+        job = workspace.find(folder.name)
+        if job is None and self._in_doubt(folder):
+            return JobState(True)
+        status = _status(job) if job else "Azure does not know it"
+        ended = job is None or status in _ENDED
+        if not bring_home(workspace.store(folder.record["datastore"]), folder, ended) or not ended:
+            self._mind_silence(folder, status)
+            return JobState(True, "" if status in ("Running", "Finalizing", *_ENDED) else status)
+        if status == "Failed":
+            reason = workspace.why_failed(folder.name) or "Azure gives no reason"
+            never_ran = not folder.events.exists()
+            return JobState(False, f"{reason} See {_link(job)}", hopeless=never_ran)
+        return JobState(False, "" if status == "Completed" else status)
+
+    def _in_doubt(self, folder: JobFolder) -> bool:
+        """Whether a job that Azure does not list may be on its way still."""
+        now, record = time.time(), folder.record
+        since = record.get("tried", 0)
+        if record.get("unanswered") and now < since + 3600:
+            since = max(since, self._doubted.setdefault(folder.name, now))
+        elif "url" not in record:
+            return False
+        return bool(now < since + _DOUBT_SECONDS)
+
+    def _mind_silence(self, folder: JobFolder, status: str) -> None:
+        if status != "NotResponding":
+            self._silent.pop(folder.name, None)
+        elif time.time() > self._silent.setdefault(folder.name, time.time()) + _SILENT_SECONDS:
+            self.cancel([folder])
+
+    def cancel(self, folders: Sequence[JobFolder]) -> None:
+        trouble = None
+        for folder in folders:
+            try:
+                job = "tried" in folder.record and self._of_job(folder).find(folder.name)
+                if job and _status(job) not in (*_ENDED, "CancelRequested"):
+                    with contextlib.suppress(BackendError):  # It has ended meanwhile.
+                        self._of_job(folder).cancel(folder.name)
+            except Later as error:
+                trouble = error
+        if trouble:
+            raise trouble
+
+
+def _status(job: Any) -> str:
+    return str(getattr(job.status, "value", job.status))
+
+
+def _link(job: Any) -> str:
+    return str(job.studio_url or f"AzureML job {job.name}")
+
+
+def _at_once(jobs: Sequence[Job], node: NodeType) -> int:
+    return sum(job.node.name == node.name and job.start_s == 0 for job in jobs)

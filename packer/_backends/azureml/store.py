@@ -1,0 +1,110 @@
+"""The workspace's blob container, read directly: the SDK downloads nothing of a running job."""
+
+import contextlib
+import hashlib
+import os
+import time
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from azure.ai.ml import MLClient
+from azure.ai.ml.entities import AzureBlobDatastore
+from azure.core.exceptions import HttpResponseError
+from azure.storage.blob import ContainerClient, ExponentialRetry
+
+from packer._backends.azureml.client import Login, translated
+from packer._backends.base import Later
+from packer._model import BackendError
+
+_KEY_SECONDS = 1800
+"""The signature that the workspace hands out lasts an hour."""
+_THREADS = 8
+
+
+class Store:
+    def __init__(self, client: MLClient, login: Login, name: str | None) -> None:
+        self._client, self._login = client, login
+        self.name = name or ""
+        self._renewed = 0.0
+        self._container = self._open()
+
+    def _open(self) -> ContainerClient:
+        stores = self._client.datastores
+        with translated(f"open the datastore '{self.name or 'default'}'"):
+            if self.name:
+                store = stores.get(self.name, include_secrets=True)
+            else:
+                store = stores.get_default(include_secrets=True)
+        self.name, self._renewed = str(store.name), time.time()
+        if not isinstance(store, AzureBlobDatastore):
+            fix = "name one that is in azureml.datastore"
+            raise BackendError(f"the datastore '{self.name}' is not a blob container; {fix}")
+        keys = (getattr(store.credentials, key, None) for key in ("sas_token", "account_key"))
+        return ContainerClient(
+            f"{store.protocol}://{store.account_name}.blob.{store.endpoint}",
+            store.container_name,
+            credential=next(filter(None, keys), self._login),
+            retry_policy=ExponentialRetry(1, 2, 3, random_jitter_range=1),
+        )
+
+    @contextlib.contextmanager
+    def _opened(self, doing: str) -> Iterator[ContainerClient]:
+        if time.time() > self._renewed + _KEY_SECONDS:
+            self._container = self._open()
+        with translated(f"{doing} the datastore '{self.name}'"):
+            try:
+                yield self._container
+            except HttpResponseError as error:
+                if error.status_code != 403:
+                    raise
+                self._renewed = 0
+                fix = "if this lasts, ask for the role Storage Blob Data Contributor"
+                raise Later(f"the datastore '{self.name}' denies access; {fix}") from None
+
+    def uri(self, prefix: str) -> str:
+        return f"azureml://datastores/{self.name}/paths/{prefix}"
+
+    def sizes(self, prefix: str) -> dict[str, int]:
+        with self._opened("list") as container:
+            return {blob.name[len(prefix) :]: blob.size for blob in container.list_blobs(prefix)}
+
+    def put(self, name: str, content: Path | bytes) -> None:
+        with self._opened("write to") as container:
+            if isinstance(content, bytes):
+                container.upload_blob(name, content, overwrite=True)
+            else:
+                with content.open("rb") as file:
+                    container.upload_blob(name, file, overwrite=True, max_concurrency=4)
+
+    def get(self, name: str, path: Path) -> None:
+        with self._opened("read") as container, path.open("wb") as file:
+            container.download_blob(name, max_concurrency=4).readinto(file)
+
+    def share(self, source: Path) -> str:
+        """Upload local data unless it is there already. Returns the folder that holds it.
+
+        The SDK's own upload would leave out whatever a .gitignore inside the data names.
+        """
+        files = {
+            path.relative_to(source.parent).as_posix(): path.stat() for path in _files_under(source)
+        }
+        listing = repr((source, sorted((n, s.st_size, s.st_mtime_ns) for n, s in files.items())))
+        prefix = f"sweeppack/data/{hashlib.sha256(listing.encode()).hexdigest()[:20]}/"
+        there = self.sizes(prefix)
+        missing = [name for name, facts in files.items() if there.get(name) != facts.st_size]
+        with ThreadPoolExecutor(_THREADS) as pool:
+            list(pool.map(lambda name: self.put(prefix + name, source.parent / name), missing))
+        if not files:
+            self.put(f"{prefix}{source.name}/.empty", b"")
+        return prefix
+
+
+def _files_under(source: Path) -> Iterator[Path]:
+    if source.is_file():
+        yield source
+    seen = set()
+    for parent, folders, names in os.walk(source, followlinks=True):
+        seen.add(os.path.realpath(parent))
+        folders[:] = [name for name in folders if os.path.realpath(Path(parent, name)) not in seen]
+        yield from filter(Path.is_file, (Path(parent, name) for name in names))

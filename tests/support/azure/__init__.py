@@ -1,0 +1,1 @@
+"""A loopback stand-in for AzureML. The SDK, the blob protocol and MLflow are the real ones."""

@@ -1,0 +1,104 @@
+"""Runs a job's command for real: from its uploaded code, in a clean folder, with a bare environment."""
+
+import contextlib
+import itertools
+import os
+import re
+import shutil
+import subprocess
+import threading
+import time
+
+import psutil
+
+from support.azure.mount import Mount
+
+
+class Job:
+    def __init__(self, workspace, name, definition):
+        self.workspace, self.name, self.definition = workspace, name, definition
+        self.status, self.error, self.ending = "Queued", None, None
+        self.process = None
+        self.thread = threading.Thread(target=self._live)
+        self.thread.start()
+
+    def end(self, how):
+        """'preempt' or 'Canceled'. Either way there is no warning."""
+        self.ending = how
+
+    def _live(self):
+        workspace = self.workspace
+        self.tracking = workspace.open_run(self.name)
+        for life in itertools.count():
+            while workspace.holding and not self.ending:
+                time.sleep(0.05)
+            if workspace.failure:
+                self.status, self.error = "Failed", workspace.failure
+                return
+            home = workspace.home / f"{self.name}-{life}"
+            code = None if self.ending else self._run(home)
+            shutil.rmtree(home, ignore_errors=True)
+            if self.ending != "preempt":
+                break
+            self.status, self.ending = "Queued", None
+        self.error = f"User process exited with status code {code}." if code else None
+        self.status = self.ending or ("Failed" if code else "Completed")
+
+    def _run(self, home):
+        workspace, job = self.workspace, self.definition
+        (home / "tmp").mkdir(parents=True)
+        workspace.download(workspace.code_prefix(job["codeId"]), home / "wd")
+        paths = {}
+        for side in ("inputs", "outputs"):
+            for key, entry in job[side].items():
+                prefix, folder = workspace.blob_path(entry["uri"]), home / "data mounts" / key
+                files = workspace.download(prefix, folder)
+                if side == "inputs" and not files:
+                    self.ending, self.error = "Failed", f"{entry['uri']} was not found"
+                    return None
+                is_file = entry.get("jobInputType") == "uri_file"
+                paths[f"{side}.{key}"] = files[0] if is_file else folder
+                if side == "outputs":
+                    mount = Mount(folder, workspace.container, prefix, workspace.violations)
+        command = re.sub(r"\$\{\{(.*?)\}\}", lambda m: str(paths[m[1]]), job["command"])
+        env = {
+            "PATH": workspace.tools + workspace.services.node_path,
+            "HOME": str(home),
+            "TMPDIR": str(home / "tmp"),
+            "NODE": str(home),
+            "AZUREML_RUN_ID": self.name,
+            **workspace.node_env,
+            **self.tracking,
+            **job.get("environmentVariables", {}),
+        }
+        timeout = _seconds(job.get("limits", {}).get("timeout"))
+        self.status, began = "Running", time.monotonic()
+        with (workspace.home / f"{self.name}.log").open("ab") as log:
+            self.process = subprocess.Popen(
+                ["/bin/bash", "-c", command], cwd=home / "wd", env=env, stdout=log, stderr=log
+            )
+        while self.process.poll() is None and not self.ending:
+            if timeout and time.monotonic() > began + timeout:
+                self.ending = "Canceled"
+            time.sleep(0.05)
+        self.process.kill()
+        while _kill_all_on(str(home)):
+            time.sleep(0.01)
+        mount.close(flush=not self.ending)
+        return self.process.wait()
+
+
+def _kill_all_on(node):
+    """As when a container stops."""
+    found = False
+    for process in psutil.process_iter(["environ", "status"]):
+        if (process.info["environ"] or {}).get("NODE") == node and process.pid != os.getpid():
+            found |= process.info["status"] != "zombie"
+            with contextlib.suppress(psutil.NoSuchProcess):
+                process.kill()
+    return found
+
+
+def _seconds(duration):
+    parts = re.findall(r"([\d.]+)([DHMS])", duration or "")
+    return sum(float(n) * {"D": 86400, "H": 3600, "M": 60, "S": 1}[unit] for n, unit in parts)

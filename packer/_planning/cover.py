@@ -1,55 +1,71 @@
-"""The ILP: how many copies of each candidate job cover every class of equal trials."""
+"""The ILP: how many copies of each block cover every class of equal trials at the least cost."""
 
 from collections import Counter
 from collections.abc import Sequence
 
 import pulp
 
-from packer._planning.problem import HOUR, Batch, Problem
-from packer._planning.schedule import Schedule
+from packer._planning.lp import solve_ilp
+from packer._planning.problem import ENDLESS, HOUR, Batch, Item, Problem
+from packer._planning.work import Work
 
-_NODES = 200
+_NODES = 60
 
 
-def cover(problem: Problem, candidates: Sequence[Batch]) -> Schedule | None:
+def cover(
+    problem: Problem, candidates: Sequence[Batch], fixed: Sequence[Batch], work: Work
+) -> list[Batch] | None:
+    """Its size depends on the classes and the candidates, not on the number of trials."""
     sweep = problem.sweep
-    class_of = list(zip(sweep.shape_of, sweep.nominal, strict=True))
-    members: dict[tuple[int, int], list[int]] = {}
-    for trial, key in enumerate(class_of):
-        members.setdefault(key, []).append(trial)
-    columns = {
-        (id(batch.kind), *sorted(class_of[run.trial] for run in batch.runs), batch.length): batch
-        for batch in candidates
-    }
+    need = Counter(sweep.items) - Counter(item for block in fixed for item in block.items)
     model = pulp.LpProblem("cover", pulp.LpMinimize)
+    distinct = {(b.kind, b.length, *sorted(b.items)): b for b in candidates}
     copies = {
-        batch: model.add_variable(f"job{index:06}", 0, cat=pulp.LpInteger)
-        for index, batch in enumerate(columns.values())
+        block: model.add_variable(f"block{index:06}", 0, len(sweep.items), pulp.LpInteger)
+        for index, block in enumerate(distinct.values())
     }
-    model += pulp.lpSum(batch.cost * x for batch, x in copies.items())
-    terms: dict[tuple[int, int], list[tuple[pulp.LpVariable, int]]] = {key: [] for key in members}
-    for batch, x in copies.items():
-        for key, count in Counter(class_of[run.trial] for run in batch.runs).items():
-            terms[key].append((x, count))
-    if not all(terms.values()):
+    terms: dict[Item, list[tuple[pulp.LpVariable, int]]] = {item: [] for item in need}
+    for block, x in copies.items():
+        for item, count in Counter(block.items).items():
+            if item in need:
+                terms[item].append((x, min(count, need[item])))
+    if not need or not all(terms.values()):
         return None
-    for key, row in terms.items():
-        model += pulp.LpAffineExpression(row) >= len(members[key])
-    for node in sweep.nodes:
-        hours = [b.duration / HOUR * x for b, x in copies.items() if b.kind.node is node]
-        if problem.deadline and node.max_count and hours:
-            model += pulp.lpSum(hours) <= node.max_count * problem.deadline / HOUR
-    model.solve(pulp.HiGHS(msg=False, threads=1, mip_max_nodes=_NODES))
-    if model.sol_status not in (pulp.LpSolutionOptimal, pulp.LpSolutionIntegerFeasible):
+    for item, row in terms.items():
+        model += pulp.LpAffineExpression(row) >= need[item]
+    unit, total = float(sweep.times.mean()), int(sweep.times.sum())
+    cost = []
+    lengths: dict[str, list[pulp.LpAffineExpression]] = {}
+    for index, kind in enumerate(problem.kinds):
+        length = pulp.lpSum(b.length / unit * x for b, x in copies.items() if b.kind is kind)
+        length += sum(block.length for block in fixed if block.kind is kind) / unit
+        jobs = model.add_variable(f"jobs{index:03}", 0, len(sweep.items), pulp.LpInteger)
+        model += length <= min(kind.horizon, total) / unit * jobs
+        if kind.horizon < ENDLESS:
+            alone = [x for b, x in copies.items() if b.kind is kind and 2 * b.length > kind.horizon]
+            given = sum(b.kind is kind and 2 * b.length > kind.horizon for b in fixed)
+            model += pulp.lpSum(alone) + given <= jobs
+        cost.append(kind.rate * (kind.startup * jobs + unit / kind.node.speed * length) / HOUR)
+        lengths.setdefault(kind.node.name, []).append(length)
+    for name, kind in {k.node.name: k for k in problem.kinds if k.capacity < ENDLESS}.items():
+        model += pulp.lpSum(lengths[name]) <= kind.capacity / unit
+    model += pulp.lpSum(cost) / max(kind.cost(unit) for kind in problem.kinds)
+    if not solve_ilp(model, work, _NODES).found:
         return None
+    chosen = [block for block, x in copies.items() for _ in range(round(x.value() or 0))]
+    return assemble(problem, [*fixed, *chosen])
+
+
+def assemble(problem: Problem, blocks: Sequence[Batch]) -> list[Batch] | None:
+    """Drops the places for which no trial is left. None if a trial has no place."""
+    left = Counter(problem.sweep.items)
     batches = []
-    for batch, x in copies.items():
-        for _ in range(round(x.value())):
-            runs = [
-                run._replace(trial=left.pop())
-                for run in batch.runs
-                if (left := members[class_of[run.trial]])
-            ]
-            if runs:
-                batches.append(Batch(batch.kind, runs))
-    return None if any(members.values()) else Schedule(batches)
+    for block in blocks:
+        runs = []
+        for run in block.runs:
+            if left[run.shape, run.time]:
+                left[run.shape, run.time] -= 1
+                runs.append(run)
+        if runs:
+            batches.append(Batch(block.kind, runs))
+    return None if left.total() else batches

@@ -1,105 +1,183 @@
 """Turns an objective, a deadline, a budget and slack into a few packing problems."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import cached_property
+
+import numpy as np
 
 from packer._model import Goal, PlanError
 from packer._model.units import format_time
-from packer._planning.bounds import lower_bound
-from packer._planning.pack import pack
+from packer._planning.pack import Packer
 from packer._planning.problem import SECOND, Sweep, ticks
 from packer._planning.schedule import Schedule
+from packer._planning.work import Work
 
-_QUICK = 0.1
-_PROBES = 12
-_TOLERANCE = 1e-9
+_PROBES = 9
+_MARGIN = 1 + 1e-9
 
 
 class Search:
-    def __init__(self, sweep: Sweep, goal: Goal) -> None:
-        self.sweep, self.goal = sweep, goal
+    def __init__(self, sweep: Sweep, goal: Goal, work: Work) -> None:
+        self.sweep, self.goal, self.work = sweep, goal, work
         self.deadline = None if goal.deadline is None else ticks(goal.deadline)
         self.measure = goal.minimize
         if goal.minimize == "time":
             self.measure = "node-hours" if goal.budget is None else "cost"
+        self.packer = Packer(sweep, self.measure, None)
 
-    def best(self) -> tuple[Schedule, float]:
-        """The schedule, and the lower bound in the objective's unit."""
+    def best(self, rivals: Iterable[Schedule]) -> tuple[Schedule, float]:
+        """The schedule, no worse than any rival, and the lower bound in the objective's unit."""
+        goal, work = self.goal, self.work
         start = self.feasible()
-        if self.goal.minimize == "time":
-            fastest = self.hasten(start, self.affordable)
-            return fastest, self.earliest(fastest.makespan, self.goal.budget) / SECOND
-        allowed = start.value(self.measure) * (1 + self.goal.slack + _TOLERANCE)
-        chosen = self.hasten(
-            start, lambda s: s.value(self.measure) <= allowed and self.affordable(s)
-        )
-        return chosen, lower_bound(self.sweep.problem(self.measure, self.deadline))
-
-    def affordable(self, schedule: Schedule) -> bool:
-        return self.goal.budget is None or schedule.cost <= self.goal.budget * (1 + _TOLERANCE)
+        allowed = [s for s in rivals if s.ends_by(self.deadline) and self._affordable(s)]
+        if goal.minimize == "time":
+            start = min([start, *allowed], key=lambda s: round(s.makespan))
+            fastest = self._hasten(start, math.inf, goal.budget, work.part(0.85))
+            end = round(fastest.makespan)
+            cheaper = self.packer.pack(self.packer.problem(end), work.part(1))
+            if cheaper and self._value(cheaper) < self._value(fastest):
+                fastest = cheaper
+            return fastest, self._earliest(round(fastest.makespan), math.inf, goal.budget) / SECOND
+        start = min([start, *allowed], key=lambda s: float(f"{self._value(s):.11g}"))
+        limit = self._value(start) * (1 + goal.slack) * _MARGIN
+        chosen = self._hasten(start, limit, goal.budget, work.part(1))
+        return chosen, self.packer.bound(self.packer.problem(self.deadline), work, goal.budget)
 
     def feasible(self) -> Schedule:
-        found = self.in_time(self.measure)
-        if self.affordable(found):
+        """The best schedule within the deadline and the budget. Raises PlanError without one."""
+        share = 0.1 if self.goal.minimize == "time" else 0.35 if self.goal.slack else 0.8
+        found = self._in_time(self.packer, self.work.part(share))
+        if self._affordable(found):
             return found
-        found = self.in_time("cost")
-        if not self.affordable(found):
+        thrifty = self.packer if self.measure == "cost" else Packer(self.sweep, "cost", None)
+        cheapest = min(
+            [found, self._in_time(thrifty, self.work.extra(0.5))], key=lambda s: s.value("cost")
+        )
+        if not self._affordable(cheapest):
             budget = self.goal.budget or 0
-            proven = lower_bound(self.sweep.problem("cost", self.deadline)) > budget * (1 + 1e-6)
+            least = thrifty.bound(thrifty.problem(self.deadline), self.work)
+            within = "" if self.deadline is None else " by the deadline"
             raise PlanError(
                 ("plan", "budget"),
-                _verdict(proven, f"the budget of {budget:g}"),
-                f"a budget of {math.ceil(found.cost * 100 - 1e-7) / 100:.2f} works",
+                f"the budget of {budget:g} is impossible: every plan that ends{within} costs "
+                f"at least {math.floor(least * 100 + 1e-7) / 100:.2f}"
+                if least > budget * (1 + 1e-6)
+                else _not_found(f"the budget of {budget:g}"),
+                f"a budget of {math.ceil(cheapest.value('cost') * 100 - 1e-7) / 100:.2f} works",
             )
-        return found
+        return self._spend(cheapest)
 
-    def in_time(self, measure: str) -> Schedule:
-        if found := pack(self.sweep.problem(measure, self.deadline), self.goal.effort):
-            return found
-        assert self.deadline is not None
-        if self.fastest.makespan <= self.deadline:
-            return self.fastest
-        proven = self.earliest(self.fastest.makespan, None) > self.deadline
-        raise PlanError(
-            ("plan", "deadline"),
-            _verdict(proven, f"the deadline of {format_time(self.deadline / SECOND)}"),
-            f"a deadline of {format_time(self.fastest.makespan / SECOND)} works",
-        )
+    def by(self, deadline: int, work: Work) -> Schedule | None:
+        return self.packer.pack(self.packer.problem(deadline), work)
 
     @cached_property
-    def fastest(self) -> Schedule:
-        start = pack(self.sweep.problem(self.measure), _QUICK)
-        assert start is not None
-        return self.hasten(start, lambda _: True)
+    def longest_trial(self) -> int:
+        """No plan ends before this, even with endless nodes."""
+        problem = self.packer.problem(None)
+        ends = [kind.startup + self.sweep.times / kind.node.speed for kind in problem.kinds]
+        return math.ceil(np.where(problem.homes, ends, np.inf).min(axis=0).max() - 0.01)
 
-    def by(self, deadline: int) -> Schedule | None:
-        return pack(self.sweep.problem(self.measure, deadline), _QUICK)
+    def _value(self, schedule: Schedule) -> float:
+        return schedule.value(self.measure)
 
-    def hasten(self, best: Schedule, acceptable: Callable[[Schedule], bool]) -> Schedule:
-        """Bisect for the earliest finish that is still acceptable."""
-        low = probe = self.earliest(best.makespan, None)
-        for _ in range(_PROBES):
-            if low >= best.makespan:
-                break
-            found = self.by(probe)
-            if found and acceptable(found):
-                best = found
+    def _affordable(self, schedule: Schedule) -> bool:
+        return self.goal.budget is None or schedule.value("cost") <= self.goal.budget * _MARGIN
+
+    def _spend(self, best: Schedule) -> Schedule:
+        """From the cheapest plan towards the objective, as far as the budget goes."""
+        low, high = 0.0, 1.0
+        for _ in range(0 if self.measure == "cost" else 5):
+            thrift = (low + high) / 2
+            problem = self.packer.problem(self.deadline, thrift)
+            found = self.packer.pack(problem, self.work.extra(0.04))
+            if found and self._affordable(found):
+                best, high = min(best, found, key=self._value), thrift
             else:
-                low = probe + 1
-            probe = (low + best.makespan) // 2
+                low = thrift
         return best
 
-    def earliest(self, known: int, budget: float | None) -> int:
-        """A proven bound on the finish."""
-        problem = self.sweep.problem(self.measure)
-        return max(
-            min(k.startup + k.times[members[-1]] for k in problem.homes(members[-1]))
-            for members in self.sweep.members
-        )
+    def _in_time(self, packer: Packer, work: Work) -> Schedule:
+        if found := packer.pack(packer.problem(self.deadline), work):
+            return found
+        assert self.deadline is not None
+        fastest = self._fastest
+        if fastest.ends_by(self.deadline):
+            return fastest
+        limit = f"the deadline of {format_time(self.deadline / SECOND)}"
+        if self.deadline < self.longest_trial:
+            needed = format_time(self.longest_trial / SECOND)
+            cause = f"{limit} is impossible: the longest trial takes {needed} with the startup"
+        elif self.packer.bound(self.packer.problem(self.deadline), work) == math.inf:
+            capped = [f"{n.name}: {n.max_count}" for n in self.sweep.nodes if n.max_count]
+            cause = f"{limit} is impossible: max_count allows too few nodes ({', '.join(capped)})"
+        else:
+            cause = _not_found(limit)
+        end = math.ceil(fastest.makespan / SECOND - 1e-6)
+        raise PlanError(("plan", "deadline"), cause, f"a deadline of {format_time(end)} works")
+
+    @cached_property
+    def _fastest(self) -> Schedule:
+        """The same whatever the deadline, so that the one that an error names does work."""
+        work = Work(self.work.allowance * 0.7, self.work)
+        free = Search(self.sweep, Goal(self.measure), work)
+        start = free.packer.pack(free.packer.problem(None), work.part(0.15))
+        assert start
+        return free._hasten(start, math.inf, None, work)
+
+    def _hasten(self, best: Schedule, limit: float, budget: float | None, work: Work) -> Schedule:
+        """Searches for the earliest finish whose value is within the limit."""
+        low = probe = self._earliest(round(best.makespan), limit, budget, steps=12)
+        enough = limit if budget is None or self.measure != "cost" else budget
+        for count in range(_PROBES):
+            if best.ends_by(low) or not work.left:
+                break
+            problem = self.packer.problem(probe)
+            found = self.packer.pack(problem, work.part(1 / min(5, _PROBES - count)), enough)
+            if found and self._value(found) <= limit and (not budget or self._affordable(found)):
+                best = found if found.makespan < best.makespan else best
+            else:
+                low = probe + 1
+            # The answer tends to lie near the bound, so the steps from there start small.
+            middle = (low + best.makespan) / 2
+            probe = math.floor(min(middle, low * (1 + 0.01 * 3**count)))
+        return best
+
+    def _earliest(self, known: int, limit: float, budget: float | None, steps: int = 22) -> int:
+        """No plan within the limit and the budget ends before this."""
+
+        def possible(deadline: int) -> bool:
+            bound = self.packer.bound(self.packer.problem(deadline), self.work, budget)
+            return bound < math.inf and bound <= limit * _MARGIN
+
+        return _first_true(possible, self.longest_trial, known, steps, self._round_up)
+
+    def _round_up(self, time: int) -> int:
+        """The first moment from then on at which a job can end that starts at once."""
+        grid = self.sweep.grid
+        kinds = self.packer.problem(None).kinds
+        if any(kind.node.max_count and kind.node.max_time for kind in kinds):
+            return time
+        ends = (k.duration(-(-k.length_in(time) // grid) * grid) for k in kinds)
+        return max(time, math.floor(min(ends)))
 
 
-def _verdict(proven: bool, limit: str) -> str:
-    if proven:
-        return f"{limit} is impossible"
+def _first_true(
+    possible: Callable[[int], bool], low: int, high: int, steps: int, round_up: Callable[[int], int]
+) -> int:
+    """Bisects; every value below the answer has been ruled out."""
+    if low >= high or not possible(high - 1):
+        return high
+    if possible(low):
+        return low
+    for _ in range(steps):
+        middle = (low + high) // 2
+        if possible(middle):
+            high = middle
+        elif (low := round_up(middle + 1) - 1) + 1 >= high:
+            break
+    return min(low + 1, high)
+
+
+def _not_found(limit: str) -> str:
     return f"no plan was found within {limit} (one may exist: raise plan.effort)"

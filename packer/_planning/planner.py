@@ -3,15 +3,20 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+import numpy as np
+
 from packer._model import Goal, Job, NodeType, Placement, Plan, Trial
-from packer._planning.baselines import baselines
+from packer._planning.baselines import trial_per_gpu, trial_per_node
 from packer._planning.check import violations
 from packer._planning.goals import Search
 from packer._planning.problem import RESOURCE_NAMES, SECOND, Sweep
 from packer._planning.schedule import Schedule
+from packer._planning.work import Progress, Work
 
 
-def make_plan(trials: Sequence[Trial], nodes: Sequence[NodeType], goal: Goal) -> Plan:
+def make_plan(
+    trials: Sequence[Trial], nodes: Sequence[NodeType], goal: Goal, progress: Progress | None = None
+) -> Plan:
     """Every trial must fit some node type. Raises PlanError if the goal's limits are not met."""
     if not trials:
         return Plan(
@@ -21,11 +26,17 @@ def make_plan(trials: Sequence[Trial], nodes: Sequence[NodeType], goal: Goal) ->
             baselines=dict.fromkeys(("trial_per_node", "trial_per_gpu"), Plan(goal, ())),
         )
     sweep = Sweep(trials, nodes)
-    search = Search(sweep, goal)
-    schedule, bound = search.best()
+    work = Work.for_trials(len(trials), goal.effort, progress)
+    search = Search(sweep, goal, work)
+    unpacked = {"trial_per_node": trial_per_node(sweep, search.measure, search.deadline)}
+    if sliced := any(shape.is_slice for shape in sweep.shapes):
+        aside = Work(work.allowance * 0.08)
+        unpacked["trial_per_gpu"] = trial_per_gpu(sweep, search.measure, search.deadline, aside)
+    schedule, bound = search.best(unpacked.values())
+    if not sliced:
+        unpacked["trial_per_gpu"] = schedule
     plan = _plan(sweep, schedule, goal)
-    optimal = plan.value <= bound * (1 + 1e-7)
-    unpacked = baselines(trials, nodes, search.measure)
+    optimal = plan.value <= bound * (1 + 1e-8)
     plan = replace(
         plan,
         lower_bound=plan.value if optimal and bound <= plan.value * (1 + 1e-6) else bound,
@@ -43,7 +54,7 @@ def make_plan(trials: Sequence[Trial], nodes: Sequence[NodeType], goal: Goal) ->
 def check_goal(trials: Sequence[Trial], nodes: Sequence[NodeType], goal: Goal) -> None:
     """Raises the PlanError that ``make_plan`` would."""
     if trials and (goal.deadline is not None or goal.budget is not None):
-        Search(Sweep(trials, nodes), goal).feasible()
+        Search(Sweep(trials, nodes), goal, Work.for_trials(len(trials), goal.effort)).feasible()
 
 
 def sooner_plans(plan: Plan, nodes: Sequence[NodeType]) -> list[Plan]:
@@ -51,12 +62,13 @@ def sooner_plans(plan: Plan, nodes: Sequence[NodeType]) -> list[Plan]:
     if not plan.jobs or plan.goal.minimize == "time":
         return []
     sweep = Sweep([p.trial for job in plan.jobs for p in job.placements], nodes)
-    search = Search(sweep, plan.goal)
-    end = round(plan.makespan_s * SECOND)
-    first = search.earliest(end, None)
+    work = Work.for_trials(len(sweep.items), plan.goal.effort)
+    search = Search(sweep, plan.goal, work)
+    end = plan.makespan_s * SECOND
+    first = search.longest_trial
     options: list[Plan] = []
-    for deadline in (end // 2, end // 4, first):
-        found = search.by(deadline) if first <= deadline < end else None
+    for deadline in (round(end / 2), round(end / 4), first):
+        found = search.by(deadline, work.extra(0.04)) if first <= deadline < end else None
         if found and found.makespan < end * 0.95:
             options.append(_plan(sweep, found, plan.goal))
             end = found.makespan
@@ -64,38 +76,36 @@ def sooner_plans(plan: Plan, nodes: Sequence[NodeType]) -> list[Plan]:
 
 
 def _plan(sweep: Sweep, schedule: Schedule, goal: Goal) -> Plan:
-    nodes = {node.name: node for node in sweep.nodes}
+    waiting = {item: iter(alike) for item, alike in sweep.trials.items()}
     jobs = []
     timed = sorted(zip(schedule.starts, schedule.batches, strict=True), key=lambda pair: pair[0])
     for number, (start, batch) in enumerate(timed, 1):
+        node = batch.kind.node
         # A job asks only for the GPUs that it uses, so they are numbered without gaps.
         used = {old: new for new, old in enumerate(sorted({g for r in batch.runs for g in r.gpus}))}
-        runs = sorted(batch.runs, key=lambda run: (run.start, -batch.kind.times[run.trial], run))
         placements = tuple(
-            Placement(sweep.trials[run.trial], tuple(used[g] for g in run.gpus), run.start / SECOND)
-            for run in runs
+            Placement(
+                next(waiting[run.shape, run.time]),
+                tuple(used[gpu] for gpu in run.gpus),
+                run.start / node.speed / SECOND,
+            )
+            for run in sorted(batch.runs, key=lambda run: (run.start, -run.time, run))
         )
-        node = nodes[batch.kind.node.name]
         jobs.append(Job(f"job-{number}", node, start / SECOND, batch.duration / SECOND, placements))
     return Plan(goal, tuple(jobs))
 
 
 def _fullest(sweep: Sweep, schedule: Schedule) -> str:
-    busy = [0.0] * len(RESOURCE_NAMES)
+    busy = np.zeros(len(RESOURCE_NAMES))
     for batch in schedule.batches:
-        kind = batch.kind
-        loads = {
-            s: kind.load(sweep.shapes[s]) for s in {sweep.shape_of[r.trial] for r in batch.runs}
-        }
-        for run in batch.runs:
-            for resource, part in enumerate(loads[sweep.shape_of[run.trial]]):
-                busy[resource] += part * kind.times[run.trial]
+        shapes, times = zip(*batch.items, strict=True)
+        busy += (sweep.table(batch.kind).loads[list(shapes)].T * times).sum(axis=1)
     total = sum(batch.length for batch in schedule.batches)
     names = list(RESOURCE_NAMES)
     if not any(shape.is_slice for shape in sweep.shapes):
         names[0] = "GPUs"
     share = max(busy) / total
-    fullest = f"{names[busy.index(max(busy))]} ({share:.0%} in use)"
-    if share < 0.7 and len(schedule.batches) == 1 and total == max(schedule.batches[0].kind.times):
+    fullest = f"{names[busy.argmax()]} ({share:.0%} in use)"
+    if share < 0.7 and len(schedule.batches) == 1 and total == sweep.times.max():
         return f"the longest trial; the fullest resource is {fullest}"
     return fullest

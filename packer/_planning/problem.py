@@ -7,6 +7,9 @@ from fractions import Fraction
 from functools import cached_property
 from typing import NamedTuple
 
+import numpy as np
+from numpy.typing import NDArray
+
 from packer._model import NodeType, Resources, Trial
 
 SECOND = 10**6
@@ -14,6 +17,8 @@ HOUR = 3600 * SECOND
 ONE = 10**9
 """One CPU, or one GPU's compute."""
 ENDLESS = 1 << 62
+BLUR = 0.05
+"""Durations are floats, since a speed divides them. They are equal within this many ticks."""
 
 
 class Shape(NamedTuple):
@@ -37,7 +42,11 @@ class Shape(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Kind:
-    """A way to rent a node type: all of its GPUs, or fewer where GPUs are what is billed."""
+    """A way to rent a node type: all of its GPUs, or fewer where GPUs are what is billed.
+
+    Inside a job, time is counted as the manifest declares it, whatever the type's speed. That is
+    a *length*. A *duration* is real time, with the startup.
+    """
 
     node: NodeType
     gpus: int
@@ -46,12 +55,37 @@ class Kind:
     cpus: int
     memory: int
     startup: int
-    horizon: int
-    """The most time that a job has for trials."""
     weight: float
     """What an hour of it adds to the objective."""
-    times: Sequence[int]
-    """Each trial's time on this type."""
+    horizon: int = ENDLESS
+    """The greatest length of a job."""
+    capacity: int = ENDLESS
+    """The greatest length of all the node type's jobs together."""
+
+    @cached_property
+    def key(self) -> tuple[str, int]:
+        return self.node.name, self.gpus
+
+    @cached_property
+    def rate(self) -> float:
+        """What a search pays for an hour. Never zero, so that free nodes are not squandered."""
+        return self.weight or 1e-5
+
+    def duration(self, length: float) -> float:
+        return self.startup + length / self.node.speed
+
+    def length_in(self, duration: float) -> int:
+        if duration >= ENDLESS:
+            return ENDLESS
+        return math.floor((duration - self.startup) * self.node.speed + BLUR)
+
+    def cost(self, length: float) -> float:
+        return self.rate * self.duration(length) / HOUR
+
+    @cached_property
+    def hourly(self) -> float:
+        """The cost of an hour of length in jobs that are as long as they may be."""
+        return self.cost(self.horizon) * HOUR / self.horizon
 
     def holds(self, shape: Shape) -> bool:
         return (
@@ -76,9 +110,16 @@ RESOURCE_NAMES = ("GPU compute", "GPU memory", "max_per_gpu", "CPUs", "memory")
 
 
 class Run(NamedTuple):
+    """A trial in a job. Trials of equal shape and time are told apart only in the final plan."""
+
     start: int
-    trial: int
+    shape: int
+    time: int
     gpus: tuple[int, ...]
+
+
+Item = tuple[int, int]
+"""A shape and a time."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,65 +131,104 @@ class Batch:
 
     @cached_property
     def length(self) -> int:
-        times = self.kind.times
-        return max(run.start + times[run.trial] for run in self.runs)
+        return max(run.start + run.time for run in self.runs)
 
-    @property
-    def duration(self) -> int:
-        return self.kind.startup + self.length
+    @cached_property
+    def duration(self) -> float:
+        return self.kind.duration(self.length)
 
-    @property
+    @cached_property
     def cost(self) -> float:
-        return self.kind.weight * self.duration / HOUR
+        return self.kind.cost(self.length)
+
+    @cached_property
+    def gpus(self) -> int:
+        return len({gpu for run in self.runs for gpu in run.gpus})
+
+    @cached_property
+    def items(self) -> list[Item]:
+        return [(run.shape, run.time) for run in self.runs]
+
+
+@dataclass(frozen=True)
+class Table:
+    """What a kind offers each shape."""
+
+    holds: NDArray[np.bool_]
+    loads: NDArray[np.float64]
+    """A row of ``Kind.load`` for each shape."""
+    width: NDArray[np.float64]
 
 
 class Sweep:
-    """The trials, grouped by shape, and their times on each node type."""
+    """The trials, grouped by shape, and the node types."""
 
     def __init__(self, trials: Sequence[Trial], nodes: Sequence[NodeType]) -> None:
         # Sorted, so that the order of a manifest's lines does not change the plan.
-        self.trials = sorted(trials, key=lambda trial: trial.id)
         self.nodes = sorted(nodes, key=lambda node: node.name)
         of_size = {need: Shape.of(need) for need in {trial.resources for trial in trials}}
         self.shapes = sorted(set(of_size.values()), reverse=True)
         number = {shape: index for index, shape in enumerate(self.shapes)}
-        self.shape_of = [number[of_size[trial.resources]] for trial in self.trials]
-        self.nominal = [ticks(trial.resources.time) for trial in self.trials]
-        self.members: list[list[int]] = [[] for _ in self.shapes]
-        """Each shape's trials, shortest first."""
-        for trial in sorted(range(len(trials)), key=self.nominal.__getitem__):
-            self.members[self.shape_of[trial]].append(trial)
-        self.times: dict[float, list[int]] = {}
-        for speed in {node.speed for node in nodes}:
-            over, under = Fraction(str(speed)).as_integer_ratio()
-            self.times[speed] = [-(-time * under // over) for time in self.nominal]
+        self.trials: dict[Item, list[Trial]] = {}
+        for trial in sorted(trials, key=lambda trial: trial.id):
+            item = number[of_size[trial.resources]], max(1, ticks(trial.resources.time))
+            self.trials.setdefault(item, []).append(trial)
+        self.items = sorted(item for item, alike in self.trials.items() for _ in alike)
+        self.shape_of, self.times = np.array(self.items, dtype=np.int64).T
+        self.counts = np.bincount(self.shape_of)
+        self.longest = self.times[np.cumsum(self.counts) - 1]
+        self.grid = int(np.gcd.reduce(self.times))
+        """Some best plan starts and ends everything at a multiple of this."""
+        self.grids = np.gcd.reduceat(self.times, np.cumsum(self.counts) - self.counts).tolist()
+        self.needs = np.array(self.shapes, dtype=np.int64).T
+        self._tables: dict[tuple[object, ...], Table] = {}
 
-    def problem(self, measure: str, deadline: int | None = None, thrift: float = 0) -> "Problem":
+    def table(self, kind: Kind) -> Table:
+        key = kind.key, kind.per_gpu, kind.cpus, kind.memory
+        if key not in self._tables:
+            loads = np.array([kind.load(shape) for shape in self.shapes])
+            holds = np.array([kind.holds(shape) for shape in self.shapes])
+            self._tables[key] = Table(holds, loads, np.maximum(loads.max(axis=1), 1e-12))
+        return self._tables[key]
+
+    def problem(
+        self, measure: str, deadline: int | None = None, *, thrift: float = 0, sharing: bool = True
+    ) -> "Problem":
         """``thrift`` blends the price into the measure, from none (0) to price alone (1)."""
         kinds = []
         dearest = max(node.price or 0 for node in self.nodes) or 1
         for node in self.nodes:
-            limit = min(deadline or ENDLESS, ticks(node.max_time) if node.max_time else ENDLESS)
             whole = Kind(
                 node,
                 node.gpus,
                 node.gpu_memory,
-                node.max_per_gpu or ENDLESS,
+                (node.max_per_gpu or ENDLESS) if sharing else 1,
                 ENDLESS if node.cpus is None else max(1, _units(node.cpus)),
                 ENDLESS if node.memory is None else max(1, node.memory),
                 ticks(node.startup),
-                limit - ticks(node.startup),
                 (node.price or 0) if measure == "cost" else 1,
-                self.times[node.speed],
             )
-            options = [whole]
+            options = [whole := self._limited(whole, deadline)]
             if measure == "gpu-hours":
-                options = [replace(whole, gpus=n, weight=n) for n in range(node.gpus, -1, -1)]
+                options = [replace(whole, gpus=n, weight=n) for n in range(node.gpus + 1)]
             for kind in options:
-                if kind.horizon > 0 and any(map(kind.holds, self.shapes)):
+                if (self.table(kind).holds[self.shape_of] & (self.times <= kind.horizon)).any():
                     weight = (1 - thrift) * kind.weight + thrift * (node.price or 0) / dearest
                     kinds.append(replace(kind, weight=weight))
         return Problem(self, kinds, deadline)
+
+    def _limited(self, kind: Kind, deadline: int | None) -> Kind:
+        def length(duration: float) -> int:
+            exact = max(0, kind.length_in(duration))
+            return exact if exact == ENDLESS else exact // self.grid * self.grid
+
+        node = kind.node
+        horizon = length(min(deadline or ENDLESS, ticks(node.max_time or 0) or ENDLESS))
+        capacity = ENDLESS
+        if deadline and node.max_count and horizon:
+            full, rest = divmod(deadline + BLUR, kind.duration(horizon))
+            capacity = min(ENDLESS, node.max_count * (int(full) * horizon + length(rest)))
+        return replace(kind, horizon=horizon, capacity=capacity)
 
 
 @dataclass(frozen=True, eq=False)
@@ -159,13 +239,19 @@ class Problem:
     kinds: Sequence[Kind]
     deadline: int | None
 
-    def homes(self, trial: int) -> list[Kind]:
-        shape = self.sweep.shapes[self.sweep.shape_of[trial]]
-        return [k for k in self.kinds if k.times[trial] <= k.horizon and k.holds(shape)]
+    @cached_property
+    def homes(self) -> NDArray[np.bool_]:
+        """For each kind, the trials that it can run."""
+        sweep = self.sweep
+        rows = [
+            sweep.table(kind).holds[sweep.shape_of] & (sweep.times <= kind.horizon)
+            for kind in self.kinds
+        ]
+        return np.array(rows, dtype=bool).reshape(len(rows), len(sweep.times))
 
     @property
     def has_homes(self) -> bool:
-        return all(self.homes(members[-1]) for members in self.sweep.members)
+        return bool(self.homes.any(axis=0).all())
 
 
 def ticks(seconds: float) -> int:

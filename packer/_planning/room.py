@@ -13,14 +13,41 @@ class Room:
         self.gpu_memory = [kind.gpu_memory] * kind.gpus
         self.seats = [kind.per_gpu] * kind.gpus
 
+    def fits(self, cards: int, cpus: int, memory: int) -> bool:
+        return cards <= self.idle and cpus <= self.cpus and memory <= self.memory
+
+    def idle_gpus(self) -> list[int]:
+        return [gpu for gpu, seats in enumerate(self.seats) if seats == self.kind.per_gpu]
+
+    def most(self) -> tuple[int, int, int, int, int]:
+        """No shape that has more than this in any field fits."""
+        if self.idle:
+            return self.idle, ONE, self.kind.gpu_memory, self.cpus, self.memory
+        share = gpu_memory = 0
+        for gpu, seats in enumerate(self.seats):
+            if seats:
+                share, gpu_memory = max(share, self.share[gpu]), max(gpu_memory, self.gpu_memory[gpu])
+        return 0, share, gpu_memory, self.cpus, self.memory
+
+    def has(self, shape: Shape, gpus: tuple[int, ...]) -> bool:
+        """Whether the shape fits on just these GPUs."""
+        whole, share, gpu_memory, cpus, memory = shape
+        if cpus > self.cpus or memory > self.memory:
+            return False
+        if whole:
+            return all(self.seats[gpu] == self.kind.per_gpu for gpu in gpus)
+        return all(
+            self.seats[gpu] and share <= self.share[gpu] and gpu_memory <= self.gpu_memory[gpu]
+            for gpu in gpus
+        )
+
     def find(self, shape: Shape) -> tuple[int, ...] | None:
         """GPUs for the shape, or None. A slice goes to the fullest card that has room."""
         whole, share, gpu_memory, cpus, memory = shape
         if cpus > self.cpus or memory > self.memory or whole > self.idle:
             return None
         if whole:
-            empty = self.kind.per_gpu
-            return tuple([gpu for gpu, seats in enumerate(self.seats) if seats == empty][:whole])
+            return tuple(self.idle_gpus()[:whole])
         if not (share or gpu_memory):
             return ()
         best, least = None, None

@@ -1,0 +1,153 @@
+"""Seeded sweeps for the packer, and readers for the public data."""
+
+import csv
+import json
+import random
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from packer._model import Goal, NodeType, Resources, Trial
+from packer._model.units import GIB
+
+MIB = 1 << 20
+T4X4 = NodeType("t4x4", 4, 16 * GIB, 64, 440 * GIB, price=4.4, startup=300)
+T4 = NodeType("t4", 1, 16 * GIB, 8, 56 * GIB, price=0.75, startup=300)
+A100 = NodeType("a100x2", 2, 80 * GIB, 48, 440 * GIB, price=7.3, startup=420, speed=2.5)
+CPU = NodeType("cpu", 0, 0, 32, 128 * GIB, price=1.4, startup=120)
+
+
+@dataclass(frozen=True)
+class Workload:
+    name: str
+    trials: list[Trial]
+    """In the order of arrival."""
+    nodes: list[NodeType]
+    goal: Goal = field(default_factory=Goal)
+    optimum: float | None = None
+
+
+def _trials(needs: Iterable[Resources], seed: int = 0) -> list[Trial]:
+    listed = list(needs)
+    random.Random(seed).shuffle(listed)
+    return [Trial(f"{number:06}", {}, need) for number, need in enumerate(listed)]
+
+
+def uniform(count: int, max_time: float | None = None) -> Workload:
+    need = Resources(gpu_memory=3 * GIB, cpus=2, memory=4 * GIB, time=1200)
+    limit = f", {max_time / 3600:g} h jobs" if max_time else ""
+    nodes = [replace(T4X4, max_time=max_time)]
+    return Workload(f"uniform {count:,}{limit}", _trials([need] * count), nodes)
+
+
+def _shapes(rng: random.Random, count: int) -> list[Resources]:
+    slices = [
+        Resources(gpu_memory=size * GIB, cpus=rng.choice((1, 2, 3, 4)), memory=size * 2 * GIB)
+        for size in rng.sample((1, 2, 3, 4, 5, 6, 7, 8, 10), count)
+    ]
+    others = [Resources(gpus=1, cpus=8), Resources(gpus=2, cpus=16), Resources(cpus=4)]
+    kept = rng.randint(1, min(3, count - 2))
+    return slices[: count - kept] + rng.sample(others, kept)
+
+
+def mixed(count: int, seed: int, times: str, max_time: float | None = None) -> Workload:
+    """Three to six shapes. Times are by ``shape``, in whole ``minutes``, or each trial's ``own``."""
+    rng = random.Random(seed)
+    shapes = [replace(s, time=60 * rng.randint(8, 40)) for s in _shapes(rng, 3 + seed % 4)]
+    needs = []
+    for shape in rng.choices(shapes, [1 / max(0.3, s.gpus) for s in shapes], k=count):
+        time = shape.time * (1 if times == "shape" else rng.uniform(0.3, 1.7))
+        needs.append(replace(shape, time=round(time, 3) if times == "own" else time // 60 * 60))
+    limit = f", {max_time / 3600:g} h jobs" if max_time else ""
+    name = f"{len(shapes)} shapes {count:,}, {times} times{limit}"
+    return Workload(name, _trials(needs), [replace(T4X4, max_time=max_time)])
+
+
+def node_types(count: int, seed: int, goal: Goal) -> Workload:
+    base = mixed(count, seed, "minutes")
+    nodes = [replace(node, max_time=4 * 3600, max_count=8) for node in (T4X4, T4, A100, CPU)]
+    return Workload(f"4 node types {count:,}, {goal.minimize}", base.trials, nodes, goal)
+
+
+def planted(jobs: int, minutes: int, seed: int, *, limited: bool, step: int = 60) -> Workload:
+    """Full nodes, cut up at random into trials. Nothing can beat putting them together again."""
+    rng = random.Random(seed)
+    length = minutes * 60 // step
+    ways = rng.sample([[8, 8], [4] * 4, [8, 4, 2, 2], [2] * 8, [6, 6, 4], [10, 6], [5, 5, 3, 3]], 3)
+    needs = []
+
+    def lane(need: Resources, span: int) -> None:
+        while span:
+            time = rng.randint(300 // step, 2700 // step)
+            time = span if span - time < 300 // step else time
+            needs.append(replace(need, time=time * step))
+            span -= time
+
+    for _ in range(jobs * 2):
+        split = rng.choice((0, 0, rng.randint(length // 4, length // 2)))
+        lane(Resources(gpus=2, cpus=8), split)
+        for _ in range(2):
+            for size in rng.choice([*ways, [0]]):
+                need = Resources(gpu_memory=size * GIB) if size else Resources(gpus=1, cpus=4)
+                lane(need, length - split)
+    node = replace(T4X4, max_time=300 + minutes * 60 if limited else None)
+    optimum = (jobs * minutes * 60 + 300 * (jobs if limited else 1)) / 3600
+    name = f"planted {len(needs):,}" + (f", {jobs} full jobs" if limited else "")
+    return Workload(name, _trials(needs), [node], optimum=optimum)
+
+
+def sweeps() -> Iterator[Workload]:
+    yield uniform(100)
+    yield uniform(1000, 2 * 3600)
+    for seed, times in enumerate(("shape", "minutes", "own")):
+        yield mixed(100, seed, times)
+        yield mixed(1000, seed + 5, times, 4 * 3600)
+    yield mixed(10_000, 11, "own", 12 * 3600)
+    yield planted(2, 90, 1, limited=False)
+    yield planted(3, 120, 2, limited=True)
+    yield planted(6, 120, 3, limited=False, step=1)
+    yield planted(12, 150, 4, limited=True)
+    yield node_types(300, 3, Goal())
+    yield node_types(1000, 7, Goal("cost", deadline=5 * 3600))
+
+
+def bin_packing(data: Path) -> Iterator[Workload]:
+    """An item is a trial's GPU memory, and a job has time for one wave."""
+    for file in sorted(data.glob("binpack_*.json")):
+        for case in json.loads(file.read_text()):
+            node = NodeType("bin", 1, case["capacity"] * MIB, 1000, max_time=3600)
+            needs = (Resources(gpu_memory=size * MIB, time=3600) for size in case["sizes"])
+            yield Workload(case["name"], _trials(needs), [node], optimum=case["optimum"])
+
+
+def trace(data: Path, every: int = 1, max_time: float | None = None) -> Workload:
+    """Alibaba's tasks of a minute to four hours, on its 8-GPU V100 node types."""
+    with (data / "alibaba_node_types.csv").open() as file:
+        nodes = [
+            NodeType(
+                f"{row['model']}-{row['cpu_milli']}",
+                8,
+                int(row["model"][-2:]) * GIB,
+                int(row["cpu_milli"]) / 1000,
+                int(row["memory_mib"]) * MIB,
+                startup=300,
+                max_time=max_time,
+            )
+            for row in csv.DictReader(file)
+            if row["model"].startswith("V100") and row["gpu"] == "8"
+        ]
+    with (data / "alibaba_pods.csv").open() as file:
+        needs = [
+            Resources(
+                gpus=int(row["num_gpu"]) * int(row["gpu_milli"]) / 1000,
+                cpus=int(row["cpu_milli"]) / 1000,
+                memory=int(row["memory_mib"]) * MIB,
+                time=float(row["duration_s"]),
+            )
+            for row in csv.DictReader(file)
+            if 60 <= float(row["duration_s"] or 0) <= 4 * 3600
+        ]
+    needs = [need for need in needs if any(not node.lacks(need) for node in nodes)][::every]
+    trials = [Trial(f"{number:06}", {}, need) for number, need in enumerate(needs)]
+    limit = f", {max_time / 3600:g} h jobs" if max_time else ""
+    return Workload(f"trace {len(trials):,}{limit}", trials, nodes)

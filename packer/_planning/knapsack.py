@@ -1,0 +1,76 @@
+"""The bounded knapsack, by dynamic programming."""
+
+import math
+from collections import Counter
+
+import numpy as np
+
+from packer._planning.lp import Floats, Ints
+from packer._planning.work import Work
+
+
+class Knapsack:
+    """Past ``cells`` steps of capacity, sizes are rounded.
+
+    Rounded up, every set that it finds fits. Rounded down (``relaxed``), no set that fits is worth
+    more than its ``value``.
+    """
+
+    def __init__(
+        self,
+        sizes: Ints,
+        values: Floats,
+        limits: Ints,
+        capacity: int,
+        work: Work,
+        *,
+        cells: int = 4096,
+        relaxed: bool = False,
+    ) -> None:
+        step = int(np.gcd.reduce(sizes)) or capacity
+        self.exact = capacity // step <= cells
+        self._step = step if self.exact else math.ceil(capacity / cells)
+        self._sizes = (sizes // self._step if relaxed else -(-sizes // self._step)).tolist()
+        self._values, self._limits = values.tolist(), limits.tolist()
+        self._top = top = capacity // self._step
+        self._best = best = np.zeros(top + 1)
+        self._choices: list[tuple[int, int, int, bytes]] = []
+        for item, size in enumerate(self._sizes):
+            left, copies = min(self._limits[item], top // size if size else math.inf), 1
+            while left > 0:
+                copies = min(copies, left)
+                shift = size * copies
+                offer = best[: top + 1 - shift] + self._values[item] * copies
+                self._choices.append((item, copies, shift, (offer > best[shift:]).tobytes()))
+                np.maximum(best[shift:], offer, out=best[shift:])
+                left, copies = left - copies, copies * 2
+        self._choices.reverse()
+        self._work = work
+        work.spend(30 + len(self._choices) * (4 + top / 900))
+
+    def value(self, capacity: int | None = None) -> float:
+        return float(self._best[-1 if capacity is None else capacity // self._step])
+
+    def contents(self, capacity: int | None = None) -> Counter[int]:
+        return self._trace(self._top if capacity is None else capacity // self._step)
+
+    def others(self, above: float, most: int) -> list[Counter[int]]:
+        """More sets that are worth over ``above``: for an item, the best company that it has."""
+        rest = self._top - np.array(self._sizes)
+        worth = np.where(rest >= 0, self._best[np.maximum(rest, 0)] + self._values, 0)
+        found = []
+        for item in np.argsort(-worth, kind="stable")[:most].tolist():
+            if worth[item] > above:
+                company = self._trace(int(rest[item]))
+                company[item] = min(company[item] + 1, self._limits[item])
+                found.append(company)
+        return found
+
+    def _trace(self, room: int) -> Counter[int]:
+        chosen: Counter[int] = Counter()
+        for item, copies, shift, taken in self._choices:
+            if room >= shift and taken[room - shift]:
+                chosen[item] += copies
+                room -= shift
+        self._work.spend(8 + len(self._choices) * 0.06)
+        return chosen

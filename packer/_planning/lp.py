@@ -1,0 +1,104 @@
+"""The solver's two doors: LPs that grow a column at a time, and ILPs through PuLP."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import highspy
+import numpy as np
+import pulp
+from numpy.typing import NDArray
+
+from packer._planning.work import Work
+
+Floats = NDArray[np.float64]
+Ints = NDArray[np.int64]
+
+
+@dataclass(frozen=True)
+class Solution:
+    cost: float
+    amounts: Floats
+    duals: Floats
+
+
+class Master:
+    """Minimises cost, with each row at least its demand.
+
+    It talks to HiGHS directly, since PuLP would build the model anew for every solve.
+    """
+
+    def __init__(self, rows: int) -> None:
+        self._highs: Any = highspy.Highs()
+        options = {"output_flag": False, "threads": 1, "presolve": "off", "simplex_strategy": 0}
+        for name, value in options.items():
+            self._highs.setOptionValue(name, value)
+        self._rows = np.arange(rows, dtype=np.int32)
+        self._endless = np.full(rows, np.inf)
+        self._highs.addRows(rows, np.zeros(rows), self._endless, 0, [], [], [])
+        self.columns = self._entries = 0
+
+    def add(self, cost: float, rows: Sequence[int], coefficients: Sequence[float]) -> None:
+        self._highs.addCol(cost, 0, np.inf, len(rows), rows, coefficients)
+        self.columns += 1
+        self._entries += len(rows)
+
+    def demand(self, amounts: Floats) -> None:
+        self._highs.changeRowsBounds(len(self._rows), self._rows, amounts, self._endless)
+
+    def allow(self, columns: NDArray[np.bool_]) -> None:
+        size = len(columns)
+        upper = np.where(columns, np.inf, 0)
+        self._highs.changeColsBounds(size, np.arange(size, dtype=np.int32), np.zeros(size), upper)
+
+    def solve(self, work: Work) -> Solution | None:
+        self._highs.run()
+        info, found = self._highs.getInfo(), self._highs.getSolution()
+        size = len(self._rows) + self._entries / 40
+        work.spend(200 + 3 * size + max(0, info.simplex_iteration_count) * (4 + 0.12 * size))
+        if self._highs.getModelStatus() != highspy.HighsModelStatus.kOptimal:
+            return None
+        duals = np.maximum(np.array(found.row_dual), 0)
+        return Solution(info.objective_function_value, np.array(found.col_value), duals)
+
+
+@dataclass(frozen=True)
+class Verdict:
+    found: bool
+    """The variables hold a solution."""
+    bound: float
+    """Proven: no solution is cheaper. Infinite if there is none."""
+
+
+class _Highs(pulp.HiGHS):  # type: ignore[misc]
+    def findSolutionValues(self, lp: pulp.LpProblem) -> tuple[int, int]:
+        """PuLP's own fails on a stop at the node limit, and calls any plan optimal."""
+        values = list(lp.solverModel.getSolution().col_value)
+        for variable in lp.variables():
+            variable.varValue = values[variable.index] if values else 0
+        return pulp.LpStatusUndefined, pulp.LpSolutionNoSolutionFound
+
+
+def solve_ilp(model: pulp.LpProblem, work: Work, nodes: int) -> Verdict:
+    """Minimises, visiting at most that many branch-and-bound nodes."""
+    options = {
+        "mip_max_nodes": nodes,
+        "mip_heuristic_run_feasibility_jump": False,
+        "mip_heuristic_run_rins": False,
+        "mip_heuristic_run_rens": False,
+        "mip_heuristic_run_root_reduced_cost": False,
+        "mip_allow_restart": False,
+        "mip_pscost_minreliable": 0,
+        "mip_pool_soft_limit": 20,
+    }
+    solver = _Highs(msg=False, threads=1, gapRel=0, gapAbs=1e-9, **options)
+    model.solve(solver)
+    highs = model.solverModel
+    info = highs.getInfo()
+    size = highs.getNumRow() + highs.getNumNz() / 10
+    steps = max(0, info.simplex_iteration_count)
+    work.spend(3000 + 250 * size + steps * (60 + 0.5 * size))
+    if highs.getModelStatus() == highspy.HighsModelStatus.kInfeasible:
+        return Verdict(False, np.inf)
+    found = info.primal_solution_status == highspy.SolutionStatus.kSolutionStatusFeasible
+    return Verdict(found, info.mip_dual_bound if np.isfinite(info.mip_dual_bound) else -np.inf)

@@ -51,13 +51,13 @@ def _shapes(rng: random.Random, count: int) -> list[Resources]:
 
 
 def mixed(count: int, seed: int, times: str, max_time: float | None = None) -> Workload:
-    """Three to six shapes. Times are by ``shape``, in whole ``minutes``, or each trial's ``own``."""
+    """Three to six shapes. Times: by ``shape``, in whole ``minutes``, or each trial's ``own``."""
     rng = random.Random(seed)
     shapes = [replace(s, time=60 * rng.randint(8, 40)) for s in _shapes(rng, 3 + seed % 4)]
     needs = []
     for shape in rng.choices(shapes, [1 / max(0.3, s.gpus) for s in shapes], k=count):
         time = shape.time * (1 if times == "shape" else rng.uniform(0.3, 1.7))
-        needs.append(replace(shape, time=round(time, 3) if times == "own" else time // 60 * 60))
+        needs.append(replace(shape, time=time if times == "own" else time // 60 * 60))
     limit = f", {max_time / 3600:g} h jobs" if max_time else ""
     name = f"{len(shapes)} shapes {count:,}, {times} times{limit}"
     return Workload(name, _trials(needs), [replace(T4X4, max_time=max_time)])

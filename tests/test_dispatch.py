@@ -17,7 +17,7 @@ def test_a_trial_takes_whichever_gpu_is_free_first():
     tickets = [Ticket(str(n), SLICE, 10, (gpu,)) for n, gpu in enumerate([0, 0, 1, 1, 0])]
     rule = dispatcher(*tickets)
     assert list(started(rule, 0)) == ["0", "1", "2", "3"]
-    rule.finish(tickets[3])
+    rule.finish(tickets[3], 2)
     assert started(rule, 2) == {"4": (1,)}
 
 
@@ -25,3 +25,14 @@ def test_a_wide_trial_is_passed_only_by_what_does_not_delay_it():
     first, wide = Ticket("first", SLICE, 10, (0,)), Ticket("wide", PAIR, 10, (0, 1))
     rule = dispatcher(first, wide, Ticket("short", SLICE, 5, (1,)), Ticket("long", SLICE, 50, (1,)))
     assert list(started(rule, 0)) == ["first", "short"]
+
+
+def test_once_the_estimates_prove_wrong_long_trials_go_first():
+    def next_after(now):
+        tickets = [Ticket(str(time), PAIR, time, (0, 1)) for time in (10, 5, 50)]
+        rule = dispatcher(*tickets)
+        started(rule, 0)
+        rule.finish(tickets[0], now)
+        return list(started(rule, now))
+
+    assert (next_after(10), next_after(7)) == (["5"], ["50"])

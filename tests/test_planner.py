@@ -99,3 +99,8 @@ def test_the_checker_finds_each_kind_of_damage(damage, fault):
     plan = make_plan(sweep, [node(startup=60, price=1)], Goal())
     assert not list(violations(plan, sweep))
     assert fault in "\n".join(violations(damage(plan), sweep))
+
+
+def test_times_finer_than_the_planners_tick_do_not_overlap():
+    sweep = [t for n in range(9) for t in trials(1, 1 + n / 7 + 4e-9, gpus=1)]
+    assert not list(violations(make_plan(sweep, [node(startup=60)], Goal(effort=0.1)), sweep))

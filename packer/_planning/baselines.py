@@ -13,7 +13,7 @@ from packer._planning.work import Work
 
 def trial_per_gpu(sweep: Sweep, measure: str, deadline: int | None, work: Work) -> Schedule:
     """By the deadline if it can be."""
-    packer = Packer(sweep, measure, None, sharing=False)
+    packer = Packer(sweep, measure, sharing=False)
     found = packer.pack(packer.problem(deadline), work.part(0.9))
     found = found or packer.pack(packer.problem(None), work)
     assert found

@@ -155,7 +155,7 @@ class Blocks:
         limits = np.maximum(need[:size], 0).astype(np.int64)
         self._master.demand(np.concatenate([limits, np.minimum(need[size:], 0)]))
         # A block with more of a class than is left would promise what it cannot keep.
-        allowed = (self._uses[: len(self.blocks), :size] <= limits).all(axis=1)
+        allowed = np.asarray((self._uses[: len(self.blocks), :size] <= limits).all(axis=1))
         allowed[list(self._banned)] = False
         self._master.allow(np.concatenate([np.ones(size, dtype=bool), allowed]))
         self.work.spend(150 + len(self.blocks) * (0.2 + size * 0.002))

@@ -2,7 +2,7 @@
 
 import math
 import random
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -14,6 +14,7 @@ from packer._planning.problem import ENDLESS, HOUR, ONE, RESOURCE_NAMES, Kind, P
 from packer._planning.stock import Stock, Taste
 from packer._planning.work import Work
 
+_Measure = tuple[Floats, Callable[[Kind], int]]
 _DOUBT = 1 - 1e-9
 """Keeps a rounding error from being rounded up to a whole wave or job."""
 
@@ -23,12 +24,12 @@ def plain_cuts(problem: Problem) -> list[Cut]:
     sweep, cuts = problem.sweep, []
     whole, share, gpu_memory, cpus, memory = sweep.needs.astype(float)
     sliced = (whole == 0) & (share + gpu_memory > 0)
-    on_card = [
+    on_card: list[_Measure] = [
         (share, lambda k: ONE),
         (gpu_memory, lambda k: k.gpu_memory),
         (sliced * 1.0, lambda k: k.per_gpu),
     ]
-    on_node = [(cpus, lambda k: k.cpus), (memory, lambda k: k.memory)]
+    on_node: list[_Measure] = [(cpus, lambda k: k.cpus), (memory, lambda k: k.memory)]
     for resource, (sizes, room) in enumerate(on_card + on_node):
         card = resource < len(on_card)
         most = max((room(k) for k in problem.kinds if k.gpus or not card), default=0)

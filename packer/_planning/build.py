@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from packer._planning.fill import Filling, Unit
+from packer._planning.fill import Filling, Leaning, Unit
 from packer._planning.fluid import Fluid, Share, rough_shares
 from packer._planning.patterns import Pattern, Slot
 from packer._planning.problem import HOUR, Batch, Item, Kind, Problem
@@ -32,6 +32,7 @@ class Style:
     even: bool = False
     """Jobs of equal length, and not full ones and a short one."""
     taste: Taste = field(default_factory=Taste)
+    leaning: Leaning = field(default_factory=Leaning)
 
 
 class Builder:
@@ -68,7 +69,7 @@ class Builder:
                 spare = to_beat - sum(job.kind.cost(job.length) for job in jobs) if last else 0
                 job = Filling(kind, self._target(stock, share, horizon, spare), stock, share.quota)
                 job.by_units(units)
-                job.by_rank(self.style.rank, self.blur, self.style.lanes)
+                job.by_rank(self.style.rank, self.style.leaning, self.blur, self.style.lanes)
                 if not job.lanes:
                     if job.target >= horizon:
                         kinds.remove(kind)

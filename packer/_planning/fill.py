@@ -1,16 +1,20 @@
 """Fills one job with lanes: slots that run trials of one shape, one after another."""
 
 import heapq
+import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from packer._planning.lp import Floats, Ints
 from packer._planning.patterns import Pattern
-from packer._planning.problem import ONE, Kind, Run
+from packer._planning.problem import Kind, Run, Shape
 from packer._planning.room import Room
 from packer._planning.stock import Stock
+
+_WHOLE_CARD = Shape(1, 0, 0, 0, 0)
 
 
 @dataclass(frozen=True)
@@ -38,6 +42,16 @@ class Unit:
     memory: int
 
 
+class Leaning(NamedTuple):
+    """What counts in a shape's favour, against the room that starting it would strand."""
+
+    large: float = 0.3
+    gpus: float = 1
+    long: float = 0.3
+    urgent: float = 1
+    """Its longest trial has to start soon or never."""
+
+
 class Filling:
     """Moves through the job's time. Lanes open only at ``now``, so later there is no less room."""
 
@@ -45,8 +59,29 @@ class Filling:
         self.kind, self.target, self.stock, self.quota = kind, target, stock, quota
         self.shapes, self.table = stock.sweep.shapes, stock.sweep.table(kind)
         self.room, self.now, self.length = Room(kind), 0, 0
+        self._longest = int(stock.longest.max())
         self.lanes: list[Lane] = []
         self._running: list[tuple[int, int, tuple[int, ...]]] = []
+
+    def resume(self, now: int, cards: set[int], kept: Sequence[Run]) -> None:
+        """Goes on from that moment, on those cards only, around the runs that are kept."""
+        self.now, room = now, self.room
+        changes = []
+        for run in kept:
+            need, end = self.shapes[run.shape], run.start + run.time
+            if end <= now:
+                continue
+            if run.start < now and cards.issuperset(run.gpus):
+                room.take(need, run.gpus)
+                heapq.heappush(self._running, (end, run.shape, run.gpus))
+            else:
+                changes += [(run.start, need.cpus, need.memory), (end, -need.cpus, -need.memory)]
+        changes.sort()
+        room.cpus -= max(itertools.accumulate(change[1] for change in changes), default=0)
+        room.memory -= max(itertools.accumulate(change[2] for change in changes), default=0)
+        for gpu in set(range(self.kind.gpus)) - cards:
+            room.take(_WHOLE_CARD, (gpu,))
+        self.stock.work.spend(10 + 0.6 * len(changes))
 
     def _open(self, shape: int, gpus: tuple[int, ...], times: list[int]) -> None:
         if times:
@@ -90,7 +125,7 @@ class Filling:
             if not (pending and soon and self._advance()):
                 return
 
-    def by_rank(self, rank: str, blur: Floats, lanes: bool) -> None:
+    def by_rank(self, rank: str, leaning: Leaning, blur: Floats, lanes: bool) -> None:
         """Whenever there is room, starts the shape that ranks highest among those that fit."""
         stock, room, table = self.stock, self.room, self.table
         live = np.flatnonzero(table.holds & (stock.shortest <= self.target - self.now))
@@ -99,7 +134,7 @@ class Filling:
         fixed = table.width[live] * blur
         while len(live):
             window = self.target - self.now
-            fit = (needs <= np.array([*room.most(), window])[:, None]).all(axis=0).nonzero()[0]
+            fit = np.flatnonzero((needs <= np.array([*room.most(), window])[:, None]).all(axis=0))
             stock.work.spend(9 + len(live) * 0.012)
             if len(fit) > 1:
                 if rank == "widest":
@@ -107,7 +142,7 @@ class Filling:
                 elif rank == "longest":
                     score = np.minimum(stock.longest[live[fit]], window) * blur[fit] + fixed[fit]
                 else:
-                    score = self._balance(live, loads, fit) * blur[fit]
+                    score = self._balance(leaning, live, loads, fit) + (blur[fit] - 1) / 4
                 owed = self.quota[live[fit]] > 0
                 fit = fit[np.argsort(-np.where(owed, score, -1 / score), kind="stable")]
                 stock.work.spend(12 + len(fit) * 0.08)
@@ -122,21 +157,24 @@ class Filling:
                 if not self._advance():
                     return
 
-    def _balance(self, live: Ints, loads: Floats, fit: Ints) -> Floats:
+    def _balance(self, leaning: Leaning, live: Ints, loads: Floats, fit: Ints) -> Floats:
         """Favours what leaves the free room in the proportions that the waiting trials need."""
-        room, kind = self.room, self.kind
-        demand = (loads * self.stock.total[live, None]).sum(axis=0)
+        room, kind, stock = self.room, self.kind, self.stock
+        demand = (loads * stock.total[live, None]).sum(axis=0)
         demand = np.maximum(demand / demand.max(), 1e-9)
-        on_cards = min(
-            sum(s for s, seats in zip(room.share, room.seats, strict=True) if seats == kind.per_gpu) / ONE, 99
-        )
-        free = np.array([on_cards / (kind.gpus or 1), room.cpus / kind.cpus, room.memory / kind.memory])
+        scarcity = np.square(np.square(demand))
+        free = [room.idle / (kind.gpus or 1), room.cpus / kind.cpus, room.memory / kind.memory]
         mine = loads[fit]
-        after = np.maximum(free - mine, 0)
+        after = np.maximum(np.array(free) - mine, 0)
         fillable = (after / demand).min(axis=1)
-        stranded = ((after - fillable[:, None] * demand) * demand**P[0]).sum(axis=1)
-        size = (mine * demand**P[0]).sum(axis=1)
-        self.stock.work.spend(25)
-        return np.exp(P[1] * size - P[2] * stranded + P[3] * mine[:, 0] + P[4] * self.stock.longest[live[fit]] / self.stock.sweep.times.max())
-
-P = [4, 1, 1, 0, 0]
+        stranded = ((after - fillable[:, None] * demand) * scarcity).sum(axis=1)
+        longest = stock.longest[live[fit]]
+        score: Floats = (
+            leaning.large * (mine * scarcity).sum(axis=1)
+            + leaning.gpus * mine[:, 0]
+            + leaning.long * longest / self._longest
+            + leaning.urgent * np.square(np.minimum(longest / (self.target - self.now), 1))
+            - stranded
+        )
+        stock.work.spend(42 + len(live) * 0.04)
+        return np.maximum(score + 4, 0.1)

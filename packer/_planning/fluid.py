@@ -144,13 +144,13 @@ class Fluid:
             demand[row] = sum(times[bisect.bisect_right(times, over) :])
         of_type = {kind.node.name: kind for kind in self.problem.kinds}
         room = [-tracks.capacity(of_type[name]) for name in self._types]
-        demand = np.concatenate([demand, room]) / self._unit
-        self._master.demand(demand)
+        scaled: Floats = np.concatenate([demand, room]) / self._unit
+        self._master.demand(scaled)
         if len(self.problem.kinds) > 1:
             allowed = [kind in kinds for kind in self.problem.kinds]
             columns = [allowed[index] for index, _ in self._columns]
             self._master.allow(np.array([True] * len(self._rows) + columns))
-        return demand
+        return scaled
 
     def _price(
         self, solution: Solution, stock: Stock, kinds: Sequence[Kind], work: Work, *, exact: bool
@@ -161,7 +161,7 @@ class Fluid:
         rent = dict(zip(self._types, rents.tolist(), strict=True))
         for index, kind in enumerate(self.problem.kinds):
             if kind in kinds:
-                values = np.bincount(self._shape, duals * (self._over < kind.horizon))
+                values = np.bincount(self._shape, duals * (self._over < kind.horizon)).astype(float)
                 cost = kind.hourly / self._scale + rent.get(kind.node.name, 0)
                 pricing = Pricing(self.problem.sweep, kind, values, stock.counts, work)
                 new = self.offer(index, pricing.search(cost, self.rng, exact=exact))

@@ -11,9 +11,10 @@ from packer._model.units import format_time
 from packer._planning.pack import Packer
 from packer._planning.problem import SECOND, Sweep, ticks
 from packer._planning.schedule import Schedule
+from packer._planning.tidy import economize
 from packer._planning.work import Work
 
-_PROBES = 9
+_PROBES = 12
 _MARGIN = 1 + 1e-9
 
 
@@ -24,7 +25,7 @@ class Search:
         self.measure = goal.minimize
         if goal.minimize == "time":
             self.measure = "node-hours" if goal.budget is None else "cost"
-        self.packer = Packer(sweep, self.measure, None)
+        self.packer = Packer(sweep, self.measure)
 
     def best(self, rivals: Iterable[Schedule]) -> tuple[Schedule, float]:
         """The schedule, no worse than any rival, and the lower bound in the objective's unit."""
@@ -35,13 +36,14 @@ class Search:
             start = min([start, *allowed], key=lambda s: round(s.makespan))
             fastest = self._hasten(start, math.inf, goal.budget, work.part(0.85))
             end = round(fastest.makespan)
-            cheaper = self.packer.pack(self.packer.problem(end), work.part(1))
+            cheaper = self.packer.pack(self.packer.problem(end), work.part(1), 0, fastest)
             if cheaper and self._value(cheaper) < self._value(fastest):
                 fastest = cheaper
+            fastest = self._modest(fastest)
             return fastest, self._earliest(round(fastest.makespan), math.inf, goal.budget) / SECOND
         start = min([start, *allowed], key=lambda s: float(f"{self._value(s):.11g}"))
         limit = self._value(start) * (1 + goal.slack) * _MARGIN
-        chosen = self._hasten(start, limit, goal.budget, work.part(1))
+        chosen = self._modest(self._hasten(start, limit, goal.budget, work.part(1)))
         return chosen, self.packer.bound(self.packer.problem(self.deadline), work, goal.budget)
 
     def feasible(self) -> Schedule:
@@ -50,17 +52,17 @@ class Search:
         found = self._in_time(self.packer, self.work.part(share))
         if self._affordable(found):
             return found
-        thrifty = self.packer if self.measure == "cost" else Packer(self.sweep, "cost", None)
+        thrifty = self.packer if self.measure == "cost" else Packer(self.sweep, "cost")
         cheapest = min(
             [found, self._in_time(thrifty, self.work.extra(0.5))], key=lambda s: s.value("cost")
         )
         if not self._affordable(cheapest):
             budget = self.goal.budget or 0
             least = thrifty.bound(thrifty.problem(self.deadline), self.work)
-            within = "" if self.deadline is None else " by the deadline"
+            within = "" if self.deadline is None else " that meets the deadline"
             raise PlanError(
                 ("plan", "budget"),
-                f"the budget of {budget:g} is impossible: every plan that ends{within} costs "
+                f"the budget of {budget:g} is impossible: every plan{within} costs "
                 f"at least {math.floor(least * 100 + 1e-7) / 100:.2f}"
                 if least > budget * (1 + 1e-6)
                 else _not_found(f"the budget of {budget:g}"),
@@ -76,7 +78,13 @@ class Search:
         """No plan ends before this, even with endless nodes."""
         problem = self.packer.problem(None)
         ends = [kind.startup + self.sweep.times / kind.node.speed for kind in problem.kinds]
-        return math.ceil(np.where(problem.homes, ends, np.inf).min(axis=0).max() - 0.01)
+        return math.ceil(float(np.where(problem.homes, ends, np.inf).min(axis=0).max()) - 0.01)
+
+    def _modest(self, schedule: Schedule) -> Schedule:
+        """Among equal plans, the one on the cheaper or smaller nodes."""
+        other = Schedule(schedule.problem, economize(schedule.problem, schedule.batches, self.work))
+        fine = other.ends_by(schedule.makespan) and self._value(other) <= self._value(schedule)
+        return other if fine and self._affordable(other) else schedule
 
     def _value(self, schedule: Schedule) -> float:
         return schedule.value(self.measure)
@@ -129,18 +137,22 @@ class Search:
         """Searches for the earliest finish whose value is within the limit."""
         low = probe = self._earliest(round(best.makespan), limit, budget, steps=12)
         enough = limit if budget is None or self.measure != "cost" else budget
+        proven = low
         for count in range(_PROBES):
-            if best.ends_by(low) or not work.left:
+            if best.ends_by(proven) or not work.left:
                 break
-            problem = self.packer.problem(probe)
-            found = self.packer.pack(problem, work.part(1 / min(5, _PROBES - count)), enough)
+            near = best if best.makespan < 1.2 * probe else None
+            share = work.part(1 / min(6, _PROBES - count))
+            found = self.packer.pack(self.packer.problem(probe), share, enough, near)
             if found and self._value(found) <= limit and (not budget or self._affordable(found)):
                 best = found if found.makespan < best.makespan else best
+                # A failure with little effort proves nothing, so part of the range opens again.
+                low = max(proven, low - (low - proven) // 2) if near else low
             else:
                 low = probe + 1
             # The answer tends to lie near the bound, so the steps from there start small.
             middle = (low + best.makespan) / 2
-            probe = math.floor(min(middle, low * (1 + 0.01 * 3**count)))
+            probe = math.floor(min(middle, low * (1 + 0.03 * 3**count), best.makespan - 1))
         return best
 
     def _earliest(self, known: int, limit: float, budget: float | None, steps: int = 22) -> int:

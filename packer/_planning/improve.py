@@ -7,15 +7,17 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from packer._planning.build import Builder, Style
+from packer._planning.fill import Leaning
 from packer._planning.fluid import Fluid
-from packer._planning.problem import Batch, Item, Problem
+from packer._planning.problem import HOUR, Batch, Item, Problem
 from packer._planning.schedule import Schedule, Tracks
+from packer._planning.squeeze import Squeeze
 from packer._planning.stock import Taste
 from packer._planning.work import Work
 
 _FAMILIES = (
-    ("", "widest", True),
     ("", "longest", False),
+    ("", "widest", True),
     ("", "balanced", False),
     ("", "balanced", True),
     ("node", "widest", True),
@@ -31,6 +33,7 @@ class Draft:
     left: Sequence[Item]
     """Trials that found no place before the deadline."""
     key: tuple[float, float]
+    """How much is left out, and the cost."""
 
 
 class Improver:
@@ -38,10 +41,12 @@ class Improver:
         self.problem, self.rng = problem, rng
         self.fluid: Fluid | None = None
         self.best = Draft([], problem.sweep.items, (math.inf, math.inf))
+        self._squeeze = Squeeze(problem, rng)
         self.seen: list[Batch] = []
         """Jobs of whole plans, for the ILP to choose from."""
         self._width = problem.sweep.table(max(problem.kinds, key=lambda k: k.gpus)).width.tolist()
         self._waste: dict[Batch, float] = {}
+        self._leaning = Leaning()
         self._wins: Counter[tuple[str, str, bool]] = Counter()
 
     @property
@@ -52,10 +57,9 @@ class Improver:
         """Keeps a draft that is no worse, and says whether it is better."""
         missing = sum(self._width[shape] * time for shape, time in left)
         key = missing, float(f"{sum(batch.cost for batch in batches):.11g}")
-        if key > self.best.key:
-            return False
-        if self.problem.deadline and not Schedule(self.problem, batches).ends_by(
-            self.problem.deadline
+        deadline = self.problem.deadline
+        if key > self.best.key or (
+            deadline and not Schedule(self.problem, batches).ends_by(deadline)
         ):
             return False
         better = key < self.best.key
@@ -80,8 +84,17 @@ class Improver:
             stretch=rng.choice((0, rng.random(), rng.random(), 0.98)),
             even=rng.random() < 0.25,
             taste=Taste(rng.choice((0, 0, 0.2, 1)), rng.choice((2, 6, 20)), rng.random() < 0.5),
+            leaning=Leaning(*(part * rng.lognormvariate(0, 0.6) for part in self._leaning)),
         )
         self._rebuild(self._victims(work), style, work)
+
+    def squeeze(self, bound: float, work: Work) -> None:
+        best = self.best
+        if best.batches:
+            self.consider(
+                *self._squeeze.attempt(best.batches, best.left, best.key[1] - bound, work)
+            )
+        work.spend(50 + 4 * len(best.batches))
 
     def _differs(self, guide: str) -> bool:
         return guide != "shares" or len(self.problem.kinds) > 1
@@ -96,7 +109,9 @@ class Improver:
         work.spend(60 + len(kept) * (3 if self.problem.deadline else 0.6))
         if not kept and len(self.seen) < 2000:
             self.seen += batches
-        self._wins[style.guide, style.rank, style.lanes] += self.consider(kept + batches, left)
+        if self.consider(kept + batches, left):
+            self._wins[style.guide, style.rank, style.lanes] += 1
+            self._leaning = style.leaning if style.rank == "balanced" else self._leaning
 
     def _victims(self, work: Work) -> Sequence[Batch]:
         """The shortest job, which can take up or give up time, wasteful ones, and any others."""
@@ -109,12 +124,19 @@ class Improver:
         chosen = rng.choices(batches, list(self._waste.values()), k=(size + 1) // 2)
         chosen += rng.sample(batches, size // 2)
         if rng.random() < 0.75:
-            chosen[0] = min(batches, key=lambda batch: batch.length / batch.kind.horizon)
+            chosen[0] = min(batches, key=_fullness)
         work.spend(0.6 * len(batches))
         return list(dict.fromkeys(chosen))
 
     def _wasted(self, batch: Batch) -> float:
+        return max(1e-3 * batch.cost, batch.cost - batch.kind.hourly * self._used(batch) / HOUR)
+
+    def _used(self, batch: Batch) -> float:
+        """The length that the job would have if its fullest resource were never idle."""
         loads = self.problem.sweep.table(batch.kind).loads
         shapes, times = zip(*batch.items, strict=True)
-        used = float((loads[list(shapes)].T * times).sum(axis=1).max()) / batch.kind.node.speed
-        return batch.cost * max(1e-3, 1 - used / batch.duration)
+        return float((loads[list(shapes)].T * times).sum(axis=1).max())
+
+
+def _fullness(batch: Batch) -> float:
+    return batch.length / batch.kind.horizon

@@ -36,7 +36,7 @@ class Knapsack:
         self._best = best = np.zeros(top + 1)
         self._choices: list[tuple[int, int, int, bytes]] = []
         for item, size in enumerate(self._sizes):
-            left, copies = min(self._limits[item], top // size if size else math.inf), 1
+            left, copies = min(self._limits[item], top // size if size else 1 << 30), 1
             while left > 0:
                 copies = min(copies, left)
                 shift = size * copies

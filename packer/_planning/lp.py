@@ -29,8 +29,13 @@ class Master:
     """
 
     def __init__(self, rows: int) -> None:
-        self._highs: Any = highspy.Highs()
-        options = {"output_flag": False, "threads": 1, "presolve": "off", "simplex_strategy": 0}
+        self._highs: Any = highspy.Highs()  # type: ignore[no-untyped-call]
+        options: dict[str, Any] = {
+            "output_flag": False,
+            "threads": 1,
+            "presolve": "off",
+            "simplex_strategy": 0,
+        }
         for name, value in options.items():
             self._highs.setOptionValue(name, value)
         self._rows = np.arange(rows, dtype=np.int32)

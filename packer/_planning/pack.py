@@ -2,6 +2,7 @@
 
 import math
 import random
+from dataclasses import replace
 
 from packer._planning import blocks
 from packer._planning.bounds import card_cut, lower_bound, plain_cuts
@@ -11,28 +12,27 @@ from packer._planning.improve import Improver
 from packer._planning.problem import Batch, Problem, Sweep
 from packer._planning.schedule import Schedule, best_of
 from packer._planning.stock import Stock, Taste
-from packer._planning.tidy import cut, join
+from packer._planning.tidy import cut, join, shorten
 from packer._planning.work import Work
 
 _CLOSE_ENOUGH = 1e-4
+_MANY_SHAPES = 32
+"""With more, and with varied times, a node's patterns are too many to be of use."""
 
 
 class Packer:
-    """Packs one sweep for one measure, under any deadline up to its own.
+    """Packs one sweep for one measure, under any deadline.
 
     What it learns, patterns and cuts, serves every later call.
     """
 
-    def __init__(
-        self, sweep: Sweep, measure: str, deadline: int | None, *, sharing: bool = True
-    ) -> None:
-        self.sweep, self.measure, self.deadline, self.sharing = sweep, measure, deadline, sharing
+    def __init__(self, sweep: Sweep, measure: str, *, sharing: bool = True) -> None:
+        self.sweep, self.measure, self.sharing = sweep, measure, sharing
         self._pool: Pool = {}
-        widest = self.problem(deadline)
-        self._cuts: list[tuple[float, Cut]] = []
+        free = self.problem(None)
+        self._all = replace(free, kinds=[*free.kinds, *free.outdone], outdone=())
+        self._cuts: list[tuple[float, Cut]] = [(math.inf, c) for c in plain_cuts(self._all)]
         """Each holds up to the deadline beside it."""
-        if widest.has_homes:
-            self._cuts = [(math.inf, plain) for plain in plain_cuts(widest)]
         self._knows_cards = False
 
     def problem(self, deadline: int | None, thrift: float = 0) -> Problem:
@@ -40,10 +40,17 @@ class Packer:
 
     def bound(self, problem: Problem, work: Work, budget: float | None = None) -> float:
         cuts = [c for until, c in self._cuts if (problem.deadline or math.inf) <= until]
+        if budget is not None and self.measure != "cost":
+            problem = replace(problem, kinds=[*problem.kinds, *problem.outdone], outdone=())
         return lower_bound(problem, cuts, work, budget)
 
-    def pack(self, problem: Problem, work: Work, enough: float = 0) -> Schedule | None:
-        """Stops early at a cost of ``enough``. None means that no schedule was found."""
+    def pack(
+        self, problem: Problem, work: Work, enough: float = 0, near: Schedule | None = None
+    ) -> Schedule | None:
+        """None means that no schedule was found, not that there is none.
+
+        Stops early at a cost of ``enough``. ``near`` is a schedule for a later deadline.
+        """
         bound = self.bound(problem, work)
         if bound == math.inf:
             return None
@@ -61,7 +68,13 @@ class Packer:
                 if not goes_on(spare):
                     break
 
-        run_starts(0.3)
+        if near and (shortened := shorten(problem, near.batches)):
+            search.consider(*shortened)
+            spare = work.part(0.6)
+            while search.best.left and search.best.batches and spare.left:
+                search.squeeze(bound, spare)
+        if goes_on():
+            run_starts(0.3)
         if goes_on():
             search.fluid = self._relax(problem, search.seen, rng, work.part(0.35))
             bound = self.bound(problem, work)
@@ -75,16 +88,20 @@ class Packer:
                 search.consider(join(problem, plan, work))
                 if not goes_on():
                     break
-        early = work.part(0.5)
+        early = work.part(0.25)
         while goes_on(early):
             search.step(early)
         several = len(search.best.batches) > 1 and len(self.sweep.trials) <= 150
         offered = [*search.best.batches, *search.seen[-100:]]
-        if goes_on() and several and work.left > 1e5:
-            if chosen := cover(problem, offered, (), work):
-                search.consider(join(problem, chosen, work))
+        worthwhile = goes_on() and several and work.left > 1e5
+        if worthwhile and (chosen := cover(problem, offered, (), work)):
+            search.consider(join(problem, chosen, work))
+        rebuilding, squeezing = work.part(1), work.part(1)
         while goes_on():
-            search.step(work)
+            if squeezing.spent < 3 * rebuilding.spent:
+                search.squeeze(bound, Work(min(work.left, work.allowance / 5), squeezing))
+            else:
+                search.step(rebuilding)
         if not (found := search.schedule):
             return None
         return best_of(problem, [found, Schedule(problem, cut(found.batches))])
@@ -96,15 +113,22 @@ class Packer:
         if not self._knows_cards and len(self.sweep.shapes) > 8:
             self._knows_cards = True
             several = any(kind.gpus > 1 for kind in problem.kinds)
-            if several and (card := card_cut(self.problem(self.deadline), work.part(0.5))):
+            if several and (card := card_cut(self._all, work.part(0.5))):
                 self._cuts.append((math.inf, card))
         if len(self.sweep.shapes) > MOST_SHAPES:
             return None
+        if len(self.sweep.shapes) > _MANY_SHAPES and not blocks.suits(problem):
+            if len(problem.kinds) == 1:
+                return None
+            work = work.part(0.5)
         fluid = Fluid(problem, self._pool, rng)
         for job in jobs:
             first = tuple((run.shape, run.gpus) for run in job.runs if not run.start)
             fluid.offer(problem.kinds.index(job.kind), [first])
         work.spend(25 * (len(jobs) + sum(map(len, self._pool.values()))))
         if proof := fluid.converge(Stock(self.sweep, self.sweep.items, Taste(), rng, work), work):
+            for kind in problem.outdone:
+                betters = (other for other in problem.kinds if other.outdoes(kind))
+                proof.carries[kind.key] = min(proof.carries[other.key] for other in betters)
             self._cuts.append((problem.deadline or math.inf, proof))
         return fluid

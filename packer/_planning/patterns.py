@@ -169,11 +169,12 @@ class Pricing:
         if not cards:
             yield self._arrange(left.items())
             return
-        room, slots = Room(kind), []
+        room = Room(kind)
+        slots: list[Slot] = []
         chosen = [f for f, n in zip(fillings, cards, strict=True) for _ in range(round(n.value()))]
         for gpu, filling in enumerate(chosen):
             for seats_left, alike in zip(filling, sizes.values(), strict=True):
-                for s in [s for s in alike for _ in range(left[s])][:seats_left]:
+                for s in list(Counter({one: left[one] for one in alike}).elements())[:seats_left]:
                     left[s] -= 1
                     room.take(shapes[s], (gpu,))
                     slots.append((s, (gpu,)))

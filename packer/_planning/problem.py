@@ -82,6 +82,17 @@ class Kind:
     def cost(self, length: float) -> float:
         return self.rate * self.duration(length) / HOUR
 
+    def outdoes(self, other: "Kind") -> bool:
+        """Whether any job of the other kind could move to this one at no cost."""
+        more = ("gpus", "gpu_memory", "per_gpu", "cpus", "memory", "horizon")
+        return (
+            self.capacity == ENDLESS
+            and all(getattr(self, name) >= getattr(other, name) for name in more)
+            and self.node.speed >= other.node.speed
+            and self.startup <= other.startup
+            and self.weight <= other.weight
+        )
+
     @cached_property
     def hourly(self) -> float:
         """The cost of an hour of length in jobs that are as long as they may be."""
@@ -131,7 +142,7 @@ class Batch:
 
     @cached_property
     def length(self) -> int:
-        return max(run.start + run.time for run in self.runs)
+        return max((run.start + run.time for run in self.runs), default=0)
 
     @cached_property
     def duration(self) -> float:
@@ -171,7 +182,7 @@ class Sweep:
         number = {shape: index for index, shape in enumerate(self.shapes)}
         self.trials: dict[Item, list[Trial]] = {}
         for trial in sorted(trials, key=lambda trial: trial.id):
-            item = number[of_size[trial.resources]], max(1, ticks(trial.resources.time))
+            item = number[of_size[trial.resources]], _ticks_up(trial.resources.time)
             self.trials.setdefault(item, []).append(trial)
         self.items = sorted(item for item, alike in self.trials.items() for _ in alike)
         self.shape_of, self.times = np.array(self.items, dtype=np.int64).T
@@ -215,7 +226,11 @@ class Sweep:
                 if (self.table(kind).holds[self.shape_of] & (self.times <= kind.horizon)).any():
                     weight = (1 - thrift) * kind.weight + thrift * (node.price or 0) / dearest
                     kinds.append(replace(kind, weight=weight))
-        return Problem(self, kinds, deadline)
+        kept: list[Kind] = []
+        for kind in kinds:
+            if not any(other.outdoes(kind) for other in kept):
+                kept = [other for other in kept if not kind.outdoes(other)] + [kind]
+        return Problem(self, kept, deadline, [kind for kind in kinds if kind not in kept])
 
     def _limited(self, kind: Kind, deadline: int | None) -> Kind:
         def length(duration: float) -> int:
@@ -238,6 +253,8 @@ class Problem:
     sweep: Sweep
     kinds: Sequence[Kind]
     deadline: int | None
+    outdone: Sequence[Kind] = ()
+    """Kinds that a best plan can do without."""
 
     @cached_property
     def homes(self) -> NDArray[np.bool_]:
@@ -256,6 +273,11 @@ class Problem:
 
 def ticks(seconds: float) -> int:
     return round(seconds * SECOND)
+
+
+def _ticks_up(seconds: float) -> int:
+    """A trial's slot is never shorter than the trial."""
+    return max(1, math.ceil(seconds * SECOND - 0.01))
 
 
 def _units(amount: float) -> int:

@@ -26,7 +26,10 @@ class Room:
         share = gpu_memory = 0
         for gpu, seats in enumerate(self.seats):
             if seats:
-                share, gpu_memory = max(share, self.share[gpu]), max(gpu_memory, self.gpu_memory[gpu])
+                share, gpu_memory = (
+                    max(share, self.share[gpu]),
+                    max(gpu_memory, self.gpu_memory[gpu]),
+                )
         return 0, share, gpu_memory, self.cpus, self.memory
 
     def has(self, shape: Shape, gpus: tuple[int, ...]) -> bool:

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 
 from packer._planning.problem import Batch, Item, Kind, Problem, Run, Sweep
 from packer._planning.room import Room
+from packer._planning.schedule import Tracks
 from packer._planning.work import Work
 
 
@@ -65,6 +66,63 @@ def _in_turn(sweep: Sweep, parts: Sequence[Batch], work: Work) -> Batch:
         runs += [run._replace(start=run.start + offset) for run in part.runs]
         offset += part.length
     return compact(sweep, parts[0].kind, runs, (), work)
+
+
+def economize(problem: Problem, batches: Iterable[Batch], work: Work) -> list[Batch]:
+    """Moves each job to the most modest kind that runs it as it is, no later and no dearer."""
+
+    def grandeur(kind: Kind) -> tuple[float, ...]:
+        return kind.node.price or 0, kind.gpus, kind.gpu_memory, kind.cpus, kind.memory
+
+    kinds = sorted([*problem.kinds, *problem.outdone], key=grandeur)
+    moved = []
+    for batch in batches:
+        for kind in kinds:
+            if grandeur(kind) >= grandeur(batch.kind):
+                break
+            same = kind.duration(batch.length) <= batch.duration and kind.rate <= batch.kind.rate
+            if (
+                same
+                and batch.length <= kind.horizon
+                and (runs := _refit(problem.sweep, kind, batch))
+            ):
+                batch = Batch(kind, runs)
+                break
+        work.spend(len(kinds))
+        moved.append(batch)
+    return moved
+
+
+def _refit(sweep: Sweep, kind: Kind, batch: Batch) -> list[Run]:
+    room, runs = Room(kind), []
+    running: list[tuple[int, int, tuple[int, ...]]] = []
+    for run in sorted(batch.runs):
+        while running and running[0][0] <= run.start:
+            _, shape, gpus = heapq.heappop(running)
+            room.take(sweep.shapes[shape], gpus, -1)
+        need = sweep.shapes[run.shape]
+        if not kind.holds(need) or (found := room.find(need)) is None:
+            return []
+        room.take(need, found)
+        heapq.heappush(running, (run.start + run.time, run.shape, found))
+        runs.append(run._replace(gpus=found))
+    return runs
+
+
+def shorten(problem: Problem, batches: Iterable[Batch]) -> tuple[list[Batch], list[Item]] | None:
+    """The jobs of a plan for a later deadline, cut to this one, and the trials that fall off."""
+    kinds = {kind.key: kind for kind in problem.kinds}
+    tracks = Tracks(problem)
+    kept, left = [], []
+    for batch in sorted(batches, key=lambda batch: -batch.duration):
+        if not (kind := kinds.get(batch.kind.key)):
+            return None
+        horizon = tracks.horizon(kind)
+        left += [(run.shape, run.time) for run in batch.runs if run.start + run.time > horizon]
+        if runs := [run for run in batch.runs if run.start + run.time <= horizon]:
+            kept.append(Batch(kind, runs))
+            tracks.book(kind, kept[-1].length)
+    return kept, left
 
 
 def cut(batches: Iterable[Batch]) -> list[Batch]:

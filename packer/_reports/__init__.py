@@ -1,8 +1,8 @@
 """Show plans and results."""
 
 from packer._reports.closing import closing_lines
-from packer._reports.progress import Display
+from packer._reports.progress import Display, solving
 from packer._reports.review import print_review
 from packer._reports.terminal import say, shown
 
-__all__ = ["Display", "closing_lines", "print_review", "say", "shown"]
+__all__ = ["Display", "closing_lines", "print_review", "say", "shown", "solving"]

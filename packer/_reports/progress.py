@@ -1,12 +1,41 @@
 """Live progress: a bar on a terminal, an occasional line in a log."""
 
+import contextlib
 import time
+from collections.abc import Callable, Iterator
 
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 
 from packer._reports.terminal import console, printable
 
 _LOG_INTERVAL = 15
+
+
+@contextlib.contextmanager
+def solving(trials: int) -> Iterator[Callable[[float], None]]:
+    """Takes the share of the planner's effort that is used. A quick solve shows nothing."""
+    screen = console(stderr=True)
+    bar = Progress(console=screen, transient=True, auto_refresh=False)
+    label = f"Planning {trials:,} trials"
+    task = bar.add_task(label, total=1)
+    due = time.monotonic() + (1 if screen.is_terminal else 5)
+
+    def tell(share: float) -> None:
+        nonlocal due
+        if time.monotonic() < due:
+            return
+        if screen.is_terminal:
+            bar.start()
+            bar.update(task, completed=share, refresh=True)
+        else:
+            due = time.monotonic() + 5
+            screen.print(f"{label}: {share:.0%} of the effort used")
+
+    try:
+        yield tell
+    finally:
+        if screen.is_terminal:
+            bar.stop()
 
 
 class Display:

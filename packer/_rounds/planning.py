@@ -9,7 +9,7 @@ from packer._manifest import misfit_problems
 from packer._model import InputError, NodeType, Plan, PlanError, Problem, Sweep, Trial
 from packer._model.units import count, format_time
 from packer._planning import check_goal, make_plan, sooner_plans
-from packer._reports import print_review, say
+from packer._reports import print_review, say, solving
 from packer._results import Outcome, ResultFolder
 from packer._rounds.machine import nodes_for
 from packer._rounds.snapshot import Snapshot
@@ -20,8 +20,8 @@ def unfinished(trials: Sequence[Trial], outcomes: Mapping[str, Outcome]) -> list
 
 
 def plan_trials(sweep: Sweep, trials: Sequence[Trial], nodes: Sequence[NodeType]) -> Plan:
-    with _located(sweep):
-        return make_plan(_fitted(sweep, trials, nodes), nodes, sweep.goal)
+    with _located(sweep), solving(len(trials)) as progress:
+        return make_plan(_fitted(sweep, trials, nodes), nodes, sweep.goal, progress)
 
 
 def first_plan(sweep: Sweep, backend: str | None) -> Plan:

@@ -1,8 +1,10 @@
 """Which trial starts next, and on which GPUs.
 
 Trials start in the plan's order as soon as there is room. While the first in line must wait, a
-later one may pass it if, by the estimates, that does not delay it. There is no I/O here, so that
-benchmarks can replay plans through this very rule.
+later one may pass it if, by the estimates, that does not delay it. Once a trial has ended far from
+its estimate, the plan's exact fit is lost: from then on long trials go first, so that the job ends
+on short ones, and room is held only for multi-GPU trials. There is no I/O here, so that benchmarks
+can replay plans through this very rule.
 """
 
 from __future__ import annotations
@@ -14,6 +16,7 @@ from dataclasses import dataclass
 from typing import Iterator, NamedTuple, Sequence
 
 _SLACK = 1e-6
+_DRIFT = 0.03
 
 
 class Need(NamedTuple):
@@ -89,20 +92,47 @@ class Dispatcher:
     def __init__(self, capacity: Capacity, tickets: Sequence[Ticket]) -> None:
         self.free = capacity
         self.running: dict[str, Ticket] = {}
+        self.on_plan = True
+        self.late: list[Ticket] = []
+        """Not started, since the job would have ended first."""
         self.lines: dict[Need, deque[Ticket]] = {}
         for order, ticket in enumerate(tickets):
             ticket.order = order
             self.lines.setdefault(ticket.need, deque()).append(ticket)
 
-    def finish(self, ticket: Ticket) -> None:
+    def finish(self, ticket: Ticket, now: float) -> None:
+        if self.on_plan and abs(now - ticket.end) > _DRIFT * ticket.time:
+            self._leave_plan()
         del self.running[ticket.id]
         self.free.take(ticket.need, ticket.gpus, -1)
+
+    def _leave_plan(self) -> None:
+        self.on_plan = False
+        for need, line in self.lines.items():
+            places = [(ticket.order, ticket.gpus) for ticket in line]
+            self.lines[need] = deque(sorted(line, key=lambda ticket: -ticket.time))
+            for ticket, (order, gpus) in zip(self.lines[need], places):
+                ticket.order, ticket.gpus = order, gpus
 
     def again(self, ticket: Ticket) -> None:
         self.lines.setdefault(ticket.need, deque()).appendleft(ticket)
 
-    def starts(self, now: float) -> Iterator[Ticket]:
-        while found := self._next(now):
+    def _drop(self, time_left: float) -> list[Ticket]:
+        """Takes out of the lines those at their heads that could not end in time."""
+        dropped = []
+        for need, line in list(self.lines.items()):
+            while line and line[0].time > time_left + _SLACK:
+                dropped.append(line.popleft())
+            if not line:
+                del self.lines[need]
+        return dropped
+
+    def starts(self, now: float, time_left: float = math.inf) -> Iterator[Ticket]:
+        while True:
+            self.late += self._drop(time_left)
+            found = self._next(now)
+            if not found:
+                return
             ticket, gpus = found
             ticket.gpus, ticket.end = gpus, now + ticket.time
             self.lines[ticket.need].popleft()
@@ -120,7 +150,7 @@ class Dispatcher:
             if gpus is None:
                 continue
             first = heads[0]
-            if ticket is first:
+            if ticket is first or (not self.on_plan and first.need.whole < 2):
                 return ticket, gpus
             when, then = reservation = reservation or self._reserve(first)
             if now + ticket.time <= when + _SLACK:

@@ -82,7 +82,7 @@ class Job:
 
     def _settle(self, outcome: str, ticket: Ticket) -> None:
         attempt = self.attempts.pop(ticket.id)
-        self.dispatcher.finish(ticket)
+        self.dispatcher.finish(ticket, time.monotonic())
         self.events.emit(outcome, trial=ticket.id)
         if outcome == "retry":
             self.failures[ticket.id] += 1

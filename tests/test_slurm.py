@@ -34,7 +34,9 @@ def test_slices_pairs_and_cpu_trials_share_nodes_and_nothing_is_overbooked(on_sl
     spans, shared = on_slurm.spans(), 0
     for record in records:
         assert (record["TresPerNode"], record["NumTasks"]) == (f"gres:gpu:{GPU_TYPE}:4", "1")
-        inside = [span for span in spans if span["env"]["SLURM_JOB_ID"] == record["JobId"]]
+        inside = [
+            span for span in spans if span["env"]["SWEEPPACK_SLURM_JOB_ID"] == record["JobId"]
+        ]
         assert inside
         for together in overlapping(inside):
             memory = Counter()

@@ -1,7 +1,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Protocol
+from typing import Any, Protocol
 
 from packer._model import Job
 from packer._results import JobFolder
@@ -35,6 +35,9 @@ class Backend(Protocol):
 
     def states(self, folders: Sequence[JobFolder]) -> Mapping[str, JobState]:
         """By name. Once a job is reported ended, all that it left is in the result folder."""
+
+    def tell(self, folder: JobFolder, news: Mapping[str, Any]) -> None:
+        """Add to what a running job's runner reads as ``news``, as far as it can be reached."""
 
     def cancel(self, folders: Sequence[JobFolder]) -> None:
         """Ask the jobs to end."""

@@ -3,16 +3,22 @@
 import contextlib
 import fcntl
 import os
-import signal
 import socket
 import subprocess
 import sys
+import time
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
+
+import psutil
 
 from packer._backends.base import JobState
 from packer._model import BackendError, Job
 from packer._results import JobFolder
+from packer._results.io import last_lines
+
+_MARK = "SWEEPPACK_JOB"
 
 
 class LocalBackend:
@@ -37,28 +43,54 @@ class LocalBackend:
                 stderr=log,
                 pass_fds=[alive.fileno()],
                 start_new_session=True,
+                env={**os.environ, _MARK: folder.name},
             )
         self._children[folder.name] = process
-        folder.remember(pid=process.pid)
         return f"process {process.pid}"
 
     def states(self, folders: Sequence[JobFolder]) -> Mapping[str, JobState]:
         states = {}
         for folder in folders:
             alive = _is_alive(folder)
+            if not alive:
+                _kill_strays(folder)
             child = None if alive else self._children.pop(folder.name, None)
             code = child.wait() if child else 0
             states[folder.name] = JobState(alive, f"the runner exited with {code}" if code else "")
         return states
+
+    def tell(self, folder: JobFolder, news: Mapping[str, Any]) -> None:
+        folder.post(news)
 
     def cancel(self, folders: Sequence[JobFolder]) -> None:
         for folder in filter(_is_alive, folders):
             host = folder.record.get("host")
             if host != socket.gethostname():
                 raise BackendError(f"{folder.name} runs on {host}; cancel it from there")
-            if pid := folder.record.get("pid"):
-                with contextlib.suppress(ProcessLookupError):
-                    os.kill(pid, signal.SIGTERM)
+            for process in _processes_of(folder):
+                with contextlib.suppress(psutil.Error):
+                    if process.cmdline()[-1:] == [str(folder.path)]:
+                        process.terminate()
+
+
+def _processes_of(folder: JobFolder) -> list[psutil.Process]:
+    return [
+        process
+        for process in psutil.process_iter(["environ"])
+        if (process.info["environ"] or {}).get(_MARK) == folder.name
+    ]
+
+
+def _kill_strays(folder: JobFolder) -> None:
+    """Trials are left over only when the runner and its keeper were both killed."""
+    if any('"finished"' in line for line in last_lines(folder.events, 1)):
+        return
+    deadline = time.monotonic() + 10
+    while (strays := _processes_of(folder)) and time.monotonic() < deadline:
+        for process in strays:
+            with contextlib.suppress(psutil.Error):
+                process.kill()
+        time.sleep(0.02)
 
 
 def _is_alive(folder: JobFolder) -> bool:

@@ -25,6 +25,13 @@ def time_limit(job: Job) -> int | None:
     return None if minutes == math.inf else max(int(minutes), math.ceil(job.duration_s / 60 - 1e-9))
 
 
+def memory_request(job: Job) -> int | None:
+    """None leaves it to the site: --mem=0 would take the whole node."""
+    peak = job.peak()
+    memory = peak.memory + peak.without_memory * _UNDECLARED_MEMORY + _RUNNER_MEMORY
+    return min(memory, job.node.memory or memory) if peak.memory else None
+
+
 def request(job: Job) -> list[str]:
     """The sbatch flags that say what the job needs and where it may run."""
     node, peak = job.node, job.peak()
@@ -33,9 +40,8 @@ def request(job: Job) -> list[str]:
     if job.gpus:
         kind = f"{settings['gpu_type']}:" if "gpu_type" in settings else ""
         flags.append(f"--gres=gpu:{kind}{job.gpus}")
-    if peak.memory:  # Otherwise the site's default holds: --mem=0 would take the whole node.
-        memory = peak.memory + peak.without_memory * _UNDECLARED_MEMORY + _RUNNER_MEMORY
-        flags.append(f"--mem={math.ceil(min(memory, node.memory or memory) / MIB)}M")
+    if memory := memory_request(job):
+        flags.append(f"--mem={math.ceil(memory / MIB)}M")
     if minutes := time_limit(job):
         flags.append(f"--time={minutes}")
     for key in ("partition", "account", "qos", "constraint"):

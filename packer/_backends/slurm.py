@@ -6,6 +6,7 @@ import re
 import subprocess
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 from packer._backends import sbatch
 from packer._backends.base import JobState, Later
@@ -73,6 +74,9 @@ class SlurmBackend:
                 state = state or _accounted(folder)
                 states[folder.name] = JobState(False, "" if state == "COMPLETED" else state)
         return states
+
+    def tell(self, folder: JobFolder, news: Mapping[str, Any]) -> None:
+        folder.post(news)
 
     def cancel(self, folders: Sequence[JobFolder]) -> None:
         numbers = [job[0] for job in _queue(folders).values() if job[1] not in _ENDED]

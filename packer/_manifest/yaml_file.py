@@ -31,6 +31,8 @@ def parse_yaml(text: str, file: str, problems: list[Problem]) -> Node:
     except yaml.MarkedYAMLError as error:
         mark = error.problem_mark or error.context_mark
         where = Location(file, mark.line + 1, mark.column + 1) if mark else Location(file)
+        if "nesting depth" in str(error.problem):
+            raise refuse(where, f"nested more than {MAX_DEPTH} levels deep", "flatten it") from None
         cause = f"not valid YAML: {error.problem or error.context}"
         raise refuse(where, cause, _syntax_fix(text, error)) from None
     except yaml.YAMLError:

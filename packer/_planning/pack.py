@@ -73,7 +73,7 @@ class Packer:
             spare = work.part(0.6)
             while search.best.left and search.best.batches and spare.left:
                 search.squeeze(bound, spare)
-        if goes_on():
+        if goes_on() or not search.best.batches:
             run_starts(0.3)
         if goes_on():
             search.fluid = self._relax(problem, search.seen, rng, work.part(0.35))

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from packer._model import Sweep, Trial, suggest
-from packer._model.units import count
+from packer._model.units import count, format_size
 from packer._reports.terminal import shown
 from packer._results import Outcome, ResultFolder, ranked
 from packer._results.io import last_lines
@@ -24,6 +24,7 @@ def closing_lines(
     for trial in failed[:_MOST_FAILURES]:
         status = outcomes[trial.id].status
         why = f"exit code {status['exit_code']}" if status["cause"] == "exit" else status["cause"]
+        why += f": {status['detail']}" if "detail" in status else ""
         logs = [folder.trial(trial.id) / name for name in ("stderr.log", "stdout.log")]
         log = next((log for log in logs if last_lines(log, 1)), logs[0])
         yield f"Failed ({why}): {trial.describe()[:200]}\n  {shown(log, base)}"
@@ -31,9 +32,34 @@ def closing_lines(
             yield from (f"  | {line}" for line in last_lines(log, 6))
     if len(failed) > _MOST_FAILURES:
         yield f"and {count(len(failed) - _MOST_FAILURES, 'more failed trial')}, in the summary"
+    yield from _outgrown(trials, outcomes)
     yield from _best(sweep, outcomes, base)
     if folder.summary.exists():
         yield f"Summary: {shown(folder.summary, base)}"
+
+
+def _outgrown(trials: Sequence[Trial], outcomes: Mapping[str, Outcome]) -> Iterator[str]:
+    needed: dict[str, list[Trial]] = {}
+    for trial in trials:
+        if (
+            (outcome := outcomes.get(trial.id))
+            and not outcome.failed
+            and outcome.status["attempts"] > 1
+        ):
+            had, asked = outcome.resources, trial.resources
+            more = [f"gpus: {had['gpus']:g}"] if had.get("gpus", 0) > asked.gpus else []
+            more += [
+                f"{key}: {format_size(had[key])}"
+                for key in ("gpu_memory", "memory")
+                if had.get(key, 0) > getattr(asked, key)
+            ]
+            if more:
+                needed.setdefault(", ".join(more), []).append(trial)
+    for line, alike in list(needed.items())[:5]:
+        yield (
+            f"{count(len(alike), 'trial')}, such as {alike[0].describe()[:100]}, needed more "
+            f"memory than declared. Give them `resources: {{{line}}}` in the manifest."
+        )
 
 
 def _best(sweep: Sweep, outcomes: Mapping[str, Outcome], base: Path) -> Iterator[str]:

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any
 
-from packer._model import InputError
-from packer._results.io import read_object
+from packer._model import InputError, Trial
+from packer._results.io import read_object, write_object
 from packer._results.jobs import JobFolder
 
 
@@ -25,6 +25,15 @@ class Outcome:
     @property
     def failed(self) -> bool:
         return self.state == "failed"
+
+    @property
+    def resources(self) -> Mapping[str, Any]:
+        """What the last attempt was given."""
+        return dict(self.status.get("resources", {}))
+
+    @property
+    def usage(self) -> Mapping[str, Any]:
+        return dict(self.status.get("usage", {}))
 
 
 class ResultFolder:
@@ -49,6 +58,18 @@ class ResultFolder:
     def outcomes(self) -> dict[str, Outcome]:
         names = os.listdir(self.trials) if self.trials.is_dir() else []
         return {name: outcome for name in names if (outcome := self.outcome(name))}
+
+    def give_up(self, trial: Trial, job: str, detail: str) -> None:
+        """Records a trial as lost. Its files stay where a later attempt finds them."""
+        folder = self.trial(trial.id)
+        attempts = read_object(self.state / "work" / trial.id / "attempt.json").get("number", 0)
+        write_object(folder / "params.json", trial.data)
+        write_object(folder / "metrics.json", {})
+        for name in ("stdout.log", "stderr.log"):
+            (folder / name).touch()
+        unknown = dict.fromkeys(("exit_code", "code_hash", "commit", "host", "gpu_model"))
+        status = {"version": 1, "state": "failed", "cause": "lost", "detail": detail}
+        write_object(folder / "status.json", status | unknown | {"attempts": attempts, "job": job})
 
     def job(self, name: str) -> JobFolder:
         return JobFolder(self.state / "jobs" / name)

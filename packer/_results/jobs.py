@@ -1,6 +1,7 @@
 """One node job's folder: what it was asked to do, where it was sent, and what it reports."""
 
 import json
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -53,6 +54,12 @@ class JobFolder:
     def remember(self, **facts: Any) -> None:
         self._record = self.record | facts
         write_object(self.path / "record.json", self._record)
+
+    def post(self, news: Mapping[str, Any]) -> dict[str, Any]:
+        """Adds to the file that the runner looks at now and then, and returns all that it holds."""
+        whole = read_object(self.path / "news.json") | dict(news)
+        write_object(self.path / "news.json", whole)
+        return whole
 
     def new_events(self) -> list[dict[str, Any]]:
         try:

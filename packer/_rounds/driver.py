@@ -4,18 +4,20 @@ import os
 import re
 import secrets
 import threading
+import time
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from packer._backends import backend_for
 from packer._model import BackendError, InputError, Problem, Sweep, Trial
-from packer._model.units import format_time
+from packer._model.units import count, format_time
 from packer._reports import Display, closing_lines, say, shown
 from packer._results import ResultFolder, summary_text
 from packer._results.io import last_lines, write_object, write_whole
 from packer._rounds import planning
-from packer._rounds.fleet import Fleet, Voyage
+from packer._rounds.fleet import PATIENCE, Fleet, Voyage
+from packer._rounds.ledger import Ledger
 from packer._rounds.machine import nodes_for
 from packer._rounds.package import Package
 from packer._rounds.snapshot import Snapshot
@@ -32,9 +34,7 @@ class Driver:
         self.outcomes = self.folder.outcomes()
         self.token = secrets.token_hex(4)
         self.rounds: list[list[str]] = []
-        self.settled: set[str] = set()
-        """Trials that have reached their outcome during this call."""
-        self.failures = self.barren = self.settled_before = 0
+        self.barren = self.steps_before = 0
         self.halted: str | None = None
         self.released: set[str] = set()
         self.guard = threading.RLock()
@@ -61,15 +61,19 @@ class Driver:
             raise InputError(f"the sweep '{sweep.name}' is already being run by {holder}; {fix}")
         self.folder.cancel_mark.unlink(missing_ok=True)
         self.outcomes = self.folder.outcomes()
-        self.todo = {trial.id: trial for trial in planning.unfinished(self.trials, self.outcomes)}
-        self.display = Display(len(self.todo))
+        trials = planning.fitted(sweep, self.trials, self.nodes)
+        self.display = Display(len(planning.unfinished(trials, self.outcomes)))
+        self.ledger = Ledger(self.folder, trials, self.outcomes, self.nodes, self._warn)
         self.fleet = Fleet(backend_for(self.backend, sweep), self.display, self._on_event)
         self._adopt()
         snapshot = Snapshot(sweep)
-        self.package = Package(sweep, snapshot, self.folder)
+        self.package = Package(sweep, snapshot, self.folder, self.backend)
         for note in planning.stale_notes(self.trials, self.outcomes, snapshot):
             self.display.say(note, "yellow")
         self.jobs_of(1)
+
+    def _warn(self, text: str) -> None:
+        self.display.say(text, "yellow")
 
     def _check_data(self) -> None:
         sweep = self.sweep
@@ -109,11 +113,11 @@ class Driver:
         held = {
             key for voyage in self.fleet.live.values() for key in voyage.folder.record["trials"]
         }
-        todo = [t for key, t in self.todo.items() if key not in self.settled and key not in held]
-        self.barren = self.barren + 1 if len(self.settled) == self.settled_before else 0
-        self.settled_before = len(self.settled)
+        todo = self.ledger.waiting(held, learn=number > 1)
+        self.barren = self.barren + 1 if self.ledger.steps == self.steps_before else 0
+        self.steps_before = self.ledger.steps
         if todo and self.barren > _BARREN_ROUNDS:
-            self.halted = self.halted or f"{_BARREN_ROUNDS} rounds in a row finished no trial"
+            self.halted = self.halted or f"{_BARREN_ROUNDS} rounds in a row started no trial"
         if todo and not self.halted:
             try:
                 self._queue(number, todo)
@@ -125,7 +129,7 @@ class Driver:
 
     def _queue(self, number: int, todo: list[Trial]) -> None:
         sweep = self.sweep
-        plan = planning.plan_trials(sweep, todo, self.nodes)
+        plan = planning.plan_trials(sweep, todo, self.nodes, strict=number == 1)
         notes = self.fleet.backend.check(plan.jobs) if number == 1 else []
         write_object(
             self.folder.state / "plans" / f"{self.token}-{number}.json", plan.to_json(sweep.name)
@@ -146,26 +150,42 @@ class Driver:
     def step(self) -> set[str]:
         """Move the jobs along, and return those of the released ones that are over."""
         with self.guard:
-            fleet, limit = self.fleet, self.sweep.max_failures
-            if self.folder.cancel_mark.exists():
-                self.cancel()
-            for voyage in fleet.watch():
-                self._landed(voyage)
-            if limit is not None and self.failures >= limit:
-                self.halted = self.halted or f"max_failures ({limit}) was reached"
-            if self.halted:
-                fleet.queued.clear()
+            fleet, failures = self.fleet, len(self.ledger.failed)
             try:
-                fleet.submit(self.released, self.package, limit and limit - self.failures)
+                self._move()
             except BackendError as error:
                 self.halted = str(error)
+            except OSError as error:
+                self._abandon(f"cannot write the results ({error}); make room")
+            if fleet.is_stranded:
+                self._abandon(f"{fleet.trouble} since {format_time(PATIENCE)}")
             running = sum(len(voyage.running) for voyage in fleet.live.values())
             reasons = sorted({v.state.detail for v in fleet.live.values()} - {"", "None"})
             waiting = fleet.trouble or (f"queued ({', '.join(reasons)})" if reasons else "")
-            self.display.update(len(self.settled), self.failures, running, waiting)
+            self.display.update(len(self.ledger.settled), failures, running, waiting)
             over = self.released - fleet.live.keys() - fleet.queued.keys()
             self.released -= over
             return over
+
+    def _move(self) -> None:
+        if self.folder.cancel_mark.exists():
+            self.cancel()
+        for voyage in self.fleet.watch():
+            self._landed(voyage)
+        limit, failures = self.sweep.max_failures, len(self.ledger.failed)
+        if limit is not None and failures >= limit:
+            self.halted = self.halted or f"max_failures ({limit}) was reached"
+        if self.halted:
+            self.fleet.wind_down()
+        elif self.released & self.fleet.queued.keys():
+            trusted = limit is not None or any(not o.failed for o in self.outcomes.values())
+            so_far = {"max_failures": limit and limit - failures, "trusted": trusted}
+            self.fleet.submit(self.released, self.package, so_far)
+
+    def _abandon(self, why: str) -> None:
+        self.halted = f"{why}. Jobs may still run; the same command takes them over"
+        self.fleet.live.clear()
+        self.fleet.queued.clear()
 
     def release(self, name: str) -> None:
         with self.guard:
@@ -173,7 +193,17 @@ class Driver:
 
     def _on_event(self, voyage: Voyage, event: dict[str, Any]) -> None:
         if event["event"] == "ended":
-            self._collect(voyage, event["trial"])
+            self.ledger.collect(event["trial"], voyage.folder.name)
+        elif event["event"] == "started":
+            self.ledger.started(event["trial"])
+        elif event["event"] == "hopeless" and voyage.job:
+            self.halted = self.halted or (
+                f"the first {event['count']} trials all failed at once; fix the error below, "
+                "or set `max_failures` to go on regardless"
+            )
+        elif event["event"] == "late":
+            late = count(event["count"], "trial")
+            self._warn(f"{voyage.folder.name} had no time left for {late}; another round follows")
         elif event["event"] == "began" and voyage.seen["began"] > 1:
             self.display.say(f"{voyage.folder.name} was interrupted, and has started again")
         elif event["event"] == "note":
@@ -181,30 +211,21 @@ class Driver:
         elif event["event"] == "fatal" and voyage.job:
             self.halted = self.halted or event["text"] + self._log_of(voyage)
 
-    def _collect(self, voyage: Voyage, key: str) -> None:
-        outcome = None if key in self.settled else self.folder.outcome(key)
-        if outcome is None:
-            return
-        self.outcomes[key] = outcome
-        # A failure from before this call does not count: that trial gets its rerun.
-        if key in self.todo and (
-            not outcome.failed or outcome.status.get("job") == voyage.folder.name
-        ):
-            self.settled.add(key)
-            self.failures += outcome.failed
-
     def _landed(self, voyage: Voyage) -> None:
-        keys = voyage.folder.record["trials"]
+        name, keys = voyage.folder.name, voyage.folder.record["trials"]
         for key in keys:
-            self._collect(voyage, key)
+            self.ledger.collect(key, name)
+        why = voyage.state.detail or "no reason is known"
         if voyage.state.hopeless and voyage.job:
-            cause = f"{voyage.folder.name} failed before its first trial: {voyage.state.detail}"
-            self.halted = self.halted or cause
-        if not self.halted and not voyage.seen["finished"] and not self.settled.issuperset(keys):
-            why = voyage.state.detail or "no reason is known"
-            self.display.say(
-                f"{voyage.folder.name} ended early ({why}){self._log_of(voyage)}", "yellow"
-            )
+            self.halted = self.halted or f"{name} failed before its first trial: {why}"
+        if self.halted:
+            return
+        unfinished = voyage.cut_off | {k: time.time() - at for k, at in voyage.running.items()}
+        speed = voyage.job.node.speed if voyage.job else 0
+        for key, lasted in unfinished.items():
+            self.ledger.cut_off(key, name, lasted * speed, why)
+        if (unfinished or not voyage.seen["finished"]) and not self.ledger.settled.issuperset(keys):
+            self._warn(f"{name} ended early ({why}){self._log_of(voyage)}")
 
     def _log_of(self, voyage: Voyage) -> str:
         lines = last_lines(voyage.folder.log, 8)
@@ -218,7 +239,10 @@ class Driver:
                 self._landed(voyage)
 
     def write_summary(self) -> None:
-        write_whole(self.folder.summary, self._summary())
+        try:
+            write_whole(self.folder.summary, self._summary())
+        except OSError as error:
+            self.halted = self.halted or f"cannot write the summary ({error}); make room"
 
     def _summary(self) -> bytes:
         return summary_text(self.sweep.trials, self.outcomes, self.sweep.objective).encode()

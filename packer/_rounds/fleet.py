@@ -1,8 +1,9 @@
 """The sweep's node jobs: submitted in the plan's order, watched, and cancelled."""
 
+import contextlib
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -15,6 +16,8 @@ from packer._results.io import write_object
 from packer._rounds.package import Package
 
 _CANCEL_WAIT = 120
+PATIENCE = 12 * 3600
+"""With a scheduler that does not answer, or takes no job while none of ours is left."""
 
 
 @dataclass(eq=False)
@@ -24,9 +27,13 @@ class Voyage:
     folder: JobFolder
     job: Job | None = None
     """None for a job that an earlier driver submitted."""
-    running: set[str] = field(default_factory=set)
+    running: dict[str, float] = field(default_factory=dict)
+    """When each trial started, by the node's clock."""
+    cut_off: dict[str, float] = field(default_factory=dict)
+    """Trials that were interrupted, and how long they had run."""
     seen: Counter[str] = field(default_factory=Counter)
     state: JobState = field(default_factory=lambda: JobState(True))
+    told_to_stop: bool = False
 
 
 class Fleet:
@@ -37,9 +44,10 @@ class Fleet:
         self.queued: dict[str, Voyage] = {}
         self.live: dict[str, Voyage] = {}
         self.trouble = ""
+        self._troubled_since: float | None = None
         self._next_look = self._next_submit = self._changed = 0.0
 
-    def submit(self, released: set[str], package: Package, max_failures: int | None) -> None:
+    def submit(self, released: set[str], package: Package, so_far: Mapping[str, Any]) -> None:
         """Submit those of the released jobs that ``max_count`` has room for."""
         busy = Counter(voyage.folder.record["node"] for voyage in self.live.values())
         for name, voyage in list(self.queued.items()):
@@ -52,7 +60,7 @@ class Fleet:
                 continue  # Local types are all this one machine.
             if time.monotonic() < self._next_submit:
                 return
-            write_object(folder.spec, package.spec(job, name, max_failures))
+            write_object(folder.spec, package.spec(job, name, so_far))
             trials = [placed.trial.id for placed in job.placements]
             folder.remember(backend=self.backend.name, node=job.node.name, trials=trials)
             try:
@@ -63,7 +71,7 @@ class Fleet:
                 return
             self.display.say(f"{job.id} on {job.node.name}, {count(len(trials), 'trial')}: {where}")
             self.live[name] = self.queued.pop(name)
-            self._changed = time.monotonic()
+            self._changed, self._troubled_since = time.monotonic(), None
             busy[job.node.name] += 1
 
     def watch(self) -> Iterator[Voyage]:
@@ -80,7 +88,7 @@ class Fleet:
         except Later as error:
             self._troubled(error)
             return
-        self.trouble = ""
+        self.trouble, self._troubled_since = "", None
         for name, state in states.items():
             voyage = self.live[name]
             voyage.state = state
@@ -94,17 +102,38 @@ class Fleet:
             kind = event["event"]
             voyage.seen[kind] += 1
             if kind == "started":
-                voyage.running.add(event["trial"])
-            elif "trial" in event:
-                voyage.running.discard(event["trial"])
+                voyage.running[event["trial"]] = event["at"]
+                voyage.cut_off.pop(event["trial"], None)
+            elif kind in ("ended", "retry", "interrupted"):
+                began = voyage.running.pop(event["trial"], event["at"])
+                if kind == "interrupted":
+                    voyage.cut_off[event["trial"]] = event["at"] - began
             elif kind in ("began", "finished", "fatal"):
                 voyage.running.clear()
                 self._next_look, self._changed = 0, time.monotonic()
             self.on_event(voyage, event)
 
+    @property
+    def is_stranded(self) -> bool:
+        since = self._troubled_since
+        return since is not None and time.monotonic() > since + PATIENCE
+
     def _troubled(self, error: Later) -> None:
+        self._troubled_since = self._troubled_since or time.monotonic()
         self.trouble = f"{self.backend.name} does not answer or says not now"
         self.display.say(f"{error} (trying again; running jobs are not affected)", "yellow")
+
+    def wind_down(self) -> None:
+        """Nothing new starts, in any job. What runs is left to end."""
+        self.queued.clear()
+        for voyage in self.live.values():
+            if not voyage.told_to_stop:
+                voyage.told_to_stop = True
+                with contextlib.suppress(Later):
+                    if voyage.seen["began"]:
+                        self.backend.tell(voyage.folder, {"stop": True})
+                    else:
+                        self.backend.cancel([voyage.folder])
 
     def cancel(self) -> Iterator[Voyage]:
         """Cancel every job, and yield each as it ends."""

@@ -2,12 +2,15 @@
 
 import hashlib
 import io
+import math
 import os
 import zipfile
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from packer import _runner
+from packer._backends.sbatch import memory_request
 from packer._manifest import Command
 from packer._model import Job, Placement, Sweep
 from packer._results import ResultFolder
@@ -24,14 +27,21 @@ main()
 
 
 class Package:
-    def __init__(self, sweep: Sweep, snapshot: Snapshot, folder: ResultFolder) -> None:
-        self.sweep, self.snapshot = sweep, snapshot
+    def __init__(
+        self, sweep: Sweep, snapshot: Snapshot, folder: ResultFolder, backend: str
+    ) -> None:
+        self.sweep, self.snapshot, self.backend = sweep, snapshot, backend
         self.command = Command(sweep.command)
         self.archive = snapshot.write(folder.code)
         self.runner = _write_runner(folder.code)
 
-    def spec(self, job: Job, name: str, max_failures: int | None) -> dict[str, Any]:
+    def spec(self, job: Job, name: str, so_far: Mapping[str, Any]) -> dict[str, Any]:
+        """``so_far`` holds the keys that depend on how the sweep has gone until now."""
         sweep, node, snapshot = self.sweep, job.node, self.snapshot
+        cpus, memory = node.cpus, node.memory
+        if self.backend == "slurm":  # It gives a job what it asks for, not the node.
+            peak = job.peak()
+            cpus, memory = max(1, math.ceil(peak.cpus)), memory_request(job)
         return {
             "name": name,
             "sweep": sweep.name,
@@ -39,8 +49,8 @@ class Package:
                 "name": node.name,
                 "gpus": job.gpus,
                 "gpu_memory": node.gpu_memory,
-                "cpus": node.cpus,
-                "memory": node.memory,
+                "cpus": cpus,
+                "memory": memory,
                 "max_per_gpu": node.max_per_gpu,
             },
             "code": {
@@ -55,7 +65,9 @@ class Package:
             "setup_env": {k: v for k, v in sweep.env.items() if v is not None and "{" not in v},
             "objective": sweep.objective.metric if sweep.objective else None,
             "retries": sweep.retries,
-            "max_failures": max_failures,
+            "backend": self.backend,
+            "limit": node.max_time and node.max_time - node.startup,
+            **so_far,
             "trials": [self._trial(job, placed) for placed in job.placements],
         }
 
@@ -77,6 +89,9 @@ class Package:
                 "gpu_memory": need.gpu_memory,
                 "cpus": need.cpus,
                 "memory": need.memory,
+            },
+            "resources": {
+                key: getattr(need, key) for key in ("gpus", "gpu_memory", "cpus", "memory", "time")
             },
             "gpus": placed.gpus,
             "time": job.node.time_of(need),

@@ -19,9 +19,18 @@ def unfinished(trials: Sequence[Trial], outcomes: Mapping[str, Outcome]) -> list
     return [t for t in trials if t.id not in outcomes or outcomes[t.id].failed]
 
 
-def plan_trials(sweep: Sweep, trials: Sequence[Trial], nodes: Sequence[NodeType]) -> Plan:
+def plan_trials(
+    sweep: Sweep, trials: Sequence[Trial], nodes: Sequence[NodeType], *, strict: bool = True
+) -> Plan:
+    """Unless ``strict``, a deadline that can no longer be met is let go."""
+    trials = fitted(sweep, trials, nodes)
     with _located(sweep), solving(len(trials)) as progress:
-        return make_plan(_fitted(sweep, trials, nodes), nodes, sweep.goal, progress)
+        try:
+            return make_plan(trials, nodes, sweep.goal, progress)
+        except PlanError as error:
+            if strict or error.key != ("plan", "deadline"):
+                raise
+        return make_plan(trials, nodes, replace(sweep.goal, deadline=None), progress)
 
 
 def first_plan(sweep: Sweep, backend: str | None) -> Plan:
@@ -34,7 +43,7 @@ def validate(sweep: Sweep) -> None:
     """What needs the planner. Without node types, the answer would depend on this machine."""
     if sweep.nodes and all(node.cpus or "local" not in node.backends for node in sweep.nodes):
         with _located(sweep):
-            check_goal(_fitted(sweep, sweep.trials, sweep.nodes), sweep.nodes, sweep.goal)
+            check_goal(fitted(sweep, sweep.trials, sweep.nodes), sweep.nodes, sweep.goal)
 
 
 def review(sweep: Sweep, backend: str | None, trials: Sequence[Trial]) -> None:
@@ -88,7 +97,7 @@ def stale_notes(
         )
 
 
-def _fitted(sweep: Sweep, trials: Sequence[Trial], nodes: Sequence[NodeType]) -> Sequence[Trial]:
+def fitted(sweep: Sweep, trials: Sequence[Trial], nodes: Sequence[NodeType]) -> Sequence[Trial]:
     if not any(node.gpus for node in nodes):
         trials = [
             replace(t, resources=replace(t.resources, gpus=0, gpu_memory=0))

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import datetime
 import os
 import signal
@@ -12,10 +11,13 @@ import time
 from pathlib import Path
 from typing import Any, Mapping
 
-from . import environment, metrics
+from . import environment, memory, metrics
+from .diagnosis import sign_in
 from .files import remove
 from .node import Node
+from .processes import signal_tree
 from .tracking import Tracked
+from .usage import Meter
 from .workspace import Workspace
 
 
@@ -29,16 +31,18 @@ class Attempt:
         """Why we ended it: 'interrupted', or the cause of a failure."""
         self.stopped_at = self.started = 0.0
         self.status: dict[str, Any] = {}
+        self.meter = Meter()
+        self.greedy = self.is_over = False
+        self.sign: str | None = None
 
     def stop(self, reason: str) -> None:
-        if not self.stopped:
+        if not self.stopped and not self.is_over:
             self.stopped, self.stopped_at = reason, time.monotonic()
-            self.signal(signal.SIGTERM)
+            self.signal(signal.SIGKILL if reason == "out-of-memory" else signal.SIGTERM)
 
     def signal(self, number: int) -> None:
-        if self.process:
-            with contextlib.suppress(ProcessLookupError, PermissionError):
-                os.killpg(self.process.pid, number)
+        if process := self.process:
+            signal_tree(process.pid, number)
 
     def run(self) -> None:
         """Blocks until the trial and all that it started have ended."""
@@ -46,8 +50,9 @@ class Attempt:
         number = space.begin(node.code, spec["code"]["hash"], self.trial["params"])
         began = datetime.datetime.now(datetime.timezone.utc)
         scratch = Path(tempfile.mkdtemp(prefix="", dir=node.scratch))
-        with node.ports.lease() as port:
-            code = self._execute(port, scratch)
+        kills = memory.oom_kills()
+        with node.ports.lease() as port, node.cores.lease(self.trial["need"]["cpus"]) as cores:
+            code, cpu_seconds = self._execute(port, cores, scratch)
         duration = time.monotonic() - self.started
         remove(scratch)
         self.status = {
@@ -64,22 +69,35 @@ class Attempt:
             "job": spec["name"],
             "started_at": began.isoformat(timespec="milliseconds"),
             "duration_s": round(duration, 3),
+            "node": spec["node"]["name"],
+            "resources": self.trial["resources"],
+            "usage": self.meter.summary(cpu_seconds),
         }
         if code or self.stopped:
-            self.status["cause"] = self.stopped or "exit"
+            self._explain(code == 128 + signal.SIGKILL and memory.oom_kills() > kills)
+
+    def _explain(self, killed_for_memory: bool) -> None:
+        if killed_for_memory or self.stopped == "out-of-memory":
+            self.sign = "memory"
+        elif not self.stopped:
+            self.sign = sign_in(self.space.logs)
+        if self.sign == "gpu_memory" and not self.cards:
+            self.sign = "memory"
+        self.status["cause"] = self.stopped or "exit"
+        if self.sign in ("memory", "gpu_memory"):
+            self.status.update(cause="out-of-memory", exhausted=self.sign)
 
     def deliver(self) -> None:
         space = self.space
         self.node.code.strip(space.cwd)
-        logs = [space.result / "stderr.log", space.result / "stdout.log"]
         logged = self.tracked.logged(space.cwd)
         found = metrics.collect(
-            logs, [space.cwd, space.output], logged, self.node.spec["objective"]
+            space.logs, [space.cwd, space.output], logged, self.node.spec["objective"]
         )
         self.tracked.close(self.status["state"], found)
         space.end(self.status, found)
 
-    def _execute(self, port: int, scratch: Path) -> int:
+    def _execute(self, port: int, cores: list[int], scratch: Path) -> tuple[int, float]:
         space = self.space
         paths = {**self.node.paths, "output_dir": str(space.output)}
         own = {
@@ -99,21 +117,21 @@ class Attempt:
             space.result / "stderr.log", "ab"
         ) as err:
             try:
-                self.process = subprocess.Popen(
+                process = self.node.nursery.start(
                     argv,
+                    cores,
                     cwd=space.cwd,
                     env=env,
                     stdin=subprocess.DEVNULL,
                     stdout=out,
                     stderr=err,
-                    start_new_session=True,
                 )
             except OSError as error:
                 err.write(os.fsencode(f"sweeppack: cannot start {argv[0]}: {error.strerror}\n"))
-                return 127 if isinstance(error, FileNotFoundError) else 126
+                return (127 if isinstance(error, FileNotFoundError) else 126), 0
+        self.process = process
         if self.stopped:
             self.signal(signal.SIGTERM)
-        code = self.process.wait()
-        self.signal(signal.SIGKILL)
-        self.process = None
-        return 128 - code if code < 0 else code
+        ended = self.node.nursery.wait(process)
+        self.process, self.is_over = None, True
+        return ended

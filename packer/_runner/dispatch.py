@@ -13,7 +13,7 @@ import copy
 import math
 from collections import deque
 from dataclasses import dataclass
-from typing import Iterator, NamedTuple, Sequence
+from typing import Collection, Iterator, NamedTuple, Sequence
 
 _SLACK = 1e-6
 _DRIFT = 0.03
@@ -51,6 +51,7 @@ class Capacity:
         self.share = [1.0] * len(cards)
         self.tenants = [0.0] * len(cards)
         self.per_gpu = [per_gpu] * len(cards)
+        self.closed: Collection[int] = ()
 
     def copy(self) -> Capacity:
         twin = copy.copy(self)
@@ -60,9 +61,10 @@ class Capacity:
 
     def accepts(self, need: Need, gpu: int) -> bool:
         if need.whole or not self.tenants[gpu]:
-            return not self.tenants[gpu] and self.per_gpu[gpu] > 0
+            return not self.tenants[gpu] and gpu not in self.closed
         return (
             self.tenants[gpu] < self.per_gpu[gpu]
+            and gpu not in self.closed
             and need.share <= self.share[gpu] + _SLACK
             and need.gpu_memory <= self.gpu_memory[gpu]
         )

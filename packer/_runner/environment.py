@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import re
 import shlex
 import shutil
 import socket
@@ -24,6 +25,27 @@ _THREADS = (
     "TF_NUM_INTRAOP_THREADS",
     "LOKY_MAX_CPU_COUNT",
 )
+_RANK_OF_A_JOB = re.compile(
+    r"(SLURM(?!_CONF)D?|SRUN|PMIX?|OMPI_(COMM_WORLD|UNIVERSE|APP_CTX|FIRST|NUM_APP)|MV2_COMM_WORLD"
+    r"|TORCHELASTIC|PET|AZ_BATCH|AZ_BATCHAI_MPI|AZUREML_CR_(NODE|DISTRIBUTED))_\w+"
+    r"|(OMPI|PRTE)_MCA_(ess|plm|ras|pmix|orte|prte)\w*|(I_MPI_)?HYDRA_(BOOTSTRAP|LAUNCHER|HOST)\w*"
+    r"|(HOROVOD_)?(LOCAL_|NODE_|GROUP_|ROLE_|CROSS_)?(RANK|WORLD_SIZE)|HOROVOD_\w*SIZE"
+    r"|MPI_LOCAL\w+|NODE_COUNT|MASTER_ADDR|TF_CONFIG"
+)
+"""By these, Lightning, torchrun and mpirun would take a trial for a part of something larger."""
+_GOOD_NEIGHBOUR = {
+    "PYTHONUNBUFFERED": "1",
+    "MASTER_ADDR": "127.0.0.1",
+    "TF_FORCE_GPU_ALLOW_GROWTH": "true",
+    "XLA_PYTHON_CLIENT_PREALLOCATE": "false",
+}
+
+
+def on_its_own(env: Mapping[str, str]) -> dict[str, str]:
+    kept = {name: text for name, text in env.items() if not _RANK_OF_A_JOB.fullmatch(name)}
+    if "SLURM_JOB_ID" in env:
+        kept["SWEEPPACK_SLURM_JOB_ID"] = env["SLURM_JOB_ID"]
+    return {**_GOOD_NEIGHBOUR, **kept}
 
 
 def variables(
@@ -35,7 +57,6 @@ def variables(
     """The node's variables, then our defaults, then the manifest's, then what must be ``own``."""
     env = dict(base)
     env.update(dict.fromkeys(_THREADS, str(max(1, int(trial["need"]["cpus"])))))
-    env.setdefault("PYTHONUNBUFFERED", "1")
     known = {**env, **own}
     env.update({name: fill(text, paths, known) for name, text in trial["env"].items()})
     env.update(own)

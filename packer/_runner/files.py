@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import fnmatch
 import json
 import os
@@ -10,6 +11,7 @@ import shutil
 import stat
 import tarfile
 import threading
+import time
 from pathlib import Path
 from typing import Any, Iterator, Sequence
 
@@ -93,19 +95,34 @@ class Events:
         self.notes: set[str] = set()
 
     def emit(self, event: str, **fields: Any) -> None:
-        line = json.dumps({"event": event, **fields})
+        line = json.dumps({"event": event, "at": round(time.time(), 3), **fields})
         with self.lock:
             try:
                 with self.path.open("a", encoding="ascii") as file:
                     file.write(line + "\n")
             except OSError as error:
-                print(f"cannot record {line}: {error}", flush=True)
+                with contextlib.suppress(OSError):
+                    print(f"cannot record {line}: {error}", flush=True)
 
     def note(self, text: str) -> None:
         """Tell the user something, once."""
         if text not in self.notes:
             self.notes.add(text)
             self.emit("note", text=text)
+
+
+class News:
+    """What the driver has told this job since it was submitted."""
+
+    def __init__(self, path: Path) -> None:
+        self._path, self._due = path, 0.0
+        self._news: dict[str, Any] = {}
+
+    def get(self, key: str) -> Any:
+        if time.monotonic() > self._due:
+            self._due = time.monotonic() + 0.2
+            self._news = read_json(self._path) or self._news
+        return self._news.get(key)
 
 
 class Fatal(Exception):

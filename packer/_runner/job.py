@@ -3,26 +3,33 @@
 from __future__ import annotations
 
 import contextlib
+import math
+import os
 import queue
 import signal
+import statistics
 import threading
 import time
 import traceback
-from collections import Counter
+from collections import Counter, deque
 
+from . import health
 from .attempt import Attempt
 from .dispatch import Dispatcher, Need, Ticket
+from .files import Fatal, News
 from .node import Node
+from .watch import Watch
 from .workspace import Workspace
 
 GRACE = 10.0
 """Seconds from TERM to KILL."""
-_TICK = 0.25
+_TICK = 0.1
 
 
 class Job:
-    def __init__(self, node: Node) -> None:
-        self.node, self.spec, self.events = node, node.spec, node.events
+    def __init__(self, node: Node, news: News, keeper: int) -> None:
+        self.news = news
+        self.node, self.spec, self.events, self.keeper = node, node.spec, node.events, keeper
         self.trials = {trial["id"]: trial for trial in self.spec["trials"]}
         tickets = [
             Ticket(key, Need(**trial["need"]), trial["time"], tuple(trial["gpus"]))
@@ -32,9 +39,15 @@ class Job:
         self.dispatcher = Dispatcher(node.capacity(), tickets)
         self.attempts: dict[str, Attempt] = {}
         self.inbox: queue.SimpleQueue[tuple[str, Ticket]] = queue.SimpleQueue()
-        self.failures: Counter[str] = Counter()
-        self.failed = 0
+        self.watch, self.cards = Watch(node), health.Cards(len(node.cards))
+        self.script = health.Script(self.spec["trusted"])
+        self.retried: Counter[str] = Counter()
+        self.failed: set[str] = set()
+        self.paces: deque[float] = deque(maxlen=25)
+        """Real time over the estimate, of the last trials that succeeded."""
         self.interrupted = False
+        self.warned_at = -math.inf
+        self.trouble: str | None = None
 
     def _is_done(self, key: str) -> bool:
         """A requeued job starts again from the top, and must pass over what it has finished."""
@@ -47,56 +60,124 @@ class Job:
     def interrupt(self, *_: object) -> None:
         self.interrupted = True
 
+    def warn(self, *_: object) -> None:
+        """SLURM sends CONT just before TERM."""
+        self.warned_at = time.monotonic()
+
     def run(self) -> None:
-        while True:
-            limit = self.spec["max_failures"]
-            if not self.interrupted and (limit is None or self.failed < limit):
-                for ticket in self.dispatcher.starts(time.monotonic()):
-                    attempt = Attempt(self.node, self.trials[ticket.id], ticket.gpus)
-                    self.attempts[ticket.id] = attempt
-                    self.events.emit("started", trial=ticket.id)
-                    threading.Thread(target=self._work, args=(attempt, ticket)).start()
-            if not self.attempts:
-                return
+        # The first trials start whatever the time, so that every job makes progress.
+        self._start(math.inf)
+        while self.attempts:
             with contextlib.suppress(queue.Empty):
                 self._settle(*self.inbox.get(timeout=_TICK))
+                self._start(self._time_left())
             self._police()
+        if self.trouble:
+            raise Fatal(self.trouble)
+        if self.script.is_suspect and self.dispatcher.lines and not self.interrupted:
+            self.events.emit("hopeless", count=len(self.script.duds))
+        if self.dispatcher.late:
+            self.events.emit("late", count=len(self.dispatcher.late))
+
+    def _time_left(self) -> float:
+        """In the estimates' terms, given how they have held so far."""
+        pace = statistics.median(self.paces) if self.paces else 1
+        return (self.node.ends_at - time.monotonic()) / max(pace, 1e-3)
+
+    def _start(self, time_left: float) -> None:
+        limit = self.spec["max_failures"]
+        if self.interrupted or self.trouble or self.script.is_suspect or self.news.get("stop"):
+            return
+        if limit is not None and len(self.failed) >= limit:
+            return
+        self.dispatcher.free.closed = self.cards.sick
+        for ticket in self.dispatcher.starts(time.monotonic(), time_left):
+            attempt = Attempt(self.node, self.trials[ticket.id], ticket.gpus)
+            self.attempts[ticket.id] = attempt
+            self.events.emit("started", trial=ticket.id, gpus=ticket.gpus)
+            threading.Thread(target=self._work, args=(attempt, ticket)).start()
+        if not self.attempts and self.dispatcher.lines and self.cards.sick:
+            self.cards.pardon(set(self.cards.sick))  # What is left cannot run without them.
+            self._start(time_left)
 
     def _work(self, attempt: Attempt, ticket: Ticket) -> None:
         outcome = "interrupted"
         try:
             attempt.run()
+            if attempt.status["state"] != "failed":
+                self.inbox.put(("freed", ticket))
+            self._await_signal()
             if not self.interrupted:
                 retry = attempt.status.get("cause") == "exit"
-                if retry and self.failures[ticket.id] < self.spec["retries"]:
+                if retry and self.retried[ticket.id] < self.spec["retries"]:
                     outcome = "retry"
                 else:
                     attempt.deliver()
                     outcome = "ended"
             if outcome != "ended":
                 attempt.tracked.close("failed" if outcome == "retry" else outcome, {})
+        except OSError as error:
+            self.trouble = (
+                f"{self.node.host} cannot write a trial's files ({error}); "
+                "make room or fix the permissions, and run the same command again"
+            )
         except Exception:
             traceback.print_exc()
         finally:
             self.inbox.put((outcome, ticket))
 
+    def _await_signal(self) -> None:
+        """SLURM signals all of a job's processes, and a trial can exit before our turn comes."""
+        if self.spec["backend"] == "slurm":
+            time.sleep(0.25)
+            while not self.interrupted and time.monotonic() < self.warned_at + GRACE / 2:
+                time.sleep(_TICK)
+
     def _settle(self, outcome: str, ticket: Ticket) -> None:
-        attempt = self.attempts.pop(ticket.id)
-        self.dispatcher.finish(ticket, time.monotonic())
+        attempt = self.attempts[ticket.id]
+        if ticket.id in self.dispatcher.running:
+            self.dispatcher.finish(ticket, time.monotonic())
+            if attempt.status.get("state") == "succeeded":
+                self.paces.append(attempt.status["duration_s"] / ticket.time)
+                self.cards.succeeded(ticket)
+                self.script.ended(ticket, False, 0)
+        if outcome == "freed":
+            return
+        del self.attempts[ticket.id]
         self.events.emit(outcome, trial=ticket.id)
+        cause = attempt.status.get("cause")
         if outcome == "retry":
-            self.failures[ticket.id] += 1
+            self.retried[ticket.id] += 1
             self.dispatcher.again(ticket)
-        elif outcome == "ended":
-            self.failed += attempt.status["state"] == "failed"
+        elif outcome == "ended" and cause in ("exit", "timeout"):
+            self.failed.add(ticket.id)
+            if cause == "exit":
+                self._blame(attempt, ticket)
+
+    def _blame(self, attempt: Attempt, ticket: Ticket) -> None:
+        self.script.ended(ticket, True, attempt.status["duration_s"])
+        for victim in self.cards.failed(ticket, attempt.sign == "device"):
+            self.events.note(
+                f"Every trial fails on GPU {attempt.cards[0].device} of {self.node.host}. "
+                "It gets no more, and those trials run again on other cards."
+            )
+            self.failed.discard(victim.id)
+            self.script.duds.pop(victim.id, None)
+            self.dispatcher.again(victim)
 
     def _police(self) -> None:
         now = time.monotonic()
+        self.interrupted |= os.getppid() != self.keeper
+        self.watch.look(list(self.attempts.values()))
+        suspect = self.script.is_suspect
         for attempt in self.attempts.values():
-            timeout = attempt.trial["timeout"]
+            age = now - attempt.started if attempt.process else 0
             if self.interrupted:
                 attempt.stop("interrupted")
-            elif timeout and attempt.process and now > attempt.started + timeout:
+            elif age > (attempt.trial["timeout"] or math.inf):
                 attempt.stop("timeout")
             if attempt.stopped and now > attempt.stopped_at + GRACE:
                 attempt.signal(signal.SIGKILL)
+            self.script.still_runs(age)
+        if suspect and not self.script.is_suspect:
+            self._start(self._time_left())

@@ -11,32 +11,38 @@ import sys
 import tempfile
 from pathlib import Path
 
-from .files import Events, Fatal, read_json, remove
+from .files import Events, Fatal, News, read_json, remove
 from .job import Job
+from .keeper import STOP_SIGNALS, split_off
 from .node import Node
 
 
 def main() -> None:
+    keeper = split_off()
     if sys.argv[1] == "--relay":
         from .relay import relayed
 
         with relayed(Path(sys.argv[3]), Path(sys.argv[2]), sys.argv[4:]) as folder:
-            _run(folder)
+            _run(folder, keeper)
     else:
-        _run(Path(sys.argv[1]).absolute())
+        _run(Path(sys.argv[1]).absolute(), keeper)
 
 
-def _run(folder: Path) -> None:
+def _run(folder: Path, keeper: int) -> None:
+    if (folder / "receipt.json").exists():
+        sys.exit("sweeppack: this job was given up, and its trials have gone to another")
     events = Events(folder / "events.jsonl")
     scratch = Path(tempfile.mkdtemp(prefix="sp-"))
     events.emit("began")
     try:
-        job = Job(Node(read_json(folder / "job.json"), folder.parents[2], scratch, events))
-        for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+        node = Node(read_json(folder / "job.json"), folder.parents[2], scratch, events)
+        job = Job(node, News(folder / "news.json"), keeper)
+        for number in STOP_SIGNALS:
             signal.signal(number, job.interrupt)
+        signal.signal(signal.SIGCONT, job.warn)
         job.run()
-        events.emit("finished")
-    except Fatal as error:
+        events.emit("finished", interrupted=job.interrupted)
+    except (Fatal, OSError) as error:
         events.emit("fatal", text=str(error))
         sys.exit(f"sweeppack: {error}")
     finally:

@@ -2,20 +2,25 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
 import math
 import os
+import re
 import shlex
 import socket
 import subprocess
 import sys
+import time
 from pathlib import Path
 from typing import Any, Mapping
 
-from .dispatch import Capacity
-from .environment import SHELL, Ports
+from .cores import Cores
+from .dispatch import Capacity, Need
+from .environment import SHELL, Ports, on_its_own
 from .files import STATE, Events, Fatal, read_json
-from .gpus import given_cards
+from .gpus import Card, given_cards
+from .processes import Nursery
 from .tracking import Tracker
 from .workspace import Code
 
@@ -24,7 +29,9 @@ class Node:
     def __init__(self, spec: Mapping[str, Any], root: Path, scratch: Path, events: Events) -> None:
         self.spec, self.root, self.scratch, self.events = spec, root, scratch, events
         self.host = socket.gethostname()
-        self.ports = Ports()
+        limit = (spec["backend"] == "slurm" and _slurm_time_left()) or spec["limit"]
+        self.ends_at: float = time.monotonic() + (limit or math.inf)
+        self.ports, self.cores = Ports(), Cores(spec["node"]["cpus"])
         wanted = spec["node"]["gpus"]
         cards = given_cards() if wanted else []
         if len(cards) < wanted:
@@ -46,13 +53,39 @@ class Node:
         self.tracker = Tracker(self.env, events)
         if spec["setup"]:
             self._set_up(spec["setup"])
+        self.env = on_its_own(self.env)
+        self.nursery = Nursery()
 
     def capacity(self) -> Capacity:
         node = self.spec["node"]
-        cards = [node["gpu_memory"] or math.inf for _ in self.cards]
         limits = (node[key] or math.inf for key in ("cpus", "memory", "max_per_gpu"))
         cpus, memory, per_gpu = limits
-        return Capacity(cpus, memory, cards, per_gpu)
+        capacity = Capacity(cpus, memory, [self._room_on(card) for card in self.cards], per_gpu)
+        for gpu, card in enumerate(self.cards):
+            if card.exclusive and self._shares and per_gpu > 1:
+                capacity.per_gpu[gpu] = 1
+                self.events.note(
+                    f"GPUs of node type '{node['name']}' are in exclusive-process mode, so each "
+                    "runs one trial at a time. Set `max_per_gpu: 1` to plan for that."
+                )
+        return capacity
+
+    @property
+    def _shares(self) -> bool:
+        return any(Need(**trial["need"]).is_slice for trial in self.spec["trials"])
+
+    def _room_on(self, card: Card) -> float:
+        node = self.spec["node"]
+        planned: float = node["gpu_memory"] or math.inf
+        if card.free is None or card.free >= planned:
+            return planned
+        needs = [trial["need"]["gpu_memory"] for trial in self.spec["trials"]]
+        if self._shares and min(sum(needs), planned) > card.free:
+            self.events.note(
+                f"A GPU of node type '{node['name']}' has {card.free >> 20}MB free, less than "
+                f"planned, so fewer trials may share it. Write `gpu_memory: {card.free >> 20}MB`."
+            )
+        return card.free
 
     def _set_up(self, lines: str) -> None:
         """What it exports, and the files that it makes, are there for every trial."""
@@ -70,3 +103,14 @@ class Node:
             raise Fatal(f"`setup` exited with {done.returncode} on {self.host}")
         self.env = read_json(saved) or self.env
         self.code.index()
+
+
+def _slurm_time_left() -> float | None:
+    """The real limit, which a partition's default or a flag in ``slurm.extra`` may have set."""
+    with contextlib.suppress(OSError, KeyError, subprocess.SubprocessError):
+        command = ["squeue", "--noheader", "--format=%L", "--jobs", os.environ["SLURM_JOB_ID"]]
+        answer = subprocess.run(command, capture_output=True, text=True, timeout=10).stdout
+        if left := re.fullmatch(r"(?:(\d+)-)?(?:(\d+):)?(\d+):(\d+)", answer.strip()):
+            days, hours, minutes, seconds = (int(part or 0) for part in left.groups())
+            return ((days * 24 + hours) * 60 + minutes) * 60 + seconds
+    return None

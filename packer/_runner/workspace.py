@@ -84,6 +84,7 @@ class Workspace:
         self.cwd = self.home / "code"
         self.output = self.home / "output"
         self.journal = self.home / "ended.json"
+        self.logs = [self.result / "stderr.log", self.result / "stdout.log"]
 
     def status(self) -> dict[str, Any] | None:
         """The last outcome, after finishing what a killed runner left half done."""

@@ -137,6 +137,9 @@ class Project:
     def run(self, *arguments, code=0):
         return self.call(*self.command(*arguments), code=code)
 
+    def runners(self):
+        return [p for p in self.processes() if ".pyz" in " ".join(p.info["cmdline"] or ())]
+
     def launch(self):
         return self.start(*self.command())
 

@@ -59,7 +59,7 @@ class Cluster:
             "SlurmctldPort": self.port,
             "SlurmUser": user,
             "SlurmdUser": user,
-            "AuthInfo": f"socket={home}/munge",
+            "AuthInfo": f"socket={home}/munge,cred_expire=10",  # A requeued job waits that long.
             "CommunicationParameters": "NoCtldInAddrAny,NoInAddrAny",
             "StateSaveLocation": home,
             "SlurmctldPidFile": home / "controller.pid",

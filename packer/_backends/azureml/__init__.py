@@ -129,6 +129,9 @@ class AzureBackend:
         elif time.time() > self._silent.setdefault(folder.name, time.time()) + _SILENT_SECONDS:
             self.cancel([folder])
 
+    def tell(self, folder: JobFolder, news: Mapping[str, Any]) -> None:
+        """A mount need not show what is written from outside, so a job keeps its first orders."""
+
     def cancel(self, folders: Sequence[JobFolder]) -> None:
         trouble = None
         for folder in folders:

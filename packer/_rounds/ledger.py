@@ -1,0 +1,92 @@
+"""What has become of each trial during one call, and which of them need another round."""
+
+from collections import Counter
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import replace
+
+from packer._model import NodeType, Resources, Trial
+from packer._results import Outcome, ResultFolder
+from packer._rounds import sizing
+
+MOST_LOSSES = 5
+"""Jobs that may end under one trial before it counts as lost."""
+
+
+class Ledger:
+    def __init__(
+        self,
+        folder: ResultFolder,
+        trials: Sequence[Trial],
+        outcomes: dict[str, Outcome],
+        nodes: Sequence[NodeType],
+        tell: Callable[[str], None],
+    ) -> None:
+        self.folder, self.trials, self.outcomes, self.nodes = folder, trials, outcomes, nodes
+        self.tell = tell
+        self.todo = {t.id: t for t in trials if t.id not in outcomes or outcomes[t.id].failed}
+        self.settled: set[str] = set()
+        """Trials that have reached their outcome during this call."""
+        self.failed: set[str] = set()
+        self.steps = 0
+        """Grows whenever a trial comes nearer to its end."""
+        self._larger: dict[str, Resources] = {}
+        self._lasted: dict[str, float] = {}
+        self._losses: Counter[str] = Counter()
+        for key in self.todo.keys() & outcomes.keys():
+            self._grow(key)
+
+    def waiting(self, held: Collection[str], learn: bool) -> list[Trial]:
+        """Sized for the next round. With ``learn``, times follow those of finished trials."""
+        paces = sizing.paces(self.trials, self.outcomes, self.nodes) if learn else {}
+        sized = []
+        for key, trial in self.todo.items():
+            if key not in self.settled and key not in held:
+                need = self._larger.get(key, trial.resources)
+                pace = paces.get(trial.resources) or max(1, paces.get(None, 1))
+                pace = max(pace, 1) if key in self._lasted else pace
+                seconds = max(trial.resources.time * pace, 2 * self._lasted.get(key, 0))
+                if seconds != need.time or key in self._larger:
+                    need = sizing.timed(need, seconds, self.nodes)
+                sized.append(replace(trial, resources=need))
+        return sized
+
+    def started(self, key: str) -> None:
+        """A runner takes a failure back when it finds the GPU at fault."""
+        if key in self.failed:
+            self.failed.discard(key)
+            self.settled.discard(key)
+            del self.outcomes[key]
+
+    def collect(self, key: str, job: str) -> None:
+        outcome = None if key in self.settled else self.folder.outcome(key)
+        if outcome is None or outcome == self.outcomes.get(key):
+            return
+        self.outcomes[key] = outcome
+        # A failure from before this call does not count: that trial gets its rerun.
+        if key in self.todo and (not outcome.failed or outcome.status.get("job") == job):
+            self.steps += 1
+            if not self._grow(key):
+                self.settled.add(key)
+                if outcome.failed:
+                    self.failed.add(key)
+
+    def cut_off(self, key: str, job: str, lasted: float, why: str) -> None:
+        """Its job ended while it ran. ``lasted`` is for how long, at speed 1."""
+        if key in self.settled or key not in self.todo or self.folder.outcome(key):
+            return
+        self.steps += 1
+        self._lasted[key] = max(lasted, self._lasted.get(key, 0))
+        self._losses[key] += 1
+        if self._losses[key] >= MOST_LOSSES:
+            detail = f"{MOST_LOSSES} jobs ended while it ran, the last with: {why}"
+            self.folder.give_up(self.todo[key], job, detail)
+            self.collect(key, job)
+
+    def _grow(self, key: str) -> bool:
+        trial, outcome = self.todo[key], self.outcomes[key]
+        larger = sizing.grown(self._larger.get(key, trial.resources), outcome, self.nodes)
+        if larger:
+            self._larger[key] = larger
+            what = "GPU memory" if outcome.status.get("exhausted") == "gpu_memory" else "memory"
+            self.tell(f"Out of {what}: such trials run again with {larger.describe()}")
+        return larger is not None

@@ -1,0 +1,163 @@
+"""Process trees, from /proc. Nothing that a trial starts can leave its tree or outlive it.
+
+A trial's first process adopts the orphans below it, daemons included. When it ends they pass to
+the runner, so a child of the runner that it did not start belongs to a trial that is over.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import signal
+import subprocess
+import threading
+import time
+from typing import Any, Callable, ClassVar, Collection
+
+_CHILD_SUBREAPER = 36
+_LISTS_CHILDREN = os.path.exists(f"/proc/self/task/{os.getpid()}/children")
+_PATIENCE = 30.0
+"""A process stuck in the kernel cannot be killed, and is not waited for longer than this."""
+
+
+def _adopter() -> Callable[[], object]:
+    try:
+        import ctypes
+
+        prctl = ctypes.CDLL(None).prctl
+    except (ImportError, OSError, AttributeError):
+        return lambda: None
+    return lambda: prctl(_CHILD_SUBREAPER, 1, 0, 0, 0)
+
+
+adopt_orphans = _adopter()
+
+
+def read(path: str) -> bytes:
+    """Empty if the process is gone."""
+    try:
+        file = os.open(path, os.O_RDONLY)
+        try:
+            return os.read(file, 1 << 16)
+        finally:
+            os.close(file)
+    except OSError:
+        return b""
+
+
+def stat(path: str) -> list[bytes]:
+    """The fields of a ``stat`` file after the name: field N of proc(5) is at N - 3."""
+    return read(path + "/stat").rpartition(b") ")[2].split()
+
+
+def threads(pid: int) -> list[str]:
+    try:
+        return [f"/proc/{pid}/task/{name}" for name in os.listdir(f"/proc/{pid}/task")]
+    except OSError:
+        return []
+
+
+class Family:
+    """Who is whose child, at about one moment."""
+
+    _strangers: ClassVar[set[int]] = set()
+    """Known not to be below this process, and so not read again."""
+
+    def __init__(self) -> None:
+        self._all: dict[int, list[int]] = {}
+        if not _LISTS_CHILDREN and os.path.isdir("/proc/self"):
+            pids = {int(name) for name in os.listdir("/proc") if name.isdigit()}
+            strangers = Family._strangers & pids | {0}
+            for pid in sorted(pids - strangers - {os.getpid()}):
+                if fields := stat(f"/proc/{pid}"):
+                    self._all.setdefault(int(fields[1]), []).append(pid)
+                    if int(fields[1]) in strangers:
+                        strangers.add(pid)
+            Family._strangers = strangers
+
+    def children(self, pid: int, main_thread_only: bool = False) -> list[int]:
+        if not _LISTS_CHILDREN:
+            return self._all.get(pid, [])
+        tasks = [f"/proc/{pid}/task/{pid}"] if main_thread_only else threads(pid)
+        return [int(word) for task in tasks for word in read(task + "/children").split()]
+
+    def tree(self, pid: int) -> list[int]:
+        found = [pid]
+        for member in found:
+            found += self.children(member)
+        return found
+
+
+def send(pids: Collection[int], number: int) -> None:
+    for pid in pids:
+        with contextlib.suppress(ProcessLookupError, PermissionError):
+            os.kill(pid, number)
+
+
+def signal_tree(pid: int, number: int) -> None:
+    """Once to each process: a second TERM can cut a script's clean-up short."""
+    members = Family().tree(pid)
+    with contextlib.suppress(ProcessLookupError, PermissionError):
+        os.killpg(pid, number)
+    for member in members:
+        with contextlib.suppress(ProcessLookupError, PermissionError):
+            if os.getpgid(member) != pid:
+                os.kill(member, number)
+
+
+def kill_children(spared: Callable[[int], bool]) -> None:
+    """Returns when they, and all that was below them, are gone."""
+    deadline = time.monotonic() + _PATIENCE
+    while time.monotonic() < deadline:
+        family = Family()
+        doomed = [pid for pid in family.children(os.getpid(), True) if not spared(pid)]
+        if not doomed:
+            return
+        send([member for pid in doomed for member in family.tree(pid)], signal.SIGKILL)
+        time.sleep(0.005)
+        for pid in doomed:
+            with contextlib.suppress(ChildProcessError):
+                os.waitpid(pid, os.WNOHANG)
+
+
+class Nursery:
+    """Starts trials. What runs when it is made, such as a service from ``setup``, is left alone."""
+
+    def __init__(self) -> None:
+        adopt_orphans()
+        self._ours = set(Family().children(os.getpid()))
+        self._lock = threading.Lock()
+
+    def start(
+        self, argv: list[str], cores: Collection[int], **options: Any
+    ) -> subprocess.Popen[bytes]:
+        def prepare() -> None:
+            adopt_orphans()
+            if cores:
+                with contextlib.suppress(OSError):
+                    os.sched_setaffinity(0, cores)
+
+        with self._lock:
+            process = subprocess.Popen(argv, start_new_session=True, preexec_fn=prepare, **options)
+            self._ours.add(process.pid)
+        return process
+
+    def wait(self, process: subprocess.Popen[bytes]) -> tuple[int, float]:
+        """The exit status as a shell gives it, and the CPU seconds. No descendant is left."""
+        _, status, used = os.wait4(process.pid, 0)
+        process.returncode = exit_code(status)
+        with contextlib.suppress(ProcessLookupError, PermissionError):
+            os.killpg(process.pid, signal.SIGKILL)
+        with self._lock:
+            self._ours.discard(process.pid)
+            kill_children(self._is_ours)
+        return process.returncode, used.ru_utime + used.ru_stime
+
+    def _is_ours(self, pid: int) -> bool:
+        with contextlib.suppress(ProcessLookupError):
+            return pid in self._ours or os.getsid(pid) == os.getsid(0)
+        return False
+
+
+def exit_code(status: int) -> int:
+    return 128 + os.WTERMSIG(status) if os.WIFSIGNALED(status) else os.WEXITSTATUS(status)

@@ -1,0 +1,65 @@
+"""Input past a limit is refused before it is expanded, and users' text stays text."""
+
+import csv
+import io
+import tracemalloc
+
+import pytest
+
+from packer._manifest import load
+from packer._model import InputError, Objective, Resources, Trial, Value
+from packer._results import Outcome, summary_text
+
+HEAD = "version: 1\nname: s\ncommand: run {args}\n"
+BOMB = "parameters:\n  a0: &a0 [x, y]\n" + "".join(
+    f"  a{n}: &a{n} [{', '.join([f'*a{n - 1}'] * 9)}]\n" for n in range(1, 20)
+)
+GRID = "parameters:\n" + "".join(f"  p{n}: {list(range(10))}\n" for n in range(12))
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        (GRID, "1,000,000,000,000 trials"),
+        (BOMB, "aliases expand"),
+        ("parameters: {a: " + "[" * 9999, "nested"),
+    ],
+    ids=["grid", "aliases", "nesting"],
+)
+def test_input_past_a_limit_is_refused_unexpanded(project, text, cause):
+    path = project.write("sweep.yaml", HEAD + text)
+    tracemalloc.start()
+    try:
+        with pytest.raises(InputError, match=cause):
+            load(path)
+        assert tracemalloc.get_traced_memory()[1] < 50 << 20
+    finally:
+        tracemalloc.stop()
+
+
+@pytest.mark.parametrize(
+    "saved",
+    [
+        "\ufefflr,name\r\n0.5,naïve\r\n".encode(),
+        "lr\tname\r\n0.5\tnaïve\r\n".encode("utf-16"),
+        "My sweep;\n;\n lr ; name\n\n0,5;naïve\n;\n".encode(),
+        'sep=;\n"lr";"name"\n"0,5";"naïve"'.encode(),
+    ],
+)
+def test_a_csv_file_gives_the_same_trials_however_it_was_saved(project, saved):
+    (project.root / "t.csv").write_bytes(saved)
+    path = project.root / "sweep.yaml"
+    path.write_bytes((HEAD + "trials: t.csv\n").replace("\n", "\r\n").encode("utf-16"))
+    assert [trial.describe() for trial in load(path).trials] == ["lr=0.5 name=naïve"]
+
+
+def test_the_summary_holds_no_formula_and_ranks_missing_metrics_last():
+    trials = [
+        Trial(str(n), {"=x": Value.of(x)}, Resources()) for n, x in enumerate(["=1+1", "@a", -3])
+    ]
+    scores = [{"m": None}, {}, {"m": -9}]
+    outcomes = {
+        t.id: Outcome({"state": "succeeded"}, m) for t, m in zip(trials, scores, strict=True)
+    }
+    header, *rows = csv.reader(io.StringIO(summary_text(trials, outcomes, Objective("m", True))))
+    assert [header[2], *(row[2] for row in rows)] == ["'=x", "-3", "'=1+1", "'@a"]

@@ -111,6 +111,7 @@ def test_each_trial_has_its_own_files_and_the_users_folder_is_not_written(anywhe
         jsonschema.validate(json.loads(files.pop("status.json")), schema)
         assert json.loads(files.pop("params.json")) == {"x": x}
         assert json.loads(files.pop("metrics.json")) == {"x": 1.5, "state": 2}
+        files.pop(".history.json", None)
         assert files == {
             "outputs/same/model.txt": str(x),
             "outputs/extra.txt": "rows and labels",

@@ -3,6 +3,7 @@
 import csv
 import io
 import tracemalloc
+from dataclasses import replace
 
 import pytest
 
@@ -53,7 +54,7 @@ def test_a_csv_file_gives_the_same_trials_however_it_was_saved(project, saved):
     assert [trial.describe() for trial in load(path).trials] == ["lr=0.5 name=naïve"]
 
 
-def test_the_summary_holds_no_formula_and_ranks_missing_metrics_last():
+def test_the_summary_holds_no_formula_and_ranks_missing_metrics_last(project):
     trials = [
         Trial(str(n), {"=x": Value.of(x)}, Resources()) for n, x in enumerate(["=1+1", "@a", -3])
     ]
@@ -61,5 +62,8 @@ def test_the_summary_holds_no_formula_and_ranks_missing_metrics_last():
     outcomes = {
         t.id: Outcome({"state": "succeeded"}, m) for t, m in zip(trials, scores, strict=True)
     }
-    header, *rows = csv.reader(io.StringIO(summary_text(trials, outcomes, Objective("m", True))))
+    sweep = replace(
+        load(project.manifest(parameters={"x": 1})), trials=trials, objective=Objective("m", True)
+    )
+    header, *rows = csv.reader(io.StringIO(summary_text(sweep, outcomes)))
     assert [header[2], *(row[2] for row in rows)] == ["'=x", "-3", "'=1+1", "'@a"]

@@ -1,6 +1,12 @@
 import pytest
 
-from packer._runner.metrics import collect
+from packer._runner import metrics
+from packer._runner.curves import Curve
+
+
+def collect(logs, folders, objective):
+    curves = metrics.collect(logs, folders, (), objective and metrics.Objective(objective))
+    return {name: curve.last for name, curve in curves.items()}
 
 
 @pytest.mark.parametrize(
@@ -20,7 +26,7 @@ from packer._runner.metrics import collect
 )
 def test_printed_metrics(tmp_path, printed, expected):
     (tmp_path / "log").write_text(printed)
-    assert collect([tmp_path / "log"], [], {}, "Test accuracy") == expected
+    assert collect([tmp_path / "log"], [], "Test accuracy") == expected
 
 
 def test_the_scripts_own_file_wins(tmp_path):
@@ -28,10 +34,19 @@ def test_the_scripts_own_file_wins(tmp_path):
     (tmp_path / "metrics.json").write_text(
         '{"a": [5, 2], "val": {"f1": NaN}, "note": "x", "ok": true}'
     )
-    assert collect([tmp_path / "log"], [tmp_path], {}, None) == {"a": 2, "b": 1, "val.f1": None}
+    assert collect([tmp_path / "log"], [tmp_path], None) == {"a": 2, "b": 1, "val.f1": None}
 
 
 def test_the_objective_is_found_in_the_middle_of_a_huge_log(tmp_path):
     noise = b"\xff\x00 noise\n" * 1_000_000
     (tmp_path / "log").write_bytes(noise + b"score: 7\n" + noise + b"loss: 1\n")
-    assert collect([tmp_path / "log"], [], {}, "score") == {"score": 7, "loss": 1}
+    assert collect([tmp_path / "log"], [], "score") == {"score": 7, "loss": 1}
+
+
+def test_a_long_curve_is_thinned_and_keeps_its_extremes_and_its_end():
+    curve = Curve()
+    for step in range(1, 100_000):
+        curve.add(-1 if step == 778 else step)
+    points = curve.points()
+    assert (curve.lowest, points[0], points[-1]) == (-1, (1, 1), (99_999, 99_999))
+    assert 200 <= len(points) <= 402

@@ -37,9 +37,6 @@ def test_a_daemon_is_gone_before_the_slot_is_reused_and_a_neighbours_is_not(proj
         trials=[{"x": x, "resources": r} for x, r in sizes.items()],
         nodes={"n": project.node(cpus=2)},
     )
-    project.write(
-        "probe.py", (project.root / "probe.py").read_text().replace(">= count", ">= count + 1")
-    )
     project.run(code=1)
     assert project.status(x="late")["cause"] == "timeout"
     assert project.states().count("succeeded") == 4

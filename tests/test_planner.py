@@ -104,3 +104,8 @@ def test_the_checker_finds_each_kind_of_damage(damage, fault):
 def test_times_finer_than_the_planners_tick_do_not_overlap():
     sweep = [t for n in range(9) for t in trials(1, 1 + n / 7 + 4e-9, gpus=1)]
     assert not list(violations(make_plan(sweep, [node(startup=60)], Goal(effort=0.1)), sweep))
+
+
+def test_a_last_job_is_never_aimed_shorter_than_its_only_trial():
+    sweep = [t for n in range(5) for t in trials(1, 40 + n * 0.1234567, gpus=1)]
+    assert len(make_plan(sweep, [node(startup=60, max_time=5400)], Goal(effort=0.1)).jobs) == 3

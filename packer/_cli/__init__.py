@@ -12,7 +12,7 @@ import typer
 from packer._manifest import load
 from packer._model import InputError
 from packer._model.units import count
-from packer._reports import say
+from packer._reports import say, shown
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -83,14 +83,23 @@ def plan(
         Backend | None, typer.Option(help="Use only this profile's node types. Default: all.")
     ] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print the plan itself.")] = False,
+    html: Annotated[bool, typer.Option("--html", help="Draw the timeline in a page.")] = False,
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", help="The page. Default: NAME-plan.html.")
+    ] = None,
 ) -> None:
-    """Review the plan for the trials that have no result yet. Runs and writes nothing."""
+    """Review the plan for the trials that have no result yet. Runs nothing."""
     sweep = load(file)
     from packer import _rounds
 
     name = backend.value if backend else None
     if as_json:
-        print(json.dumps(_rounds.first_plan(sweep, name).to_json(sweep.name)))
+        print(json.dumps(_rounds.first_round(sweep, name, sweep.trials)[0].to_json(sweep.name)))
+    elif html or output:
+        from packer._rounds.reporting import write_plan
+
+        write_plan(sweep, name, output := output or Path(f"{sweep.name}-plan.html"))
+        say(str(output))
     else:
         _rounds.review(sweep, name, sweep.trials)
 
@@ -107,6 +116,51 @@ def run(
     from packer._cli.launch import launch
 
     launch(sweep, profile)
+
+
+@app.command()
+def status(
+    file: Manifest = _DEFAULT,
+    as_json: Annotated[bool, typer.Option("--json", help="For scripts.")] = False,
+) -> None:
+    """Show progress, the best trial so far, node-hours and the time left, from any terminal."""
+    sweep = load(file)
+    from packer._reports.status import status_lines
+    from packer._rounds.status import status
+
+    found = status(sweep)
+    if as_json:
+        print(json.dumps(found))
+    else:
+        say("\n".join(status_lines(found)))
+
+
+@app.command()
+def logs(
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="The manifest.")],
+    trial: Annotated[str, typer.Argument(metavar="ID", help="A trial's id, or the start of it.")],
+    follow: Annotated[bool, typer.Option("--follow", "-f", help="Go on until it ends.")] = False,
+) -> None:
+    """Print a trial's output: its stdout to stdout, and its stderr to stderr."""
+    sweep = load(file)
+    from packer._rounds.logs import find_trial, show_logs
+
+    show_logs(sweep, find_trial(sweep, trial), follow=follow)
+
+
+@app.command()
+def report(
+    file: Manifest = _DEFAULT,
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", help="Default: results/NAME/report.html.")
+    ] = None,
+) -> None:
+    """Write one HTML page that works offline: leaderboard, curves, timelines, advice."""
+    sweep = load(file)
+    from packer._rounds.reporting import write_report
+
+    write_report(sweep, output := output or sweep.results / "report.html")
+    say(shown(output, Path.cwd()))
 
 
 @app.command()

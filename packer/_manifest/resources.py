@@ -7,6 +7,8 @@ from packer._manifest.tree import Node
 from packer._model import Problem, Value
 from packer._model.units import parse_size, parse_time
 
+AUTO = "auto"
+MEASURABLE = ("gpu_memory", "cpus", "memory", "time")
 _SIZES = ("gpu_memory", "memory", "max_size")
 _TIMES = ("time", "timeout", "startup", "max_time", "deadline", "time_margin", "sync")
 _MAY_BE_ZERO = ("startup", "time_margin")
@@ -19,6 +21,9 @@ def read_amounts(block: Node, problems: list[Problem]) -> dict[str, Any]:
     amounts = {}
     for key, node in block.entries.items():
         amount = node.data
+        if amount == AUTO:
+            amounts[key] = AUTO
+            continue
         try:
             if key in _SIZES:
                 amount = parse_size(node.text) if node.data else 0

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from packer._manifest import sampling
-from packer._manifest.resources import Match, read_amounts
+from packer._manifest.resources import AUTO, MEASURABLE, Match, read_amounts
 from packer._manifest.sampling import Grid, Setting
 from packer._manifest.tree import Node
 from packer._model import Problem, Resources, Trial, suggest
@@ -165,13 +165,20 @@ class Expander:
 
     def _resources(self, params: Setting, own: Node, found: Expansion) -> Resources:
         blocks = [block for match, block in self.overrides if match(params)]
-        blocks = [block for block in (self.root.get("resources"), *blocks, own) if block.entries]
+        blocks = [self.root.get("resources"), *blocks, own]
+        blocks = [block for block in blocks if block.entries or block.data == AUTO]
         merged: dict[str, Any] = {}
         for block in blocks:
             if id(block) not in self.amounts:
                 self.amounts[id(block)] = read_amounts(block, self.problems)
+                if block.data == AUTO:
+                    self.amounts[id(block)] = dict.fromkeys(MEASURABLE, AUTO)
             merged |= self.amounts[id(block)]
-        resources = Resources(**merged, time_known="time" in merged)
+        auto = frozenset(key for key, amount in merged.items() if amount == AUTO)
+        given = {key: amount for key, amount in merged.items() if key not in auto}
+        # Until it is measured, a time must keep the trial off no node type.
+        unknown: dict[str, Any] = {"time": 0.001} if "time" in auto else {}
+        resources = Resources(**given, **unknown, time_known="time" in given, auto=auto)
         found.blocks.setdefault(resources, blocks)
         return resources
 

@@ -23,6 +23,7 @@ class NodeType:
     max_count: int | None = None
     max_per_gpu: int | None = None
     speed: float = 1
+    mps: bool = False
     backends: Mapping[str, Mapping[str, Any]] = field(default_factory=dict, hash=False)
 
     def time_of(self, resources: Resources) -> float:

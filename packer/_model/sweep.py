@@ -12,6 +12,7 @@ from packer._model.trial import Trial
 class Objective:
     metric: str
     maximize: bool
+    pattern: str | None = None
 
 
 @dataclass(frozen=True)
@@ -40,6 +41,8 @@ class Sweep:
     warnings: tuple[Problem, ...]
     locate: Callable[..., Location]
     """Where a key is in the manifest: ``locate("plan", "deadline")``."""
+    to_come: int = 0
+    """Trials that a search has yet to suggest."""
 
 
 @dataclass(frozen=True, slots=True)

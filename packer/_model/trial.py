@@ -18,6 +18,8 @@ class Resources:
     time_known: bool = True
     timeout: float | None = None
     gpu_optional: bool = False
+    auto: frozenset[str] = frozenset()
+    """The keys that are to be measured."""
 
     @property
     def whole_gpus(self) -> int:

@@ -64,16 +64,16 @@ class Builder:
             kind, units = share.kind, self._units(share)
             # Asking again now and then corrects for lanes that came out short.
             for _ in range(max(1, int(0.6 * share.length / tracks.horizon(kind)))):
-                horizon = tracks.horizon(kind)
+                if (horizon := tracks.horizon(kind)) <= 0 or not stock.times:
+                    break
                 last = len(shares) == 1 and share.length <= horizon
                 spare = to_beat - sum(job.kind.cost(job.length) for job in jobs) if last else 0
                 job = Filling(kind, self._target(stock, share, horizon, spare), stock, share.quota)
                 job.by_units(units)
                 job.by_rank(self.style.rank, self.style.leaning, self.blur, self.style.lanes)
                 if not job.lanes:
-                    if job.target >= horizon:
+                    if not (job.table.holds & (stock.shortest <= horizon)).any():
                         kinds.remove(kind)
-                    share.length = math.inf
                     break
                 jobs.append(job)
                 share.length -= job.length
@@ -120,18 +120,22 @@ class Builder:
         )
 
     def _target(self, stock: Stock, share: Share, horizon: int, spare: float) -> int:
+        """Never too short for all of the trials that the kind could run."""
         kind, grid = share.kind, self.problem.sweep.grid
         length = share.length
         if length > horizon:
             if not self.style.even:
                 return horizon
             length /= math.ceil(length / horizon - 1e-9)
-        length = max(length, stock.longest.max(where=share.quota > 0, initial=grid))
+        holds = self.problem.sweep.table(kind).holds
+        shortest = int(stock.shortest.min(where=holds, initial=horizon))
+        least = int(stock.longest.max(where=share.quota > 0, initial=shortest))
+        length = max(length, least)
         if 0 < spare < math.inf:
             length += self.style.stretch * max(0, kind.length_in(spare / kind.rate * HOUR) - length)
         else:
             length *= 1 + 0.1 * self.style.stretch
-        return min(horizon, math.ceil(length / grid * (1 - 1e-7)) * grid)
+        return min(horizon, max(least, math.ceil(length / grid * (1 - 1e-7)) * grid))
 
     def _may_overflow(self, stock: Stock, job: Filling, horizon: int) -> bool:
         """Whether to try what is left at the end of this job, before opening another."""

@@ -7,7 +7,7 @@ from pathlib import Path
 from packer._model import Sweep, Trial, suggest
 from packer._model.units import count, format_size
 from packer._reports.terminal import shown
-from packer._results import Outcome, ResultFolder, ranked
+from packer._results import Outcome, ResultFolder, best_of
 from packer._results.io import last_lines
 
 _MOST_FAILURES = 20
@@ -18,16 +18,11 @@ def closing_lines(
 ) -> Iterator[str]:
     """``trials`` are the ones that this call was about; paths are shown relative to ``base``."""
     folder = ResultFolder(sweep.results)
-    states = Counter(outcomes[t.id].state if t.id in outcomes else "not finished" for t in trials)
-    yield f"{sweep.name}: " + ", ".join(f"{n:,} {state}" for state, n in states.most_common())
+    yield f"{sweep.name}: {tally(trials, outcomes)}"
     failed = [t for t in trials if t.id in outcomes and outcomes[t.id].failed]
     for trial in failed[:_MOST_FAILURES]:
-        status = outcomes[trial.id].status
-        why = f"exit code {status['exit_code']}" if status["cause"] == "exit" else status["cause"]
-        why += f": {status['detail']}" if "detail" in status else ""
-        logs = [folder.trial(trial.id) / name for name in ("stderr.log", "stdout.log")]
-        log = next((log for log in logs if last_lines(log, 1)), logs[0])
-        yield f"Failed ({why}): {trial.describe()[:200]}\n  {shown(log, base)}"
+        line, log = failure_of(trial, outcomes[trial.id], folder)
+        yield f"{line}\n  {shown(log, base)}"
         if trial is failed[0]:
             yield from (f"  | {line}" for line in last_lines(log, 6))
     if len(failed) > _MOST_FAILURES:
@@ -36,6 +31,21 @@ def closing_lines(
     yield from _best(sweep, outcomes, base)
     if folder.summary.exists():
         yield f"Summary: {shown(folder.summary, base)}"
+
+
+def tally(trials: Sequence[Trial], outcomes: Mapping[str, Outcome]) -> str:
+    states = Counter(outcomes[t.id].state if t.id in outcomes else "not finished" for t in trials)
+    return ", ".join(f"{n:,} {state}" for state, n in states.most_common())
+
+
+def failure_of(trial: Trial, outcome: Outcome, folder: ResultFolder) -> tuple[str, Path]:
+    """A line that says why, and the log to look at."""
+    status = outcome.status
+    why = f"exit code {status['exit_code']}" if status["cause"] == "exit" else status["cause"]
+    why += f": {status['detail']}" if "detail" in status else ""
+    logs = [folder.trial(trial.id) / name for name in ("stderr.log", "stdout.log")]
+    log = next((log for log in logs if last_lines(log, 1)), logs[0])
+    return f"Failed ({why}): {trial.describe()[:200]}", log
 
 
 def _outgrown(trials: Sequence[Trial], outcomes: Mapping[str, Outcome]) -> Iterator[str]:
@@ -47,6 +57,8 @@ def _outgrown(trials: Sequence[Trial], outcomes: Mapping[str, Outcome]) -> Itera
             and outcome.status["attempts"] > 1
         ):
             had, asked = outcome.resources, trial.resources
+            if asked.auto:
+                continue
             more = [f"gpus: {had['gpus']:g}"] if had.get("gpus", 0) > asked.gpus else []
             more += [
                 f"{key}: {format_size(had[key])}"
@@ -63,18 +75,17 @@ def _outgrown(trials: Sequence[Trial], outcomes: Mapping[str, Outcome]) -> Itera
 
 
 def _best(sweep: Sweep, outcomes: Mapping[str, Outcome], base: Path) -> Iterator[str]:
-    best = ranked(sweep.trials, outcomes, sweep.objective)[0]
-    if not sweep.objective or best.id not in outcomes or outcomes[best.id].failed:
-        return
-    metric = sweep.objective.metric
-    score = outcomes[best.id].metrics.get(metric)
-    if score is None:
-        seen = sorted(
-            {name for outcome in outcomes.values() for name in outcome.metrics} - {metric}
-        )
+    if best := best_of(sweep, outcomes):
+        where = shown(ResultFolder(sweep.results).trial(best.trial.id), base)
+        yield f"Best: {best.metric} {best.score:g} with {best.trial.describe()[:300]}\n  {where}"
+    elif finished := [outcome for outcome in outcomes.values() if not outcome.failed]:
+        yield from missing_objective(sweep, finished)
+
+
+def missing_objective(sweep: Sweep, outcomes: Sequence[Outcome]) -> Iterator[str]:
+    if sweep.objective:
+        metric = sweep.objective.metric
+        seen = sorted({name for outcome in outcomes for name in outcome.metrics} - {metric})
         fix = suggest(metric, seen, f"print a line such as '{metric}: 0.97'")
         names = ", ".join(seen[:15]) or "none"
-        yield f"No trial reported a number for '{metric}' (seen: {names}); {fix}"
-    else:
-        where = shown(ResultFolder(sweep.results).trial(best.id), base)
-        yield f"Best: {metric} {score:g} with {best.describe()[:300]}\n  {where}"
+        yield f"No trial has reported a number for '{metric}' (seen: {names}); {fix}"

@@ -11,13 +11,16 @@ from packer._model import Job, Plan, Resources
 from packer._model.units import count, format_size, format_time
 from packer._reports.terminal import console, printable, say
 
-_BASELINES = {"trial_per_node": "A trial per node", "trial_per_gpu": "A trial per GPU"}
+BASELINES = {"trial_per_node": "A trial per node", "trial_per_gpu": "A trial per GPU"}
+_CEILING = "The saving is a ceiling until sharing is measured: it assumes that it slows no trial."
 _MOST_GROUPS = 3
 _MOST_ROWS = 3
 _MOST_SIZES = 3
 
 
-def print_review(title: str, plan: Plan, sooner: Sequence[Plan], notes: Sequence[str]) -> None:
+def print_review(
+    title: str, plan: Plan, sooner: Sequence[Plan], notes: Sequence[str], *, measured: bool
+) -> None:
     say(title, "bold")
     if plan.jobs:
         screen = console()
@@ -27,7 +30,8 @@ def print_review(title: str, plan: Plan, sooner: Sequence[Plan], notes: Sequence
         say(f"\nThe packing is limited by {plan.limited_by}.")
         if not sooner and plan.goal.minimize != "time":
             say("No plan that ends much sooner was found for these nodes.")
-        say("The saving is a ceiling until sharing is measured: it assumes that it slows no trial.")
+        if not measured:
+            say(_CEILING)
     for note in notes:
         say(note)
 
@@ -66,7 +70,7 @@ def _comparison(plan: Plan, sooner: Sequence[Plan]) -> Table:
     bound = (format_time if plan.goal.minimize == "time" else _figure)(plan.lower_bound)
     table.add_row("Lower bound", *(bound if key == plan.goal.minimize else "" for key in columns))
     for name, other in plan.baselines.items():
-        add(_BASELINES[name], other, f"{other.node_hours / plan.node_hours:.1f}x the node-hours")
+        add(BASELINES[name], other, f"{other.node_hours / plan.node_hours:.1f}x the node-hours")
     for other in sooner:
         add("Sooner", other, f"with plan.deadline: {format_time(other.makespan_s)}")
     return table

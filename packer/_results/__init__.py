@@ -2,6 +2,16 @@
 
 from packer._results.folder import Outcome, ResultFolder
 from packer._results.jobs import JobFolder
-from packer._results.summary import ranked, summary_text
+from packer._results.ranking import best_of, ranked, score_of
+from packer._results.summary import summary_rows, summary_text
 
-__all__ = ["JobFolder", "Outcome", "ResultFolder", "ranked", "summary_text"]
+__all__ = [
+    "JobFolder",
+    "Outcome",
+    "ResultFolder",
+    "best_of",
+    "ranked",
+    "score_of",
+    "summary_rows",
+    "summary_text",
+]

@@ -1,9 +1,10 @@
 """``results/<name>``: the one owner of its paths."""
 
+import contextlib
 import fcntl
 import os
 import socket
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any
@@ -44,6 +45,8 @@ class ResultFolder:
         self.state = root / ".sweeppack"
         self.code = self.state / "code"
         self.cancel_mark = self.state / "cancelled"
+        self.queue = self.state / "queue.json"
+        """The planned lengths of the current round's jobs."""
         self._lock: IO[str] | None = None
 
     def trial(self, trial_id: str) -> Path:
@@ -74,10 +77,17 @@ class ResultFolder:
     def job(self, name: str) -> JobFolder:
         return JobFolder(self.state / "jobs" / name)
 
+    def jobs(self) -> list[JobFolder]:
+        return [job for job in map(JobFolder, sorted(self.state.glob("jobs/*"))) if job.record]
+
     def open_jobs(self) -> list[JobFolder]:
         """Jobs that no driver has seen end."""
-        jobs = [JobFolder(path) for path in sorted(self.state.glob("jobs/*"))]
+        jobs = map(JobFolder, sorted(self.state.glob("jobs/*")))
         return [job for job in jobs if not job.receipt.exists() and job.record]
+
+    def series(self, trial_id: str) -> dict[str, list[list[float]]]:
+        """For each metric that was reported more than once: the report's number and the value."""
+        return dict(read_object(self.trial(trial_id) / ".history.json").get("series", {}))
 
     def create(self) -> None:
         try:
@@ -90,17 +100,39 @@ class ResultFolder:
     def lock(self) -> str | None:
         """Hold the sweep until this process ends, however it ends; or say who holds it."""
         self.create()
-        file = (self.state / "lock").open("a+")
-        try:
-            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            with file:
-                file.seek(0)
-                return file.read().strip() or "another process"
-        except OSError:
-            pass  # Some cluster file systems are mounted without locks.
-        file.truncate(0)
-        file.write(f"process {os.getpid()} on {socket.gethostname()}")
-        file.flush()
-        self._lock = file
+        with self._turn():
+            if holder := self._holder():
+                return holder
+            file = self._lock = (self.state / "lock").open("a+")
+            with contextlib.suppress(OSError):  # Some cluster file systems have no locks.
+                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            file.truncate(0)
+            file.write(f"process {os.getpid()} on {socket.gethostname()}")
+            file.flush()
         return None
+
+    def holder(self) -> str | None:
+        with self._turn():
+            return self._holder()
+
+    @contextlib.contextmanager
+    def briefly(self) -> Iterator[bool]:
+        """Whether no driver runs. One that starts meanwhile waits, and is not refused."""
+        with self._turn():
+            yield not self._holder()
+
+    def _holder(self) -> str | None:
+        with contextlib.suppress(OSError), (self.state / "lock").open() as file:
+            try:
+                fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+            except BlockingIOError:
+                return file.read().strip() or "another process"
+        return None
+
+    @contextlib.contextmanager
+    def _turn(self) -> Iterator[None]:
+        """Looking at a lock takes it for a moment, which must not turn a driver away."""
+        with contextlib.ExitStack() as stack:
+            with contextlib.suppress(OSError):
+                fcntl.flock(stack.enter_context((self.state / "turn").open("a")), fcntl.LOCK_EX)
+            yield

@@ -2,33 +2,18 @@
 
 import csv
 import io
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 
-from packer._model import Objective, Trial, Value
+from packer._model import Sweep, Value
 from packer._results.folder import Outcome
-
-_STATES = ("succeeded", "stopped", "failed", "pending")
-
-
-def ranked(
-    trials: Sequence[Trial], outcomes: Mapping[str, Outcome], objective: Objective | None
-) -> list[Trial]:
-    """By state, then by the objective; a missing or NaN metric ranks last."""
-
-    def rank(trial: Trial) -> tuple[int, bool, float]:
-        outcome = outcomes.get(trial.id)
-        state = _STATES.index(outcome.state if outcome else "pending")
-        score = outcome.metrics.get(objective.metric) if outcome and objective else None
-        if score is None:
-            return state, True, 0
-        return state, False, -score if objective and objective.maximize else score
-
-    return sorted(trials, key=rank)
+from packer._results.ranking import ranked
 
 
-def summary_text(
-    trials: Sequence[Trial], outcomes: Mapping[str, Outcome], objective: Objective | None
-) -> str:
+def summary_rows(
+    sweep: Sweep, outcomes: Mapping[str, Outcome], as_text: Callable[[str], str] = str
+) -> Iterator[list[object]]:
+    """The header, then the trials. Users' text goes through ``as_text``."""
+    trials, objective = sweep.trials, sweep.objective
     params = list(dict.fromkeys(name for trial in trials for name in trial.params))
     seen = {name for t in trials if t.id in outcomes for name in outcomes[t.id].metrics}
     metrics = sorted(seen, key=lambda name: (not objective or name != objective.metric, name))
@@ -38,24 +23,28 @@ def summary_text(
             while name in header:
                 name = prefix + name
             header.append(name)
-    text = io.StringIO()
-    writer = csv.writer(text)
-    writer.writerow(map(_as_text, header))
-    for trial in ranked(trials, outcomes, objective):
+    yield [as_text(name) for name in header]
+    for trial in ranked(sweep, outcomes):
         outcome = outcomes.get(trial.id)
         found = outcome.metrics if outcome else {}
-        writer.writerow(
-            [trial.id, outcome.state if outcome else "pending"]
-            + [_cell(trial.params.get(name)) for name in params]
-            + [found.get(name) for name in metrics]
-        )
+        yield [
+            trial.id,
+            outcome.state if outcome else "pending",
+            *(_cell(trial.params.get(name), as_text) for name in params),
+            *(found.get(name) for name in metrics),
+        ]
+
+
+def summary_text(sweep: Sweep, outcomes: Mapping[str, Outcome]) -> str:
+    text = io.StringIO()
+    csv.writer(text).writerows(summary_rows(sweep, outcomes, _as_text))
     return text.getvalue()
 
 
-def _cell(value: Value | None) -> str:
+def _cell(value: Value | None, as_text: Callable[[str], str]) -> str:
     if value is None or value.data is None:
         return ""
-    return _as_text(value.text) if isinstance(value.data, str) else value.text
+    return as_text(value.text) if isinstance(value.data, str) else value.text
 
 
 def _as_text(text: str) -> str:

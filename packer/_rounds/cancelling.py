@@ -39,6 +39,6 @@ def cancel(sweep: Sweep) -> None:
     if holder:
         cause = f"the jobs were asked to end, but the sweep's driver ({holder}) does not react"
         raise BackendError(f"{cause}; end that process, and run this again")
-    summary = summary_text(sweep.trials, folder.outcomes(), sweep.objective)
+    summary = summary_text(sweep, folder.outcomes())
     write_whole(folder.summary, summary.encode())
     say(f"{sweep.name}: cancelled {count(len(jobs), 'job')}; the next run continues the sweep")

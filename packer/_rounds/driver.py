@@ -16,6 +16,7 @@ from packer._reports import Display, closing_lines, say, shown
 from packer._results import ResultFolder, summary_text
 from packer._results.io import last_lines, write_object, write_whole
 from packer._rounds import planning
+from packer._rounds.advice import advise
 from packer._rounds.fleet import PATIENCE, Fleet, Voyage
 from packer._rounds.ledger import Ledger
 from packer._rounds.machine import nodes_for
@@ -113,7 +114,8 @@ class Driver:
         held = {
             key for voyage in self.fleet.live.values() for key in voyage.folder.record["trials"]
         }
-        todo = self.ledger.waiting(held, learn=number > 1)
+        self.stage = self.ledger.next_stage(held, learn=number > 1)
+        todo = self.stage.trials
         self.barren = self.barren + 1 if self.ledger.steps == self.steps_before else 0
         self.steps_before = self.ledger.steps
         if todo and self.barren > _BARREN_ROUNDS:
@@ -131,21 +133,22 @@ class Driver:
         sweep = self.sweep
         plan = planning.plan_trials(sweep, todo, self.nodes, strict=number == 1)
         notes = self.fleet.backend.check(plan.jobs) if number == 1 else []
-        write_object(
-            self.folder.state / "plans" / f"{self.token}-{number}.json", plan.to_json(sweep.name)
-        )
+        stored = self.folder.state / "plans" / f"{self.token}-{number}.json"
+        write_object(stored, plan.to_json(sweep.name))
         self.display.say(
             (f"Round {number}, " if number > 1 else "")
             + f"{planning.title(sweep, self.trials, plan)}, planned to take "
             f"{format_time(plan.makespan_s)} and {plan.node_hours:.3g} node-hours",
             "bold",
         )
-        for note in [*notes, *planning.notes_on(sweep, plan)]:
+        for note in [*notes, *self.stage.notes, *planning.notes_on(sweep, plan)]:
             self.display.say(note, "yellow")
         stem = re.sub(r"[^A-Za-z0-9]+", "-", sweep.name).strip("-")[:40] or "sweep"
         for index, job in enumerate(plan.jobs, 1):
             name = f"{stem}-{self.token}-{number}-{index}"
             self.fleet.queued[name] = Voyage(self.folder.job(name), job)
+        lengths = {name: v.job.duration_s for name, v in self.fleet.queued.items() if v.job}
+        write_object(self.folder.queue, {"jobs": lengths})
 
     def step(self) -> set[str]:
         """Move the jobs along, and return those of the released ones that are over."""
@@ -179,7 +182,11 @@ class Driver:
             self.fleet.wind_down()
         elif self.released & self.fleet.queued.keys():
             trusted = limit is not None or any(not o.failed for o in self.outcomes.values())
-            so_far = {"max_failures": limit and limit - failures, "trusted": trusted}
+            so_far = {
+                "max_failures": limit and limit - failures,
+                "trusted": trusted,
+                "measuring": self.stage.measuring,
+            }
             self.fleet.submit(self.released, self.package, so_far)
 
     def _abandon(self, why: str) -> None:
@@ -245,7 +252,7 @@ class Driver:
             self.halted = self.halted or f"cannot write the summary ({error}); make room"
 
     def _summary(self) -> bytes:
-        return summary_text(self.sweep.trials, self.outcomes, self.sweep.objective).encode()
+        return summary_text(self.sweep, self.outcomes).encode()
 
     def say_last(self) -> None:
         if self.rounds:
@@ -255,4 +262,7 @@ class Driver:
                 say(note, "yellow", stderr=True)
         if self.halted:
             say(f"Stopped: {self.halted}", "red", stderr=True)
+        if self.rounds and not self.halted:
+            for line in advise(self.sweep, self.outcomes, self.nodes):
+                say(f"Advice: {line}", "yellow")
         say("\n".join(closing_lines(self.sweep, self.trials, self.outcomes, self.base)))

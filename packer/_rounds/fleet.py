@@ -62,13 +62,21 @@ class Fleet:
                 return
             write_object(folder.spec, package.spec(job, name, so_far))
             trials = [placed.trial.id for placed in job.placements]
-            folder.remember(backend=self.backend.name, node=job.node.name, trials=trials)
+            folder.remember(
+                backend=self.backend.name,
+                node=job.node.name,
+                trials=trials,
+                planned_s=job.duration_s,
+                startup=job.node.startup,
+                price=job.node.price,
+            )
             try:
                 where = self.backend.submit(job, folder, package.runner)
             except Later as error:
                 self._troubled(error)
                 self._next_submit = time.monotonic() + 5 * self.backend.interval[0]
                 return
+            folder.remember(where=where)
             self.display.say(f"{job.id} on {job.node.name}, {count(len(trials), 'trial')}: {where}")
             self.live[name] = self.queued.pop(name)
             self._changed, self._troubled_since = time.monotonic(), None

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from packer._model import NodeType, Resources, Trial
 from packer._results import Outcome, ResultFolder
-from packer._rounds import sizing
+from packer._rounds import measuring, sizing
 
 MOST_LOSSES = 5
 """Jobs that may end under one trial before it counts as lost."""
@@ -35,20 +35,29 @@ class Ledger:
         for key in self.todo.keys() & outcomes.keys():
             self._grow(key)
 
-    def waiting(self, held: Collection[str], learn: bool) -> list[Trial]:
-        """Sized for the next round. With ``learn``, times follow those of finished trials."""
-        paces = sizing.paces(self.trials, self.outcomes, self.nodes) if learn else {}
+    def next_stage(self, held: Collection[str], learn: bool) -> measuring.Stage:
+        """The trials for the next round. With ``learn``, times follow those of finished trials."""
+        waiting = [t for key, t in self.todo.items() if key not in self.settled and key not in held]
+        stage = measuring.stage(self.trials, waiting, self.outcomes, self.nodes)
+        declared = [trial for trial in self.trials if "time" not in trial.resources.auto]
+        paces = sizing.paces(declared, self.outcomes, self.nodes) if learn else {}
         sized = []
-        for key, trial in self.todo.items():
-            if key not in self.settled and key not in held:
-                need = self._larger.get(key, trial.resources)
-                pace = paces.get(trial.resources) or max(1, paces.get(None, 1))
-                pace = max(pace, 1) if key in self._lasted else pace
-                seconds = max(trial.resources.time * pace, 2 * self._lasted.get(key, 0))
-                if seconds != need.time or key in self._larger:
-                    need = sizing.timed(need, seconds, self.nodes)
-                sized.append(replace(trial, resources=need))
-        return sized
+        for trial in stage.trials:
+            key, need, written = trial.id, trial.resources, self.todo[trial.id].resources
+            pace = paces.get(written) or (
+                1 if "time" in written.auto else max(1, paces.get(None, 1))
+            )
+            pace = max(pace, 1) if key in self._lasted else pace
+            seconds = max(need.time * pace, 2 * self._lasted.get(key, 0))
+            if larger := self._larger.get(key):
+                sizes = ("gpus", "gpu_memory", "memory")
+                need = replace(
+                    need, **{k: max(getattr(need, k), getattr(larger, k)) for k in sizes}
+                )
+            if seconds != need.time or larger:
+                need = sizing.timed(need, seconds, self.nodes)
+            sized.append(replace(trial, resources=need))
+        return replace(stage, trials=sized)
 
     def started(self, key: str) -> None:
         """A runner takes a failure back when it finds the GPU at fault."""

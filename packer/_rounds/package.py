@@ -52,6 +52,8 @@ class Package:
                 "cpus": cpus,
                 "memory": memory,
                 "max_per_gpu": node.max_per_gpu,
+                "speed": node.speed,
+                "mps": node.mps,
             },
             "code": {
                 "archive": self.archive,
@@ -63,7 +65,8 @@ class Package:
             "inputs": {key: data.path for key, data in sweep.inputs.items()},
             "setup": sweep.setup,
             "setup_env": {k: v for k, v in sweep.env.items() if v is not None and "{" not in v},
-            "objective": sweep.objective.metric if sweep.objective else None,
+            "objective": sweep.objective
+            and {key: getattr(sweep.objective, key) for key in ("metric", "pattern", "maximize")},
             "retries": sweep.retries,
             "backend": self.backend,
             "limit": node.max_time and node.max_time - node.startup,
@@ -94,6 +97,7 @@ class Package:
                 key: getattr(need, key) for key in ("gpus", "gpu_memory", "cpus", "memory", "time")
             },
             "gpus": placed.gpus,
+            "start": placed.start_s,
             "time": job.node.time_of(need),
             "timeout": need.timeout,
         }

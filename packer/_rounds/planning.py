@@ -11,7 +11,9 @@ from packer._model.units import count, format_time
 from packer._planning import check_goal, make_plan, sooner_plans
 from packer._reports import print_review, say, solving
 from packer._results import Outcome, ResultFolder
+from packer._rounds.ledger import Ledger
 from packer._rounds.machine import nodes_for
+from packer._rounds.measuring import Stage
 from packer._rounds.snapshot import Snapshot
 
 
@@ -33,15 +35,22 @@ def plan_trials(
         return make_plan(trials, nodes, replace(sweep.goal, deadline=None), progress)
 
 
-def first_plan(sweep: Sweep, backend: str | None) -> Plan:
-    """The plan that a run would start with."""
-    todo = unfinished(sweep.trials, ResultFolder(sweep.results).outcomes())
-    return plan_trials(sweep, todo, nodes_for(sweep, backend))
+def first_round(sweep: Sweep, backend: str | None, trials: Sequence[Trial]) -> tuple[Plan, Stage]:
+    """What a run of these trials would start with."""
+    folder, nodes = ResultFolder(sweep.results), nodes_for(sweep, backend)
+    ledger = Ledger(folder, fitted(sweep, trials, nodes), folder.outcomes(), nodes, lambda _: None)
+    stage = ledger.next_stage((), learn=False)
+    return plan_trials(sweep, stage.trials, nodes), stage
 
 
 def validate(sweep: Sweep) -> None:
     """What needs the planner. Without node types, the answer would depend on this machine."""
-    if sweep.nodes and all(node.cpus or "local" not in node.backends for node in sweep.nodes):
+    is_sized = not any(trial.resources.auto for trial in sweep.trials)
+    if (
+        is_sized
+        and sweep.nodes
+        and all(node.cpus or "local" not in node.backends for node in sweep.nodes)
+    ):
         with _located(sweep):
             check_goal(fitted(sweep, sweep.trials, sweep.nodes), sweep.nodes, sweep.goal)
 
@@ -49,11 +58,17 @@ def validate(sweep: Sweep) -> None:
 def review(sweep: Sweep, backend: str | None, trials: Sequence[Trial]) -> None:
     outcomes = ResultFolder(sweep.results).outcomes()
     nodes = nodes_for(sweep, backend)
-    plan = plan_trials(sweep, unfinished(trials, outcomes), nodes)
+    plan, stage = first_round(sweep, backend, trials)
     snapshot = Snapshot(sweep)
-    notes = [*notes_on(sweep, plan), *snapshot.notes(), *stale_notes(trials, outcomes, snapshot)]
+    notes = [
+        *stage.notes,
+        *notes_on(sweep, plan),
+        *snapshot.notes(),
+        *stale_notes(trials, outcomes, snapshot),
+    ]
     warn(sweep)
-    print_review(title(sweep, trials, plan), plan, sooner_plans(plan, nodes), notes)
+    sooner = sooner_plans(plan, nodes)
+    print_review(title(sweep, trials, plan), plan, sooner, notes, measured=stage.sharing_known)
 
 
 def warn(sweep: Sweep) -> None:
@@ -72,7 +87,7 @@ def title(sweep: Sweep, trials: Sequence[Trial], plan: Plan) -> str:
 def notes_on(sweep: Sweep, plan: Plan) -> Iterator[str]:
     needs = {placed.trial.resources for job in plan.jobs for placed in job.placements}
     if guessed := next((need for need in needs if not need.time_known), None):
-        yield f"No resources.time is given, so {format_time(guessed.time)} a trial is assumed."
+        yield f"resources.time is not known, so {format_time(guessed.time)} a trial is assumed."
     if any(need.gpu_optional and not need.gpu_count for need in needs):
         yield "There is no GPU here, so trials with gpu_optional run on the CPU."
     if unset := [

@@ -15,7 +15,7 @@ from . import environment, memory, metrics
 from .diagnosis import sign_in
 from .files import remove
 from .node import Node
-from .processes import signal_tree
+from .processes import Ended, signal_tree
 from .tracking import Tracked
 from .usage import Meter
 from .workspace import Workspace
@@ -52,7 +52,7 @@ class Attempt:
         scratch = Path(tempfile.mkdtemp(prefix="", dir=node.scratch))
         kills = memory.oom_kills()
         with node.ports.lease() as port, node.cores.lease(self.trial["need"]["cpus"]) as cores:
-            code, cpu_seconds = self._execute(port, cores, scratch)
+            code, cpu_seconds, largest = self._execute(port, cores, scratch)
         duration = time.monotonic() - self.started
         remove(scratch)
         self.status = {
@@ -70,8 +70,9 @@ class Attempt:
             "started_at": began.isoformat(timespec="milliseconds"),
             "duration_s": round(duration, 3),
             "node": spec["node"]["name"],
+            "speed": spec["node"]["speed"],
             "resources": self.trial["resources"],
-            "usage": self.meter.summary(cpu_seconds),
+            "usage": self.meter.summary(duration, cpu_seconds, largest),
         }
         if code or self.stopped:
             self._explain(code == 128 + signal.SIGKILL and memory.oom_kills() > kills)
@@ -91,13 +92,20 @@ class Attempt:
         space = self.space
         self.node.code.strip(space.cwd)
         logged = self.tracked.logged(space.cwd)
-        found = metrics.collect(
-            space.logs, [space.cwd, space.output], logged, self.node.spec["objective"]
-        )
+        objective = self.node.objective
+        curves = metrics.collect(space.logs, [space.cwd, space.output], logged, objective)
+        found = {name: curve.last for name, curve in curves.items()}
+        varied = {name: curve for name, curve in curves.items() if curve.count > 1}
+        if ranges := {n: [c.lowest, c.highest] for n, c in varied.items() if c.lowest <= c.highest}:
+            self.status["ranges"] = ranges
         self.tracked.close(self.status["state"], found)
-        space.end(self.status, found)
+        history = {
+            "series": {name: curve.points() for name, curve in varied.items()},
+            "samples": self.meter.samples if len(self.meter.samples) > 2 else [],
+        }
+        space.end(self.status, found, history if any(history.values()) else None)
 
-    def _execute(self, port: int, cores: list[int], scratch: Path) -> tuple[int, float]:
+    def _execute(self, port: int, cores: list[int], scratch: Path) -> Ended:
         space = self.space
         paths = {**self.node.paths, "output_dir": str(space.output)}
         own = {
@@ -108,6 +116,7 @@ class Attempt:
             "SWEEPPACK_OUTPUT_DIR": str(space.output),
             "SWEEPPACK_TRIAL_ID": self.trial["id"],
             "TMPDIR": str(scratch),
+            **self.node.mps.variables(self.cards, self.trial["need"]),
         }
         env = environment.variables(self.node.env, self.trial, paths, own)
         self.tracked = Tracked(self.node.tracker, self.trial, env)
@@ -128,7 +137,7 @@ class Attempt:
                 )
             except OSError as error:
                 err.write(os.fsencode(f"sweeppack: cannot start {argv[0]}: {error.strerror}\n"))
-                return (127 if isinstance(error, FileNotFoundError) else 126), 0
+                return Ended(127 if isinstance(error, FileNotFoundError) else 126)
         self.process = process
         if self.stopped:
             self.signal(signal.SIGTERM)

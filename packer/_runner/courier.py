@@ -12,7 +12,7 @@ import traceback
 from pathlib import Path
 from typing import Any, Mapping
 
-from .files import OUR_NAMES, matches, read_json, remove, walk, write_json
+from .files import HISTORY, OUR_NAMES, matches, read_json, remove, walk, write_json
 from .outbox import Outbox, add_bytes
 from .workspace import Workspace
 
@@ -101,7 +101,7 @@ class Courier:
         patterns, limit = self.settings["exclude"], self.settings["max_size"]
         left = status.setdefault("in_datastore", {})
         for name, entry in list(walk(space.result)):
-            if name not in OUR_NAMES and entry.is_file(follow_symlinks=False):
+            if name not in (*OUR_NAMES, HISTORY) and entry.is_file(follow_symlinks=False):
                 size = entry.stat().st_size
                 if matches(name, patterns) or (limit is not None and size > limit):
                     stored = self.outbox.put(Path(entry), f"{space.result.name}/", f"/{name}")

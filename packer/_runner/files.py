@@ -16,6 +16,7 @@ from pathlib import Path
 from typing import Any, Iterator, Sequence
 
 OUR_NAMES = ("params.json", "metrics.json", "status.json", "stdout.log", "stderr.log")
+HISTORY = ".history.json"
 STATE = ".sweeppack"
 
 
@@ -27,11 +28,11 @@ def read_json(path: Path) -> Any:
         return None
 
 
-def write_json(path: Path, data: Any) -> None:
+def write_json(path: Path, data: Any, indent: int | None = 2) -> None:
     """The file appears whole or not at all."""
     partial = path.with_name(f".{path.name}.partial")
     partial.write_bytes(
-        json.dumps(data, indent=2, ensure_ascii=False).encode("utf-8", "replace") + b"\n"
+        json.dumps(data, indent=indent, ensure_ascii=False).encode("utf-8", "replace") + b"\n"
     )
     os.replace(partial, path)
 

@@ -5,11 +5,11 @@ from __future__ import annotations
 import contextlib
 import os
 import subprocess
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Mapping
 
 _MIB = 1 << 20
-_FIELDS = "index,uuid,name,memory.total,memory.free,compute_mode"
+_FIELDS = "index,uuid,name,memory.total,memory.free,memory.used,compute_mode"
 
 
 @dataclass(frozen=True)
@@ -21,6 +21,8 @@ class Card:
     total: int | None = None
     free: int | None = None
     exclusive: bool = False
+    used: int = 0
+    """Before any trial of ours."""
 
 
 def given_cards(environ: Mapping[str, str] = os.environ) -> list[Card]:
@@ -40,7 +42,7 @@ def given_cards(environ: Mapping[str, str] = os.environ) -> list[Card]:
 def _described(name: str, installed: list[Card]) -> Card:
     for card in installed:
         if name == card.device or (name.startswith("GPU-") and card.uuid.startswith(name)):
-            return Card(name, card.uuid, card.model, card.total, card.free, card.exclusive)
+            return replace(card, device=name)
     return Card(name)
 
 
@@ -48,10 +50,11 @@ def installed_cards() -> list[Card]:
     """As nvidia-smi numbers them, which is CUDA's order under CUDA_DEVICE_ORDER=PCI_BUS_ID."""
     cards = []
     for row in query(f"--query-gpu={_FIELDS}"):
-        if len(row) >= 6 and row[0].isdigit():
-            total, free = (int(n) * _MIB if n.isdigit() else None for n in row[-3:-1])
+        if len(row) >= 7 and row[0].isdigit():
+            total, free, used = (int(n) * _MIB if n.isdigit() else None for n in row[-4:-1])
             exclusive = "exclusive" in row[-1].lower()
-            cards.append(Card(row[0], row[1], ", ".join(row[2:-3]), total, free, exclusive))
+            model = ", ".join(row[2:-4])
+            cards.append(Card(row[0], row[1], model, total, free, exclusive, used or 0))
     return cards
 
 

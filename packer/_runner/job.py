@@ -39,7 +39,8 @@ class Job:
         self.dispatcher = Dispatcher(node.capacity(), tickets)
         self.attempts: dict[str, Attempt] = {}
         self.inbox: queue.SimpleQueue[tuple[str, Ticket]] = queue.SimpleQueue()
-        self.watch, self.cards = Watch(node), health.Cards(len(node.cards))
+        self.watch = Watch(node, lambda: list(self.attempts.values()))
+        self.cards = health.Cards(len(node.cards))
         self.script = health.Script(self.spec["trusted"])
         self.retried: Counter[str] = Counter()
         self.failed: set[str] = set()
@@ -168,7 +169,7 @@ class Job:
     def _police(self) -> None:
         now = time.monotonic()
         self.interrupted |= os.getppid() != self.keeper
-        self.watch.look(list(self.attempts.values()))
+        self.watch.look()
         suspect = self.script.is_suspect
         for attempt in self.attempts.values():
             age = now - attempt.started if attempt.process else 0

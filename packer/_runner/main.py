@@ -40,7 +40,10 @@ def _run(folder: Path, keeper: int) -> None:
         for number in STOP_SIGNALS:
             signal.signal(number, job.interrupt)
         signal.signal(signal.SIGCONT, job.warn)
-        job.run()
+        try:
+            job.run()
+        finally:
+            node.mps.stop()
         events.emit("finished", interrupted=job.interrupted)
     except (Fatal, OSError) as error:
         events.emit("fatal", text=str(error))

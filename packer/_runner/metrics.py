@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
+import contextlib
+import itertools
 import math
 import re
 from pathlib import Path
-from typing import Any, Dict, Iterator, Optional
+from typing import Any, Dict, Iterable, Iterator, Optional, Tuple
 
+from .curves import Curve
 from .files import read_json
 
 Metrics = Dict[str, Optional[float]]
-"""None stands for NaN and the infinities, which JSON cannot hold."""
+Pairs = Iterable[Tuple[str, float]]
+"""Names and values, in the order in which they were reported."""
 
 MOST_METRICS = 200
 _WINDOW = 2 << 20
@@ -26,68 +30,92 @@ _PAIR = re.compile(r"(?<![\w./@-])([^\W\d][\w./@-]{0,80})" + _VALUE)
 _NOT_METRICS = re.compile(r"\.(py|cc|cpp|cu|c|h)$|^(cuda|localhost)$|^//")
 
 
+class Objective:
+    """Finds one metric in a log. Its name may hold spaces, or the manifest may give a pattern."""
+
+    def __init__(self, metric: str, pattern: str | None = None, maximize: bool = True) -> None:
+        self.metric, self.maximize = metric, maximize
+        self._clue = b"" if pattern else metric.encode()
+        named = r"(?<![\w./@-])" + re.escape(metric) + _VALUE
+        self._pattern = re.compile(pattern or named, re.MULTILINE)
+
+    def values(self, lines: bytes) -> Iterator[float]:
+        if self._clue in lines:
+            for match in self._pattern.finditer(_text(lines)):
+                with contextlib.suppress(ValueError, TypeError, OverflowError):
+                    yield _number(match[1])
+
+
+class Follower:
+    """Reads the objective's values from a log as it grows."""
+
+    def __init__(self, log: Path, objective: Objective) -> None:
+        self._log, self._objective, self._offset = log, objective, 0
+
+    def new_values(self, is_complete: bool) -> Iterator[float]:
+        with contextlib.suppress(OSError), self._log.open("rb") as file:
+            while True:
+                file.seek(self._offset)
+                piece = file.read(_WINDOW)
+                if len(piece) == _WINDOW or not is_complete:
+                    end = max(piece.rfind(b"\n"), piece.rfind(b"\r")) + 1
+                    piece = piece[:end] if end or len(piece) < _WINDOW else piece
+                if not piece:
+                    return
+                self._offset += len(piece)
+                yield from self._objective.values(piece)
+
+
 def collect(
-    logs: list[Path], folders: list[Path], logged: Metrics, objective: str | None
-) -> Metrics:
+    logs: list[Path], folders: list[Path], logged: Pairs, objective: Objective | None
+) -> dict[str, Curve]:
     """Later sources win: printed lines, then MLflow, then the script's file."""
-    found: Metrics = {}
+    sources: list[Pairs] = []
     for log in logs:
-        _printed(log, objective, found)
-    found.update(logged)
+        if log.exists() and log.stat().st_size:
+            sources.append(_printed(log))
+    for log in logs if objective and sources else ():
+        assert objective
+        values = Follower(log, objective).new_values(True)
+        sources.append(zip(itertools.repeat(objective.metric), values))
+    sources.append(logged)
     for folder in folders:
         for path in (folder / "outputs" / "metrics.json", folder / "metrics.json"):
             if path.is_file() and path.stat().st_size < _MOST_JSON:
-                for name, value in _flatten(read_json(path), "", 0):
-                    _keep(found, name, value, objective)
+                sources.append(_flatten(read_json(path), "", 0))
+    found: dict[str, Curve] = {}
+    for source in sources:
+        fresh: set[str] = set()
+        for name, value in source:
+            wanted = name in found or len(found) < MOST_METRICS
+            if name not in fresh and (wanted or (objective and name == objective.metric)):
+                fresh.add(name)
+                found[name] = Curve()
+            if name in fresh:
+                found[name].add(value)
     return found
 
 
-def finite(number: float) -> float | None:
-    return number if isinstance(number, int) or math.isfinite(number) else None
+def _number(text: str) -> float:
+    return int(text) if text.lstrip("+-").isdigit() and len(text) < 40 else float(text)
 
 
-def _keep(found: Metrics, name: str, value: float, objective: str | None) -> None:
-    if len(found) < MOST_METRICS or name in found or name == objective:
-        found[name] = finite(value)
+def _text(lines: bytes) -> str:
+    return _NOISE.sub("", lines.decode("utf-8", "replace"))
 
 
-def _printed(log: Path, objective: str | None, found: Metrics) -> None:
-    # A name with spaces in it is recognised only when the manifest asks for it.
-    named = re.compile(r"(?<![\w./@-])(" + re.escape(objective or "\0") + ")" + _VALUE)
-    for text in _windows(log, objective):
-        text = _NOISE.sub("", text)
-        for pattern in (_PAIR, named):
-            for name, number in pattern.findall(text):
-                if not _NOT_METRICS.search(name):
-                    value = int(number) if number.lstrip("+-").isdigit() else float(number)
-                    _keep(found, name, value, objective)
-
-
-def _windows(log: Path, objective: str | None) -> Iterator[str]:
-    """All of a short log. Of a long one: the start, the objective's last mention and the end."""
-    try:
-        size = log.stat().st_size
-    except OSError:
-        return
-    if not size:
-        return
+def _printed(log: Path) -> Iterator[tuple[str, float]]:
+    """From all of a short log, and from the start and the end of a long one."""
     with log.open("rb") as file:
-        if size <= 2 * _WINDOW:
-            yield file.read(size).decode("utf-8", "replace")
-            return
-        offsets = [0, size - _WINDOW]
-        for offset in range(size - _WINDOW, 0, -_WINDOW) if objective else ():
-            file.seek(offset)
-            at = file.read(_WINDOW + 200).rfind(str(objective).encode())
-            if at >= 0:
-                offsets.insert(1, max(0, offset + at - _WINDOW // 2))
-                break
-        for offset in offsets:
-            file.seek(offset)
-            text = file.read(_WINDOW).decode("utf-8", "replace")
-            start = max(text.find("\n"), 0) if offset else 0
-            whole = offset + _WINDOW >= size
-            yield text[start:] if whole else text[start : max(text.rfind("\n"), text.rfind("\r"))]
+        pieces = [file.read(2 * _WINDOW)]
+        if (size := file.seek(0, 2)) > 2 * _WINDOW:
+            file.seek(size - _WINDOW)
+            head, tail = pieces[0][:_WINDOW], file.read(_WINDOW)
+            pieces = [head[: max(head.rfind(b"\n"), 0)], tail[max(tail.find(b"\n"), 0) :]]
+    for piece in pieces:
+        for name, number in _PAIR.findall(_text(piece)):
+            if not _NOT_METRICS.search(name):
+                yield name, _number(number)
 
 
 def _flatten(data: Any, prefix: str, depth: int) -> Iterator[tuple[str, float]]:

@@ -20,6 +20,8 @@ from .dispatch import Capacity, Need
 from .environment import SHELL, Ports, on_its_own
 from .files import STATE, Events, Fatal, read_json
 from .gpus import Card, given_cards
+from .metrics import Objective
+from .mps import Mps
 from .processes import Nursery
 from .tracking import Tracker
 from .workspace import Code
@@ -50,10 +52,14 @@ class Node:
         self.code = Code(
             root / STATE / "code" / spec["code"]["archive"], scratch / "code", spec["links"]
         )
-        self.tracker = Tracker(self.env, events)
+        self.objective = Objective(**spec["objective"]) if spec["objective"] else None
+        self.tracker = Tracker(self.env, events, self.objective.metric if self.objective else None)
         if spec["setup"]:
             self._set_up(spec["setup"])
         self.env = on_its_own(self.env)
+        self.mps = Mps(self.env, scratch / "mps")
+        if spec["node"]["mps"] and self.cards:
+            self.mps.start(self.cards, events)
         self.nursery = Nursery()
 
     def capacity(self) -> Capacity:
@@ -62,11 +68,11 @@ class Node:
         cpus, memory, per_gpu = limits
         capacity = Capacity(cpus, memory, [self._room_on(card) for card in self.cards], per_gpu)
         for gpu, card in enumerate(self.cards):
-            if card.exclusive and self._shares and per_gpu > 1:
+            if card.exclusive and not self.mps.is_on and self._shares and per_gpu > 1:
                 capacity.per_gpu[gpu] = 1
                 self.events.note(
                     f"GPUs of node type '{node['name']}' are in exclusive-process mode, so each "
-                    "runs one trial at a time. Set `max_per_gpu: 1` to plan for that."
+                    "runs one trial at a time. Set `mps: true`, or `max_per_gpu: 1`."
                 )
         return capacity
 

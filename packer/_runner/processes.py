@@ -12,7 +12,7 @@ import signal
 import subprocess
 import threading
 import time
-from typing import Any, Callable, ClassVar, Collection
+from typing import Any, Callable, ClassVar, Collection, NamedTuple
 
 _CHILD_SUBREAPER = 36
 _LISTS_CHILDREN = os.path.exists(f"/proc/self/task/{os.getpid()}/children")
@@ -120,6 +120,14 @@ def kill_children(spared: Callable[[int], bool]) -> None:
                 os.waitpid(pid, os.WNOHANG)
 
 
+class Ended(NamedTuple):
+    code: int
+    """As a shell gives it."""
+    cpu_seconds: float = 0
+    largest: int = 0
+    """The peak memory of its largest process."""
+
+
 class Nursery:
     """Starts trials. What runs when it is made, such as a service from ``setup``, is left alone."""
 
@@ -142,8 +150,8 @@ class Nursery:
             self._ours.add(process.pid)
         return process
 
-    def wait(self, process: subprocess.Popen[bytes]) -> tuple[int, float]:
-        """The exit status as a shell gives it, and the CPU seconds. No descendant is left."""
+    def wait(self, process: subprocess.Popen[bytes]) -> Ended:
+        """When it returns, no descendant is left."""
         _, status, used = os.wait4(process.pid, 0)
         process.returncode = exit_code(status)
         with contextlib.suppress(ProcessLookupError, PermissionError):
@@ -151,7 +159,7 @@ class Nursery:
         with self._lock:
             self._ours.discard(process.pid)
             kill_children(self._is_ours)
-        return process.returncode, used.ru_utime + used.ru_stime
+        return Ended(process.returncode, used.ru_utime + used.ru_stime, used.ru_maxrss * 1024)
 
     def _is_ours(self, pid: int) -> bool:
         with contextlib.suppress(ProcessLookupError):

@@ -16,7 +16,7 @@ from typing import Any, Iterator, Mapping
 
 from . import mlflow_files
 from .files import Events
-from .metrics import Metrics, finite
+from .metrics import Metrics
 from .mlflow_rest import Server, TrackingError
 
 _TAG = "sweeppack.attempt"
@@ -36,8 +36,8 @@ _TROUBLE = (TrackingError, KeyError, TypeError, ValueError)
 class Tracker:
     """The job's own run, if it has one."""
 
-    def __init__(self, env: Mapping[str, str], events: Events) -> None:
-        self.env, self.events = dict(env), events
+    def __init__(self, env: Mapping[str, str], events: Events, objective: str | None) -> None:
+        self.env, self.events, self.objective = dict(env), events, objective
         self.parent = env.get("MLFLOW_RUN_ID")
         self.experiment = env.get("MLFLOW_EXPERIMENT_ID")
         self.server = Server(env) if self.parent and Server.is_named_in(env) else None
@@ -107,18 +107,40 @@ class Tracked:
             tags = {**json.loads(env["MLFLOW_RUN_CONTEXT"]), **tags}
         env["MLFLOW_RUN_CONTEXT"] = json.dumps(tags)
 
-    def logged(self, folder: Path) -> Metrics:
-        """The last value of each metric in the script's runs."""
+    def logged(self, folder: Path) -> list[tuple[str, float]]:
+        """What the script's runs hold. From a server: the objective's series, and last values."""
         uri = self.env.get("MLFLOW_TRACKING_URI", "")
         points = mlflow_files.points(folder, uri, (_TAG, self.mark))
         if Server.is_named_in(self.env):
             with self.tracker.guarded("read a trial's metrics"):
-                for run in self._runs(self.tracker.server_in(self.env)):
-                    points += [
-                        (int(m.get("step", 0)), int(m["timestamp"]), m["key"], float(m["value"]))
-                        for m in run.get("data", {}).get("metrics", ())
-                    ]
-        return {name: finite(value) for _, _, name, value in sorted(points, key=lambda p: p[:2])}
+                server = self.tracker.server_in(self.env)
+                for run in {run["info"]["run_id"]: run for run in self._runs(server)}.values():
+                    for last in run.get("data", {}).get("metrics", ()):
+                        series = self._series(server, run["info"]["run_id"], last["key"]) or [last]
+                        points += [
+                            (
+                                int(m.get("step", 0)),
+                                int(m["timestamp"]),
+                                last["key"],
+                                float(m["value"]),
+                            )
+                            for m in series
+                        ]
+        return [(name, value) for _, _, name, value in sorted(points, key=lambda p: p[:2])]
+
+    def _series(self, server: Server, run: str, name: str) -> list[Any]:
+        found: list[Any] = []
+        page: dict[str, Any] = {}
+        while name == self.tracker.objective:
+            try:
+                answer = server.get("metrics/get-history", run_id=run, metric_key=name, **page)
+            except TrackingError:
+                return []
+            found += answer.get("metrics", ())
+            if not answer.get("next_page_token"):
+                break
+            page = {"page_token": answer["next_page_token"]}
+        return found
 
     def _runs(self, server: Server) -> Iterator[Any]:
         if server is self.tracker.server:

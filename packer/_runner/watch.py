@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import time
-from typing import Sequence
+from collections import Counter
+from typing import Callable, Sequence
 
 from . import memory
 from .attempt import Attempt
+from .gpu_watch import GpuWatch
 from .node import Node
 from .processes import Family
 
-_SHARE = 0.003
+_SHARE = 0.002
 """Of one core, for each of the two kinds of look."""
 
 
@@ -31,12 +33,25 @@ class Pace:
 
 
 class Watch:
-    def __init__(self, node: Node) -> None:
+    def __init__(self, node: Node, running: Callable[[], Sequence[Attempt]]) -> None:
+        self._node, self._running = node, running
+        self._gpus = GpuWatch(node, running)
+        self._began = self._counted = self._reported = time.monotonic()
         self._gauge = memory.Gauge(node.spec["node"]["memory"])
         self._finding, self._weighing = Pace(0.5), Pace(0.1)
 
-    def look(self, attempts: Sequence[Attempt]) -> None:
-        running = [(a, process.pid) for a in attempts for process in [a.process] if process]
+    def look(self) -> None:
+        running = [(a, process.pid) for a in self._running() for process in [a.process] if process]
+        now = time.monotonic()
+        tenants = Counter(attempt.cards[0].device for attempt, _ in running if attempt.cards)
+        for attempt, _ in running if tenants else ():
+            if attempt.cards:
+                seconds = now - max(self._counted, attempt.started)
+                attempt.meter.crowd += tenants[attempt.cards[0].device] * seconds
+        self._counted = now
+        if running and now > self._reported + max(1, (now - self._began) / 40):
+            self._reported = now
+            self._report([attempt for attempt, _ in running])
         if running and self._finding.is_due():
             family = Family()
             for attempt, pid in running:
@@ -48,6 +63,15 @@ class Watch:
                 attempt.meter.weigh()
             self._guard([attempt for attempt, _ in running])
             self._weighing.done()
+
+    def _report(self, attempts: Sequence[Attempt]) -> None:
+        """The node's use, ever less often as the job gets longer."""
+        self._node.events.emit(
+            "sample",
+            cpus=round(sum(a.meter.samples[-1][1] for a in attempts if a.meter.samples), 2),
+            memory=sum(attempt.meter.memory for attempt in attempts),
+            gpus=[self._gpus.cards.get(card.uuid) for card in self._node.cards],
+        )
 
     def _guard(self, attempts: Sequence[Attempt]) -> None:
         if any(attempt.stopped == "out-of-memory" for attempt in attempts):

@@ -7,7 +7,7 @@ import shutil
 from pathlib import Path
 from typing import Any, Iterator, Mapping
 
-from .files import OUR_NAMES, STATE, read_json, remove, unpack, walk, write_json
+from .files import HISTORY, OUR_NAMES, STATE, read_json, remove, unpack, walk, write_json
 
 _UNTOUCHED = 1_000_000_000
 """The modification time of every copied file. Any write moves it."""
@@ -115,7 +115,7 @@ class Workspace:
         if number:
             self._reopen(self.result / "attempts" / str(number), last.get("code") == code_hash)
             code.strip(self.cwd)
-        write_json(self.home / "attempt.json", {"number": number + 1, "code": code_hash})
+        write_json(self.home / "attempt.json", {"number": number + 1, "code": code_hash}, None)
         write_json(self.result / "params.json", params)
         code.copy_to(self.cwd)
         return number + 1
@@ -126,14 +126,16 @@ class Workspace:
             # What failed code left behind could mislead its replacement.
             _move(self.result / target, self.home / source if same_code else aside / target)
         self.journal.unlink(missing_ok=True)
-        for name in OUR_NAMES[1:]:
+        for name in (*OUR_NAMES[1:], HISTORY):
             _move(self.result / name, aside / name)
 
-    def end(self, status: Mapping[str, Any], metrics: Mapping[str, Any]) -> None:
+    def end(self, status: Mapping[str, Any], metrics: Mapping[str, Any], history: object) -> None:
+        if history:
+            write_json(self.result / HISTORY, history, indent=None)
         taken: dict[str, bool] = dict.fromkeys(os.listdir(self.result), False)
         moves = [*self._moves("output", "", taken), *self._moves("code", "", taken)]
         ended = {"status": status, "metrics": metrics, "moves": moves}
-        write_json(self.journal, ended)
+        write_json(self.journal, ended, indent=None)
         self._deliver(ended)
 
     def _moves(self, side: str, prefix: str, taken: dict[str, bool]) -> Iterator[tuple[str, str]]:

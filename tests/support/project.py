@@ -22,7 +22,7 @@ from support.tools import REPOSITORY
 _SCRIPT = """\
 import os, sys, time
 from pathlib import Path
-from probe import gate, meet, note
+from probe import gate, meet, note, use_gpu
 args = sys.argv[1:]
 note("start")
 {}

@@ -1,0 +1,32 @@
+"""A sweep's progress, in words."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from packer._model.units import format_time
+
+_MOST_JOBS = 8
+
+
+def status_lines(status: Mapping[str, Any]) -> Iterator[str]:
+    counts = ", ".join(f"{status[key]:,} {key}" for key in ("running", "waiting", "failed"))
+    early = f" ({status['stopped']:,} stopped early)" if status["stopped"] else ""
+    yield f"{status['name']}: {status['done']:,} of {status['total']:,} done{early}, {counts}"
+    if best := status["best"]:
+        params = " ".join(f"{name}={value}" for name, value in best["params"].items())
+        yield f"Best so far: {best['metric']} {best['value']:g} with {params[:200]} ({best['id']})"
+    used, planned = status["node_hours_used"], status["node_hours_planned"]
+    if planned:
+        yield f"Node-hours: {used:.3g} used, {planned:.3g} planned"
+    if status["time_left_s"] is not None:
+        yield f"Time left: about {format_time(max(1, status['time_left_s']))}, queue wait aside"
+    for job in status["jobs"][:_MOST_JOBS]:
+        yield f"  {job['name']}: {job['state']}, {job['where']}"
+    if len(status["jobs"]) > _MOST_JOBS:
+        yield f"  and {len(status['jobs']) - _MOST_JOBS} more jobs"
+    if status["driver"]:
+        yield f"Driven by {status['driver']}"
+    elif status["jobs"] or status["waiting"]:
+        yield "No driver is running; `sweeppack run` " + (
+            "takes over" if status["jobs"] else "runs the rest"
+        )

@@ -1,0 +1,94 @@
+"""``sweeppack status``: read from the result folder, in any terminal."""
+
+import contextlib
+import statistics
+import time
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from packer._backends import Later, backend_for
+from packer._model import InputError, Sweep
+from packer._results import JobFolder, Outcome, ResultFolder, best_of
+from packer._results.activity import Activity, planned_spans
+from packer._results.io import read_object
+
+
+def status(sweep: Sweep) -> dict[str, Any]:
+    folder = ResultFolder(sweep.results)
+    holder = folder.holder()
+    ended = set() if holder else refresh(sweep, folder)
+    jobs = {job: Activity.of(job, alive=job.name not in ended) for job in folder.jobs()}
+    outcomes = folder.outcomes()
+    running = {s.trial for job in jobs.values() for s in job.spans if s.end is None}
+    states = Counter(
+        "running" if t.id in running else outcomes[t.id].state if t.id in outcomes else "waiting"
+        for t in sweep.trials
+    )
+    states["waiting"] += sweep.to_come
+    best = best_of(sweep, outcomes)
+    submitted = {job.name for job in jobs}
+    queued = read_object(folder.queue).get("jobs", {}) if holder else {}
+    queued = {name: seconds for name, seconds in queued.items() if name not in submitted}
+    planned = sum(job.record.get("planned_s", 0) for job in jobs) + sum(queued.values())
+    return {
+        "version": 1,
+        "name": sweep.name,
+        "driver": holder,
+        "total": states.total(),
+        "done": states["succeeded"] + states["stopped"],
+        **{key: states[key] for key in ("succeeded", "stopped", "failed", "running", "waiting")},
+        "best": best
+        and {
+            "id": best.trial.id,
+            "params": best.trial.data,
+            "metric": best.metric,
+            "value": best.score,
+        },
+        "node_hours_used": round(sum(job.hours for job in jobs.values()), 6),
+        "node_hours_planned": round(planned / 3600, 6),
+        "time_left_s": _time_left(jobs, list(queued.values()), outcomes),
+        "jobs": [
+            {"name": a.name, "backend": a.record["backend"], "where": a.record.get("where")}
+            | {"state": "running" if a.lives else "queued"}
+            for a in jobs.values()
+            if a.is_open
+        ],
+    }
+
+
+def refresh(sweep: Sweep, folder: ResultFolder) -> set[str]:
+    """With no driver to do it, asks the backends. Returns the jobs that have ended."""
+    ended = set()
+    open_jobs = folder.open_jobs()
+    for name in sorted({job.record["backend"] for job in open_jobs}):
+        mine = [job for job in open_jobs if job.record["backend"] == name]
+        with contextlib.suppress(Later, InputError), folder.briefly() as is_ours:
+            states = backend_for(name, sweep).states(mine) if is_ours else {}
+            ended |= {job for job, state in states.items() if not state.alive}
+    return ended
+
+
+def _time_left(
+    jobs: Mapping[JobFolder, Activity], queued: Sequence[float], outcomes: Mapping[str, Outcome]
+) -> float | None:
+    """Each open job's planned length, less what is done of it, at the pace so far."""
+    paces = [
+        o.status["duration_s"] * o.status.get("speed", 1) / o.resources["time"]
+        for o in outcomes.values()
+        if o.state == "succeeded" and o.resources
+    ]
+    pace = statistics.median(paces) if paces else 1
+    left = []
+    for folder, job in jobs.items():
+        if job.is_open and (planned := planned_spans(folder)):
+            times = {span.trial: ((span.end or 0) - span.start) * pace for span in planned}
+            whole = sum(times.values()) or 1
+            for span in job.spans:
+                age = time.time() - span.start
+                times[span.trial] = max(0, times[span.trial] - age) if span.end is None else 0
+            length = max(span.end or 0 for span in planned) * pace
+            left.append(max(length * sum(times.values()) / whole, *times.values()))
+    if not left:
+        return None
+    return round(max(*left, (sum(left) + sum(queued) * pace) / len(left)), 1)

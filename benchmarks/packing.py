@@ -79,7 +79,7 @@ def main() -> None:
         if known := [(row.value, row.workload.optimum) for row in rows if row.workload.optimum]:
             gaps = [value / optimum - 1 for value, optimum in known]
             print(
-                f"\nKnown optimum: reached on {sum(gap < 1e-9 for gap in gaps)} of {len(gaps)}; "
+                f"\nKnown optimum: reached on {sum(gap < 1e-6 for gap in gaps)} of {len(gaps)}; "
                 f"{statistics.mean(gaps):.2%} above on average, {max(gaps):.2%} "
                 f"({max(value - optimum for value, optimum in known):.2f} node-hours) at worst."
             )

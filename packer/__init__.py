@@ -1,12 +1,26 @@
 """sweeppack: pack the trials of a sweep onto shared GPUs.
 
-The names in ``__all__`` are the public Python interface. Modules that start with an
-underscore may change in any release.
+The names in ``__all__`` and in ``packer.sklearn`` are the public Python interface. Modules that
+start with an underscore may change in any release.
 """
+
+from typing import TYPE_CHECKING, Any
 
 from packer._assets import asset as _asset
 
-__all__ = ["WORKFLOW"]
+if TYPE_CHECKING:
+    from packer._pool import Pool
+
+__all__ = ["WORKFLOW", "Pool"]
 
 WORKFLOW: str = str(_asset("workflow/rules/sweep.smk"))
 """The sweep's Snakemake rules, for ``include: packer.WORKFLOW`` in a Snakefile."""
+
+
+def __getattr__(name: str) -> Any:
+    """Imported on first use, so that every command starts quickly."""
+    if name == "Pool":
+        from packer._pool import Pool
+
+        return Pool
+    raise AttributeError(f"module 'packer' has no attribute '{name}'")

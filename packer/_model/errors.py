@@ -1,7 +1,8 @@
 """Errors that are the user's to fix. They are shown as text, never as a traceback."""
 
+import contextlib
 import difflib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 
@@ -48,6 +49,20 @@ class PlanError(Exception):
     def __init__(self, key: tuple[str, ...], cause: str, fix: str) -> None:
         super().__init__(f"{cause}; {fix}")
         self.key, self.cause, self.fix = key, cause, fix
+
+
+class MissingExtra(InputError, ImportError):
+    """An optional dependency is not installed."""
+
+
+@contextlib.contextmanager
+def needs_extra(extra: str) -> Iterator[None]:
+    """Around the imports of an optional dependency."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        fix = f"install sweeppack with its extra: pip install '<path or git URL>[{extra}]'"
+        raise MissingExtra(f"this needs the package '{error.name}'; {fix}") from None
 
 
 def suggest(word: str, known: Iterable[str], otherwise: str = "") -> str:

@@ -41,7 +41,7 @@ def _page(
 
 def _savings(hours: float, baselines: Mapping[str, float]) -> Iterator[tuple[str, str]]:
     for name, other in baselines.items():
-        yield f"{other / hours:.1f}x", f"{BASELINES[name].lower()}: {other:.3g} node-hours"
+        yield f"{other / hours:.1f}x", f"{BASELINES[name]} takes {other:.3g}"
 
 
 def plan_page(title: str, plan: Plan, notes: Sequence[str]) -> bytes:

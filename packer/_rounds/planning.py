@@ -55,7 +55,7 @@ def validate(sweep: Sweep) -> None:
             check_goal(fitted(sweep, sweep.trials, sweep.nodes), sweep.nodes, sweep.goal)
 
 
-def review(sweep: Sweep, backend: str | None, trials: Sequence[Trial]) -> None:
+def review(sweep: Sweep, backend: str | None, trials: Sequence[Trial]) -> Plan:
     outcomes = ResultFolder(sweep.results).outcomes()
     nodes = nodes_for(sweep, backend)
     plan, stage = first_round(sweep, backend, trials)
@@ -69,6 +69,7 @@ def review(sweep: Sweep, backend: str | None, trials: Sequence[Trial]) -> None:
     warn(sweep)
     sooner = sooner_plans(plan, nodes)
     print_review(title(sweep, trials, plan), plan, sooner, notes, measured=stage.sharing_known)
+    return plan
 
 
 def warn(sweep: Sweep) -> None:

@@ -2,9 +2,9 @@
 
 Trials start in the plan's order as soon as there is room. While the first in line must wait, a
 later one may pass it if, by the estimates, that does not delay it. Once a trial has ended far from
-its estimate, the plan's exact fit is lost: from then on long trials go first, so that the job ends
-on short ones, and room is held only for multi-GPU trials. There is no I/O here, so that benchmarks
-can replay plans through this very rule.
+its estimate, the plan's exact fit is lost. From then on a slot goes to the shape that left it, long
+trials go first so that the job ends on short ones, and room is held only for multi-GPU trials.
+There is no I/O here, so that benchmarks can replay plans through this very rule.
 """
 
 from __future__ import annotations
@@ -95,6 +95,7 @@ class Dispatcher:
         self.free = capacity
         self.running: dict[str, Ticket] = {}
         self.on_plan = True
+        self._vacated: Ticket | None = None
         self.late: list[Ticket] = []
         """Not started, since the job would have ended first."""
         self.lines: dict[Need, deque[Ticket]] = {}
@@ -106,6 +107,7 @@ class Dispatcher:
         if self.on_plan and abs(now - ticket.end) > _DRIFT * ticket.time:
             self._leave_plan()
         del self.running[ticket.id]
+        self._vacated = ticket
         self.free.take(ticket.need, ticket.gpus, -1)
 
     def _leave_plan(self) -> None:
@@ -146,6 +148,8 @@ class Dispatcher:
 
     def _next(self, now: float) -> tuple[Ticket, tuple[int, ...]] | None:
         heads = sorted((line[0] for line in self.lines.values()), key=lambda t: t.order)
+        if successor := self._successor(heads):
+            return successor
         reservation = None
         for ticket in heads:
             gpus = self.free.find(ticket.need, ticket.gpus)
@@ -162,6 +166,16 @@ class Dispatcher:
             if spare.find(first.need, first.gpus) is not None:
                 return ticket, gpus
         return None
+
+    def _successor(self, heads: Sequence[Ticket]) -> tuple[Ticket, tuple[int, ...]] | None:
+        """Keeps the plan's mix on each card, unless that shape is over a wave ahead of the plan."""
+        ended, self._vacated = self._vacated, None
+        if self.on_plan or not ended or ended.need not in self.lines:
+            return None
+        ticket = self.lines[ended.need][0]
+        gpus = self.free.find(ticket.need, ended.gpus)
+        is_due = ticket.order <= heads[0].order + len(self.running)
+        return (ticket, gpus) if is_due and gpus is not None else None
 
     def _reserve(self, ticket: Ticket) -> tuple[float, Capacity]:
         """When the ticket should find room, and what will be free then."""

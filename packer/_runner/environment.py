@@ -38,6 +38,11 @@ _GOOD_NEIGHBOUR = {
     "MASTER_ADDR": "127.0.0.1",
     "TF_FORCE_GPU_ALLOW_GROWTH": "true",
     "XLA_PYTHON_CLIENT_PREALLOCATE": "false",
+    # Open MPI 4 and 5 would bind every trial's ranks to the same cores, and allow one to a core.
+    "OMPI_MCA_hwloc_base_binding_policy": "none",
+    "OMPI_MCA_rmaps_base_oversubscribe": "1",
+    "PRTE_MCA_hwloc_default_binding_policy": "none",
+    "PRTE_MCA_rmaps_default_mapping_policy": ":oversubscribe",
 }
 
 

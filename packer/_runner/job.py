@@ -142,10 +142,10 @@ class Job:
                 self.paces.append(attempt.status["duration_s"] / ticket.time)
                 self.cards.succeeded(ticket)
                 self.script.ended(ticket, False, 0)
+        self.events.emit(outcome, trial=ticket.id)
         if outcome == "freed":
             return
         del self.attempts[ticket.id]
-        self.events.emit(outcome, trial=ticket.id)
         cause = attempt.status.get("cause")
         if outcome == "retry":
             self.retried[ticket.id] += 1

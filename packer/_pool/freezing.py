@@ -1,0 +1,113 @@
+"""Calls as files, each named by all that could change its result."""
+
+import contextlib
+import dis
+import hashlib
+import io
+import sys
+import types
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import cloudpickle
+
+from packer._results.io import write_whole
+
+_LARGE = 64 << 10
+"""From this many bytes on, an object is stored once, however many calls hold it."""
+_OF_CODE = (
+    *("code", "consts", "names", "varnames", "freevars", "cellvars", "flags"),
+    *("argcount", "posonlyargcount", "kwonlyargcount", "exceptiontable"),
+)
+
+
+class Freezer:
+    def __init__(self, store: Path) -> None:
+        self.store = store
+        self.modules: set[str] = set()
+        """Those that the calls refer to or import."""
+        self._names: dict[int, tuple[object, str]] = {}
+
+    def share(self, thing: object) -> str:
+        """Stores it. Wherever it turns up later, only its name is stored."""
+        if id(thing) not in self._names:
+            self._names[id(thing)] = thing, self.freeze(thing)
+        return self._names[id(thing)][1]
+
+    def freeze(self, thing: object) -> str:
+        digest = _Digest()
+        _Fingerprinter(digest, self, thing).dump(thing)
+        name = digest.hash.hexdigest()[:24]
+        if not (self.store / name).exists():
+            content = io.BytesIO()
+            _Pickler(content, self, thing).dump(thing)
+            write_whole(self.store / name, content.getvalue())
+        return name
+
+    def name_of(self, thing: object) -> str | None:
+        return self.share(thing) if id(thing) in self._names or _is_large(thing) else None
+
+
+class _Digest:
+    def __init__(self) -> None:
+        self.hash = hashlib.sha256()
+        self.write = self.hash.update
+
+
+def _is_large(thing: Any) -> bool:
+    kind = type(thing)
+    if kind in (bytes, bytearray, str):
+        return len(thing) >= _LARGE
+    if kind in (list, dict):
+        return len(thing) >= _LARGE // 8
+    if kind.__module__.partition(".")[0] in ("numpy", "pandas", "scipy", "torch", "pyarrow"):
+        with contextlib.suppress(Exception):
+            size = thing.numel() if hasattr(thing, "numel") else thing.size
+            return isinstance(size, int) and size >= _LARGE // 8
+    return False
+
+
+class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+    def __init__(self, file: BinaryIO | _Digest, freezer: Freezer, root: object) -> None:
+        super().__init__(file, protocol=5)
+        self.freezer, self.root = freezer, root
+
+    def persistent_id(self, thing: object) -> object:
+        return None if thing is self.root else self.freezer.name_of(thing)
+
+    def reducer_override(self, thing: Any) -> Any:
+        if isinstance(thing, types.ModuleType):
+            self.freezer.modules.add(thing.__name__)
+        elif isinstance(thing, type | types.FunctionType):
+            self.freezer.modules.add(str(thing.__module__))
+            if isinstance(thing, type):
+                _keep_identity(thing)
+        return super().reducer_override(thing)
+
+
+class _Fingerprinter(_Pickler):
+    """Leaves out what differs between two runs of one script: line numbers, the order of sets."""
+
+    def persistent_id(self, thing: object) -> object:
+        if isinstance(thing, types.CodeType):
+            imports = (i.argval for i in dis.get_instructions(thing) if i.opname == "IMPORT_NAME")
+            self.freezer.modules.update(imports)
+            return [getattr(thing, f"co_{part}") for part in _OF_CODE]
+        if isinstance(thing, set | frozenset) and all(type(item) is str for item in thing):
+            return (
+                [type(thing).__name__, *sorted(thing)] if type(thing) in (set, frozenset) else None
+            )
+        return super().persistent_id(thing)
+
+
+def _keep_identity(cls: type) -> None:
+    """cloudpickle knows a class from ``__main__`` by a random id.
+
+    With one that follows from its name, a stored result still comes back as an instance of it.
+    """
+    inner = cloudpickle.cloudpickle
+    by_class = getattr(inner, "_DYNAMIC_CLASS_TRACKER_BY_CLASS", None)
+    is_current = getattr(sys.modules["__main__"], cls.__qualname__, None) is cls
+    if cls.__module__ == "__main__" and is_current and by_class is not None:
+        by_class[cls] = f"__main__.{cls.__qualname__}"
+        inner._DYNAMIC_CLASS_TRACKER_BY_ID[by_class[cls]] = cls

@@ -1,0 +1,68 @@
+"""The user's own modules that a call needs, which no node has installed."""
+
+import ast
+import contextlib
+import importlib.util
+import sys
+import sysconfig
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+_MOST_DATA = 1 << 20
+"""Other files of a package go along if they are this small, as settings and templates are."""
+
+
+def own_files(names: Iterable[str]) -> dict[str, Path]:
+    """By their path under an import root: these modules' files, and those of what they import."""
+    files: dict[str, Path] = {}
+    waiting = {name.partition(".")[0] for name in names}
+    seen = {"", "__main__", "packer", *sys.stdlib_module_names}
+    while waiting := waiting - seen:
+        seen.add(name := min(waiting))
+        for place in _places(name):
+            for path in _files_of(place):
+                files[path.relative_to(place.parent).as_posix()] = path
+                waiting.update(_imports(path))
+    return files
+
+
+def versions(names: Iterable[str]) -> dict[str, str]:
+    tops = sorted({name.partition(".")[0] for name in names})
+    found = {top: vars(sys.modules[top]).get("__version__") for top in tops if top in sys.modules}
+    return {name: version for name, version in found.items() if isinstance(version, str)}
+
+
+def _places(name: str) -> list[Path]:
+    try:
+        spec = importlib.util.find_spec(name)
+    except (ImportError, ValueError):
+        return []
+    found = spec and (spec.submodule_search_locations or (spec.has_location and [str(spec.origin)]))
+    library = Path(sysconfig.get_path("stdlib"))
+    return [
+        path
+        for path in (Path(str(place)).absolute() for place in found or ())
+        if not {"site-packages", "dist-packages"} & set(path.parts)
+        and not path.is_relative_to(library)
+    ]
+
+
+def _files_of(place: Path) -> Iterator[Path]:
+    if place.is_file():
+        yield place
+        return
+    for path in sorted(place.iterdir()) if place.is_dir() else ():
+        if path.is_dir():
+            if path.name.isidentifier() and path.name != "__pycache__" and any(path.rglob("*.py")):
+                yield from _files_of(path)
+        elif path.is_file() and (path.suffix in (".py", ".so") or path.stat().st_size < _MOST_DATA):
+            yield path
+
+
+def _imports(path: Path) -> Iterator[str]:
+    with contextlib.suppress(SyntaxError, ValueError):
+        for node in ast.walk(ast.parse(path.read_bytes())) if path.suffix == ".py" else ():
+            if isinstance(node, ast.Import):
+                yield from (alias.name.partition(".")[0] for alias in node.names)
+            elif isinstance(node, ast.ImportFrom) and node.module and not node.level:
+                yield node.module.partition(".")[0]

@@ -1,0 +1,144 @@
+import contextlib
+import copy
+import os
+import sys
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any, Self, TypeVar
+
+from tqdm.auto import tqdm
+
+from packer._pool.calls import Arguments, Calls, as_value_error
+
+T = TypeVar("T")
+Sizes = Mapping[str, Any] | str
+
+
+class Pool:
+    """Runs a function over items, packed onto nodes as a sweep's trials are.
+
+    ``nodes``, ``resources``, ``plan``, ``env``, ``setup``, ``link``, ``retries`` and ``results``
+    are the manifest's keys; paths are relative to the working folder. ``resources`` may also be a
+    function of the item. ``profile`` is ``local``, ``slurm`` or ``azureml``. ``python`` is the
+    interpreter on the nodes: by default this one, or on AzureML the environment's.
+
+    Results are kept under ``results``, so calling again runs only what is missing or changed.
+    """
+
+    def __init__(
+        self,
+        profile: str = "local",
+        *,
+        nodes: Mapping[str, Mapping[str, Any]] | str | os.PathLike[str] | None = None,
+        resources: Sizes | Callable[..., Sizes] | None = None,
+        plan: Mapping[str, Any] | None = None,
+        env: Mapping[str, str | None] | None = None,
+        setup: str | Sequence[str] | None = None,
+        link: Sequence[str] = (),
+        retries: int = 0,
+        results: str | os.PathLike[str] = "results",
+        python: str | None = None,
+        progress: bool = True,
+    ) -> None:
+        self._profile, self._python, self._progress = profile, python, progress
+        keys: dict[str, Any] = {
+            "nodes": Path(nodes).absolute() if isinstance(nodes, str | os.PathLike) else nodes,
+            "resources": resources,
+            "plan": plan,
+            "env": env,
+            "setup": setup,
+            "link": [link] if isinstance(link, str) else link,
+            "retries": retries,
+            "results": Path(results).expanduser().absolute(),
+        }
+        self._settings = {key: value for key, value in keys.items() if value}
+
+    def __repr__(self) -> str:
+        return f"Pool(profile={self._profile!r})"
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        """There is nothing to close: nodes are held only during a call."""
+
+    def map(
+        self,
+        function: Callable[..., T],
+        /,
+        *iterables: Iterable[Any],
+        return_exceptions: bool = False,
+        **shared: Any,
+    ) -> list[T]:
+        """``[function(item, **shared) for item in items]``, in that order.
+
+        If calls raise, the others still run and are kept; then the first exception is raised, with
+        the node's traceback as its cause. With ``return_exceptions`` they stand in the list.
+        """
+        found = dict(
+            self.as_completed(function, *iterables, return_exceptions=return_exceptions, **shared)
+        )
+        return [found[index] for index in range(len(found))]
+
+    def as_completed(
+        self,
+        function: Callable[..., T],
+        /,
+        *iterables: Iterable[Any],
+        return_exceptions: bool = False,
+        **shared: Any,
+    ) -> Iterator[tuple[int, T]]:
+        """As ``map``, but yields each item's index and result once it is there.
+
+        Closing the iterator early cancels the rest.
+        """
+        if not (arguments := _arguments(iterables)):
+            return
+        with self._calls(function, arguments, shared) as calls, self._bar(len(arguments)) as bar:
+            for index, value, raised in calls.results():
+                bar.update()
+                if raised and not return_exceptions:
+                    raise value
+                yield index, value
+
+    def plan(
+        self, function: Callable[..., Any], /, *iterables: Iterable[Any], **shared: Any
+    ) -> dict[str, Any]:
+        """Prints the review of what ``map`` would run, and returns the plan's JSON form."""
+        from packer import _rounds
+
+        if not (arguments := _arguments(iterables)):
+            raise ValueError("there are no items to plan")
+        with self._calls(function, arguments, shared) as calls, as_value_error():
+            sweep = calls.sweep
+            return _rounds.review(sweep, Path(self._profile).name, sweep.trials).to_json(sweep.name)
+
+    @contextlib.contextmanager
+    def _calls(
+        self,
+        function: Callable[..., Any],
+        arguments: Sequence[Arguments],
+        shared: Mapping[str, Any],
+    ) -> Iterator[Calls]:
+        python = self._python or (sys.executable if self._shares_disk else "python3")
+        with Calls(self._settings, self._profile, python) as calls:
+            calls.prepare(function, arguments, shared)
+            yield calls
+
+    @property
+    def _shares_disk(self) -> bool:
+        return Path(self._profile).name != "azureml"
+
+    def _bar(self, total: int) -> "tqdm[Any]":
+        return tqdm(total=total, unit="call", delay=1, disable=None if self._progress else True)
+
+    def _with(self, **settings: Any) -> Self:
+        twin = copy.copy(self)
+        twin._settings = {key: value for key, value in (self._settings | settings).items() if value}
+        return twin
+
+
+def _arguments(iterables: Sequence[Iterable[Any]]) -> list[Arguments]:
+    if not iterables:
+        raise TypeError("give the items after the function: pool.map(function, items)")
+    return list(zip(*iterables, strict=False))

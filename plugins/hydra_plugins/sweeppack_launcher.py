@@ -1,0 +1,50 @@
+"""``hydra/launcher=sweeppack``. Hydra imports every plugin on every run, so this stays light."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from hydra.core.config_store import ConfigStore
+from hydra.core.utils import JobReturn
+from hydra.plugins.launcher import Launcher
+from omegaconf import OmegaConf
+
+
+class SweeppackLauncher(Launcher):
+    def __init__(self, **settings: Any) -> None:
+        settings.pop("resources", None)  # Read from each job's own config.
+        self.settings = {
+            key: OmegaConf.to_container(value, resolve=True)
+            if OmegaConf.is_config(value)
+            else value
+            for key, value in settings.items()
+        }
+
+    def setup(self, *, hydra_context: Any, task_function: Any, config: Any) -> None:
+        self.sweep = hydra_context, task_function, config
+
+    def launch(
+        self, job_overrides: Sequence[Sequence[str]], initial_job_idx: int
+    ) -> Sequence[JobReturn]:
+        from packer._pool.hydra_jobs import launch
+
+        return launch(self.settings, *self.sweep, job_overrides, initial_job_idx)
+
+
+# Plain data, because the store travels to nodes that cannot import a class of ours.
+ConfigStore.instance().store(
+    group="hydra/launcher",
+    name="sweeppack",
+    provider="sweeppack",
+    node={
+        "_target_": f"{__name__}.SweeppackLauncher",
+        "profile": "local",
+        "nodes": None,
+        "resources": dict.fromkeys(("gpus", "gpu_memory", "cpus", "memory", "time", "timeout")),
+        "plan": {},
+        "env": {},
+        "setup": None,
+        "link": [],
+        "retries": 0,
+        "python": None,
+    },
+)

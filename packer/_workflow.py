@@ -17,7 +17,7 @@ from typing import Any, ClassVar
 from packer._manifest import load
 from packer._model import BACKENDS, InputError, Sweep, Trial, suggest
 from packer._reports import say
-from packer._rounds import Driver, review
+from packer._rounds import Driver, completed, review
 
 NODE_RULE = "sweeppack_node"
 _INCOMPLETE = "not every trial succeeded"
@@ -56,7 +56,7 @@ class Call:
                     f"unknown backend '{self.backend}'; {suggest(self.backend, BACKENDS)}"
                 )
             manifest = Path(str(config.get("manifest", "sweep.yaml"))).expanduser()
-            self.sweep, self.base = Call.handed_over or (load(manifest), Path.cwd())
+            self.sweep, self.base = Call.handed_over or (completed(load(manifest)), Path.cwd())
         self.markers = Path(".snakemake/sweeppack", re.sub(r"\W", "_", self.sweep.name))
         self.relative = os.path.relpath(self.sweep.results)
         if re.search("[{}]", self.relative):
@@ -96,7 +96,7 @@ class Call:
         with exit_on_bad_input():
             return Driver(self.sweep, self.backend, self._targeted(), self.base)
 
-    def _targeted(self) -> list[Trial]:
+    def _targeted(self) -> list[Trial] | None:
         trials = {trial.id: trial for trial in self.sweep.trials}
         pattern = re.compile(rf"(?:{self.trial_roots})/trials/([^/]+)")
         matches = [
@@ -107,7 +107,7 @@ class Call:
             if key not in trials:
                 fix = suggest(key, trials, "`sweeppack plan --json` lists the ids")
                 raise InputError(f"the sweep '{self.sweep.name}' has no trial '{key}'; {fix}")
-        return [trials[key] for key in keys] if keys and all(matches) else list(trials.values())
+        return [trials[key] for key in keys] if keys and all(matches) else None
 
     @cached_property
     def needs(self) -> list[str]:
@@ -165,7 +165,7 @@ class Call:
         Path(output).write_text("\n".join(self.driver.jobs_of(number)))
 
     def finish(self, output: str) -> None:
-        self.driver.write_summary()
+        self.driver.finish()
         if not self.driver.is_complete:
             self.incomplete = True
             raise _failure(_INCOMPLETE)

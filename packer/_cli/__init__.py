@@ -10,7 +10,7 @@ from typing import Annotated
 import typer
 
 from packer._manifest import load
-from packer._model import InputError
+from packer._model import InputError, Sweep
 from packer._model.units import count
 from packer._reports import say, shown
 
@@ -29,6 +29,13 @@ class Backend(StrEnum):
     local = "local"
     slurm = "slurm"
     azureml = "azureml"
+
+
+def _open(file: Path) -> Sweep:
+    sweep = load(file)  # Before the slower imports, so that bad input is refused at once.
+    from packer._rounds.opening import completed
+
+    return completed(sweep)
 
 
 def _print_version(wanted: bool) -> None:
@@ -89,7 +96,7 @@ def plan(
     ] = None,
 ) -> None:
     """Review the plan for the trials that have no result yet. Runs nothing."""
-    sweep = load(file)
+    sweep = _open(file)
     from packer import _rounds
 
     name = backend.value if backend else None
@@ -112,7 +119,7 @@ def run(
     ] = "local",
 ) -> None:
     """Run the trials that have no result yet, through Snakemake."""
-    sweep = load(file)
+    sweep = _open(file)
     from packer._cli.launch import launch
 
     launch(sweep, profile)
@@ -124,7 +131,7 @@ def status(
     as_json: Annotated[bool, typer.Option("--json", help="For scripts.")] = False,
 ) -> None:
     """Show progress, the best trial so far, node-hours and the time left, from any terminal."""
-    sweep = load(file)
+    sweep = _open(file)
     from packer._reports.status import status_lines
     from packer._rounds.status import status
 
@@ -142,7 +149,7 @@ def logs(
     follow: Annotated[bool, typer.Option("--follow", "-f", help="Go on until it ends.")] = False,
 ) -> None:
     """Print a trial's output: its stdout to stdout, and its stderr to stderr."""
-    sweep = load(file)
+    sweep = _open(file)
     from packer._rounds.logs import find_trial, show_logs
 
     show_logs(sweep, find_trial(sweep, trial), follow=follow)
@@ -156,7 +163,7 @@ def report(
     ] = None,
 ) -> None:
     """Write one HTML page that works offline: leaderboard, curves, timelines, advice."""
-    sweep = load(file)
+    sweep = _open(file)
     from packer._rounds.reporting import write_report
 
     write_report(sweep, output := output or sweep.results / "report.html")
@@ -166,7 +173,7 @@ def report(
 @app.command()
 def cancel(file: Manifest = _DEFAULT) -> None:
     """Stop the sweep and its jobs. Finished trials are kept, and the next run continues."""
-    sweep = load(file)
+    sweep = _open(file)
     from packer import _rounds
 
     _rounds.cancel(sweep)

@@ -42,9 +42,9 @@ class Slot:
     def is_options(self) -> bool:
         return self.name == "args" or self.name.startswith("--")
 
-    @property
-    def is_path(self) -> bool:
-        return self.name == "output_dir" or self.name.startswith("inputs.")
+    def is_path(self, has_data: object) -> bool:
+        is_shard = self.name == "shard" and bool(has_data)
+        return is_shard or self.name == "output_dir" or self.name.startswith("inputs.")
 
 
 class Command:
@@ -78,7 +78,7 @@ class Command:
             if isinstance(piece, str):
                 line += piece
                 continue
-            if piece.is_path:
+            if piece.is_path(trial.shard):
                 names = [f"_path{len(paths)}"]
                 paths[names[0]] = piece.name
             else:
@@ -99,6 +99,7 @@ class Command:
     def render_variable(text: str, trial: Trial, inputs: Mapping[str, object]) -> Text:
         """An ``env`` value. Only known placeholders are filled in, so JSON needs no escapes."""
         known = {"output_dir", *RESOURCE_PLACEHOLDERS, *trial.params}
+        known.update(["shard"] if trial.shard else ())
         known.update(f"inputs.{name}" for name in inputs)
         pieces: Text = []
         for part in re.split(r"(\$\{\w+\}|\{" + _NAME + r"\})", text):
@@ -114,7 +115,7 @@ class Command:
 def _piece(piece: str | Slot, trial: Trial) -> str | dict[str, str]:
     if isinstance(piece, str):
         return piece
-    return {"path": piece.name} if piece.is_path else " ".join(_words(piece, trial))
+    return {"path": piece.name} if piece.is_path(trial.shard) else " ".join(_words(piece, trial))
 
 
 def _words(slot: Slot, trial: Trial) -> list[str]:

@@ -7,6 +7,7 @@ from pathlib import Path, PurePosixPath
 
 from packer._manifest import csv_file, schema
 from packer._manifest.command import RESOURCE_PLACEHOLDERS, Command, CommandError
+from packer._manifest.data import read_data
 from packer._manifest.nodes import misfit_problems, node_types, read_nodes_file
 from packer._manifest.resources import read_amounts
 from packer._manifest.text import refuse
@@ -54,6 +55,7 @@ class _Loader:
             self.problems.append(problem)
         if not isinstance(root.data, dict):
             raise InputError(*self.problems)
+        self.has_data = "data" in root.entries
         self.set_aside_broken()
         nodes = self.nodes()
         code = self.beside(root.get("code").text)
@@ -67,6 +69,7 @@ class _Loader:
             self.check_fit(trials, nodes)
         goal = self.goal(nodes)
         links = self.links(code)
+        data = read_data(root, self.beside, trials, self.problems)
         if self.problems:
             raise InputError(*sorted(self.problems))
         objective, max_failures = root.get("objective"), root.get("max_failures").data
@@ -92,6 +95,7 @@ class _Loader:
             max_failures=None if max_failures is None else max(1, int(max_failures)),
             warnings=tuple(sorted(set(self.warnings))),
             locate=self.locate,
+            data=data,
         )
 
     def set_aside_broken(self) -> None:
@@ -194,6 +198,7 @@ class _Loader:
             self.expansion = expander.expand()
         if parsed:
             known = ["args", "output_dir", *RESOURCE_PLACEHOLDERS, *expander.names]
+            known += ["shard"] * self.has_data
             known += [f"inputs.{name}" for name in inputs]
             self.problems += [node.problem(*fault) for fault in self.slot_faults(parsed, known)]
             self.warn_unused(parsed, expander.names)
@@ -203,7 +208,7 @@ class _Loader:
         trials = self.expansion.trials
         for slot in command.slots:
             name = slot.parameter
-            builtin = slot.is_path or name == "args" or name in RESOURCE_PLACEHOLDERS
+            builtin = slot.is_path(self.has_data) or name == "args" or name in RESOURCE_PLACEHOLDERS
             if name not in known:
                 if not (name.startswith("inputs.") and "inputs" in self.broken):
                     fix = suggest(name, known, "add the parameter, or write {{ }} for braces")

@@ -123,7 +123,7 @@ class Plan:
             "cost": None if self.cost is None else _tidy(self.cost),
             "makespan_s": _tidy(self.makespan_s),
             "baselines": {key: _tidy(plan.node_hours) for key, plan in self.baselines.items()},
-            "trials": {trial.id: {"params": trial.data} for trial in trials},
+            "trials": {trial.id: {"params": trial.data} | _shard(trial) for trial in trials},
             "jobs": [
                 {
                     "id": job.id,
@@ -138,6 +138,10 @@ class Plan:
                 for job in self.jobs
             ],
         }
+
+
+def _shard(trial: Trial) -> dict[str, Any]:
+    return {"shard": trial.shard.number, "rows": trial.shard.rows} if trial.shard else {}
 
 
 def _tidy(number: float) -> float:

@@ -2,6 +2,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+from packer._model.data import Data
 from packer._model.errors import Location, Problem
 from packer._model.nodes import NodeType
 from packer._model.plan import Goal
@@ -41,6 +42,7 @@ class Sweep:
     warnings: tuple[Problem, ...]
     locate: Callable[..., Location]
     """Where a key is in the manifest: ``locate("plan", "deadline")``."""
+    data: Data | None = None
     to_come: int = 0
     """Trials that a search has yet to suggest."""
 

@@ -3,6 +3,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from packer._model.data import Shard
 from packer._model.units import count, format_size
 
 
@@ -83,10 +84,12 @@ class Trial:
     id: str
     params: Mapping[str, Value]
     resources: Resources
+    shard: Shard | None = None
 
     @property
     def data(self) -> dict[str, Any]:
         return {name: value.data for name, value in self.params.items()}
 
     def describe(self) -> str:
-        return " ".join(f"{name}={value.text}" for name, value in self.params.items())
+        words = [f"{name}={value.text}" for name, value in self.params.items()]
+        return " ".join([*words, f"shard={self.shard.number}"] if self.shard else words)

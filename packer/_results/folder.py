@@ -44,6 +44,7 @@ class ResultFolder:
         self.summary = root / "summary.csv"
         self.state = root / ".sweeppack"
         self.code = self.state / "code"
+        self.shards = self.state / "shards"
         self.cancel_mark = self.state / "cancelled"
         self.queue = self.state / "queue.json"
         """The planned lengths of the current round's jobs."""

@@ -17,7 +17,7 @@ def summary_rows(
     params = list(dict.fromkeys(name for trial in trials for name in trial.params))
     seen = {name for t in trials if t.id in outcomes for name in outcomes[t.id].metrics}
     metrics = sorted(seen, key=lambda name: (not objective or name != objective.metric, name))
-    header = ["id", "state"]
+    header = ["id", "state", *(("shard", "rows") if sweep.data else ())]
     for prefix, names in (("param.", params), ("metric.", metrics)):
         for name in names:
             while name in header:
@@ -30,6 +30,7 @@ def summary_rows(
         yield [
             trial.id,
             outcome.state if outcome else "pending",
+            *((trial.shard.number, trial.shard.rows) if trial.shard else ()),
             *(_cell(trial.params.get(name), as_text) for name in params),
             *(found.get(name) for name in metrics),
         ]

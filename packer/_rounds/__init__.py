@@ -2,6 +2,7 @@
 
 from packer._rounds.cancelling import cancel
 from packer._rounds.driver import Driver
+from packer._rounds.opening import completed
 from packer._rounds.planning import first_round, review, validate, warn
 
-__all__ = ["Driver", "cancel", "first_round", "review", "validate", "warn"]
+__all__ = ["Driver", "cancel", "completed", "first_round", "review", "validate", "warn"]

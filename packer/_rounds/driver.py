@@ -15,7 +15,7 @@ from packer._model.units import count, format_time
 from packer._reports import Display, closing_lines, say, shown
 from packer._results import ResultFolder, summary_text
 from packer._results.io import last_lines, write_object, write_whole
-from packer._rounds import planning
+from packer._rounds import planning, shards
 from packer._rounds.advice import advise
 from packer._rounds.fleet import PATIENCE, Fleet, Voyage
 from packer._rounds.ledger import Ledger
@@ -29,8 +29,13 @@ _BARREN_ROUNDS = 3
 class Driver:
     """Reading is free; ``open`` takes the sweep's lock, and only then is anything written."""
 
-    def __init__(self, sweep: Sweep, backend: str, trials: Sequence[Trial], base: Path) -> None:
-        self.sweep, self.backend, self.trials, self.base = sweep, backend, trials, base
+    def __init__(
+        self, sweep: Sweep, backend: str, only: Sequence[Trial] | None, base: Path
+    ) -> None:
+        self.sweep, self.backend, self.base = sweep, backend, base
+        self.is_part = only is not None
+        self.trials = sweep.trials if only is None else only
+        self.merged: list[str] = []
         self.folder = ResultFolder(sweep.results)
         self.outcomes = self.folder.outcomes()
         self.token = secrets.token_hex(4)
@@ -42,7 +47,8 @@ class Driver:
 
     @property
     def is_complete(self) -> bool:
-        return not planning.unfinished(self.trials, self.outcomes)
+        is_merged = self.is_part or shards.Merges(self.sweep, self.outcomes).are_whole
+        return is_merged and not planning.unfinished(self.trials, self.outcomes)
 
     @property
     def is_idle(self) -> bool:
@@ -133,6 +139,7 @@ class Driver:
         sweep = self.sweep
         plan = planning.plan_trials(sweep, todo, self.nodes, strict=number == 1)
         notes = self.fleet.backend.check(plan.jobs) if number == 1 else []
+        shards.write(sweep, todo)
         stored = self.folder.state / "plans" / f"{self.token}-{number}.json"
         write_object(stored, plan.to_json(sweep.name))
         self.display.say(
@@ -245,6 +252,13 @@ class Driver:
             for voyage in self.fleet.cancel():
                 self._landed(voyage)
 
+    def finish(self) -> None:
+        try:
+            self.merged += shards.Merges(self.sweep, self.outcomes).update()
+        except (InputError, OSError) as error:
+            self.halted = self.halted or f"cannot merge: {error}"
+        self.write_summary()
+
     def write_summary(self) -> None:
         try:
             write_whole(self.folder.summary, self._summary())
@@ -265,4 +279,5 @@ class Driver:
         if self.rounds and not self.halted:
             for line in advise(self.sweep, self.outcomes, self.nodes):
                 say(f"Advice: {line}", "yellow")
-        say("\n".join(closing_lines(self.sweep, self.trials, self.outcomes, self.base)))
+        merged = [line.replace(f" {self.base}/", " ") for line in self.merged]
+        say("\n".join([*closing_lines(self.sweep, self.trials, self.outcomes, self.base), *merged]))

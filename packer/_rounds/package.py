@@ -96,6 +96,7 @@ class Package:
             "resources": {
                 key: getattr(need, key) for key in ("gpus", "gpu_memory", "cpus", "memory", "time")
             },
+            "shard": trial.shard and trial.shard.name,
             "gpus": placed.gpus,
             "start": placed.start_s,
             "time": job.node.time_of(need),

@@ -38,6 +38,11 @@ class Space:
                 found = found if len(found) < MOST_PILOTS else []
             columns += found
             self.names += [name] * len(found)
+        rows = [trial.shard.rows if trial.shard else 0 for trial in trials]
+        fewest, most = min(rows), max(rows)
+        if most > 1.5 * fewest:
+            columns.append([(size - fewest) / (most - fewest) for size in rows])
+            self.names.append("the shards' sizes")
         self._row = {trial.id: row for row, trial in enumerate(trials)}
         self._points = np.array(columns).reshape(len(columns), len(trials)).T
 

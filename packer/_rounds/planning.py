@@ -11,6 +11,7 @@ from packer._model.units import count, format_time
 from packer._planning import check_goal, make_plan, sooner_plans
 from packer._reports import print_review, say, solving
 from packer._results import Outcome, ResultFolder
+from packer._rounds import shards
 from packer._rounds.ledger import Ledger
 from packer._rounds.machine import nodes_for
 from packer._rounds.measuring import Stage
@@ -45,6 +46,13 @@ def first_round(sweep: Sweep, backend: str | None, trials: Sequence[Trial]) -> t
 
 def validate(sweep: Sweep) -> None:
     """What needs the planner. Without node types, the answer would depend on this machine."""
+    if sweep.data:  # As with inputs, a checkout in CI may not have it.
+        try:
+            sweep = sweep if sweep.data.path.startswith("azureml:") else shards.with_shards(sweep)
+        except InputError as error:
+            if "there is no table at" not in str(error):
+                raise
+            say(str(error).replace(": there", ": warning: there"), "yellow", stderr=True)
     is_sized = not any(trial.resources.auto for trial in sweep.trials)
     if (
         is_sized
@@ -61,6 +69,7 @@ def review(sweep: Sweep, backend: str | None, trials: Sequence[Trial]) -> Plan:
     plan, stage = first_round(sweep, backend, trials)
     snapshot = Snapshot(sweep)
     notes = [
+        *shards.notes(sweep),
         *stage.notes,
         *notes_on(sweep, plan),
         *snapshot.notes(),

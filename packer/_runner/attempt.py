@@ -13,7 +13,7 @@ from typing import Any, Mapping
 
 from . import environment, memory, metrics
 from .diagnosis import sign_in
-from .files import remove
+from .files import STATE, remove
 from .node import Node
 from .processes import Ended, signal_tree
 from .tracking import Tracked
@@ -108,6 +108,8 @@ class Attempt:
     def _execute(self, port: int, cores: list[int], scratch: Path) -> Ended:
         space = self.space
         paths = {**self.node.paths, "output_dir": str(space.output)}
+        if self.trial["shard"]:
+            paths["shard"] = str(self.node.root / STATE / "shards" / self.trial["shard"])
         own = {
             "CUDA_VISIBLE_DEVICES": ",".join(card.device for card in self.cards),
             "MASTER_PORT": str(port),

@@ -23,6 +23,7 @@ def relayed(inbox: Path, mount: Path, inputs: Sequence[str]) -> Iterator[Path]:
     folder = root / STATE / "jobs" / spec["name"]
     folder.mkdir(parents=True)
     (root / STATE / "code").symlink_to(Path(sys.argv[0]).absolute().parent)
+    (root / STATE / "shards").symlink_to((inbox / "shards").absolute())
     for kind in ("inputs", "links"):
         for name, path in spec[kind].items():
             index, inside = settings["paths"][path]

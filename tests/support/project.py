@@ -15,6 +15,7 @@ import psutil
 import yaml
 
 from packer._manifest import load
+from packer._rounds import completed
 from support.azure.routes import CONFIG
 from support.slurm import GPU_TYPE
 from support.tools import REPOSITORY
@@ -36,7 +37,7 @@ class Project:
         self.root.mkdir()
         self.diary.mkdir()
         self.results = self.root / "results" / "s"
-        self.env = dict(os.environ)
+        self.env = {**os.environ, "XDG_CACHE_HOME": str(home / "cache")}
         self.profile, self.block = "local", {}
         self.started = []
 
@@ -159,7 +160,7 @@ class Project:
         return [note | {"end": ends[note["pid"]]} for note in self.notes()]
 
     def folder(self, **params):
-        trials = load(self.root / "sweep.yaml").trials
+        trials = completed(load(self.root / "sweep.yaml")).trials
         (trial,) = (t for t in trials if params.items() <= t.data.items())
         return self.results / "trials" / trial.id
 

@@ -69,6 +69,11 @@ class Store:
         with self._opened("list") as container:
             return {blob.name[len(prefix) :]: blob.size for blob in container.list_blobs(prefix)}
 
+    def versions(self, prefix: str) -> dict[str, str]:
+        """Of the files that hold something. Data Lake lists folders too, as empty files."""
+        with self._opened("list") as container:
+            return {blob.name: str(blob.etag) for blob in container.list_blobs(prefix) if blob.size}
+
     def put(self, name: str, content: Path | bytes) -> None:
         with self._opened("write to") as container:
             if isinstance(content, bytes):

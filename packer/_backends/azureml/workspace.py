@@ -18,7 +18,7 @@ from packer._backends.azureml.preflight import Preflight, Target, resolve_input
 from packer._backends.azureml.store import Store
 from packer._backends.base import Later
 from packer._model import BackendError, Job, NodeType, Sweep
-from packer._results import JobFolder
+from packer._results import JobFolder, ResultFolder
 from packer._results.io import read_object
 from packer._results.parcels import pack_begun
 
@@ -84,6 +84,8 @@ class Workspace:
             "max_size": download.get("max_size"),
             "sync": settings.get("sync", _SYNC_SECONDS),
         }
+        for name in sorted({trial["shard"] for trial in spec["trials"]} - {None}):
+            store.put(f"{prefix}in/shards/{name}", ResultFolder(folder.root).shards / name)
         store.put(f"{prefix}in/job.json", folder.spec)
         store.put(f"{prefix}in/relay.json", json.dumps(relay).encode())
         with tempfile.TemporaryDirectory(dir=folder.path) as scratch:

@@ -1,0 +1,10 @@
+"""Splits tables into shards, and merges what trials make of them. It needs pyarrow."""
+
+from packer._model.errors import needs_extra
+
+with needs_extra("data"):
+    from packer._data.formats import DataError
+    from packer._data.merging import merge
+    from packer._data.sharding import find_files, plan_shards, write_shards
+
+__all__ = ["DataError", "find_files", "merge", "plan_shards", "write_shards"]

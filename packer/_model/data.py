@@ -1,0 +1,40 @@
+"""A table that is split over trials."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+
+@dataclass(frozen=True, slots=True)
+class Data:
+    """The manifest's ``data`` block."""
+
+    path: str
+    """An absolute path or pattern, or a URI as written."""
+    by: str
+    """``rows``, ``size``, ``shards`` or ``files``."""
+    amount: int
+    merge: str | None = None
+    header: bool = True
+
+
+@dataclass(frozen=True, slots=True)
+class Piece:
+    """Rows of one file, counted from 0, without the header and without ``stop``."""
+
+    file: Path
+    start: int
+    stop: int
+
+
+@dataclass(frozen=True, slots=True)
+class Shard:
+    number: int
+    name: str
+    """A file name that follows from the contents."""
+    first_row: int
+    """In the whole input, counted from 0."""
+    pieces: tuple[Piece, ...]
+
+    @property
+    def rows(self) -> int:
+        return sum(piece.stop - piece.start for piece in self.pieces)

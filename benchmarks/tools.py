@@ -1,14 +1,20 @@
 """Runs a command and says what it took."""
 
+import json
 import os
 import subprocess
 import sys
+import tempfile
 import time
 from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+from packer._results import ResultFolder
+from packer._results.activity import Activity
 
 SWEEPPACK = (sys.executable, "-m", "packer")
+DIGITS = (Path(__file__).parents[1] / "examples/digits/train.py").read_text()
 
 
 class Cost(NamedTuple):
@@ -29,3 +35,17 @@ def timed(command: Sequence[str | Path], folder: Path, code: int = 0) -> Cost:
     if process.returncode != code:
         sys.exit(f"{command} exited with {process.returncode}:\n{log.read_text()[-2000:]}")
     return Cost(time.perf_counter() - began, used.ru_utime + used.ru_stime, used.ru_maxrss / 1024)
+
+
+def swept(script: str, **manifest: Any) -> list[dict[str, Any]]:
+    """Runs a sweep of ``train.py`` on this machine. Each trial's status, with its metrics."""
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        (folder / "train.py").write_text(script)
+        whole = {"version": 1, "name": "s", "command": "python train.py {args}", **manifest}
+        (folder / "sweep.yaml").write_text(json.dumps(whole))
+        timed([*SWEEPPACK, "run"], folder)
+        results = ResultFolder(folder / "results/s")
+        hours = sum(Activity.of(job).hours for job in results.jobs())
+        outcomes = results.outcomes().values()
+        return [{**o.status, "metrics": o.metrics, "sweep_hours": hours} for o in outcomes]

@@ -10,8 +10,9 @@ from packer._assets import asset as _asset
 
 if TYPE_CHECKING:
     from packer._pool import Pool
+    from packer._reading import results
 
-__all__ = ["WORKFLOW", "Pool"]
+__all__ = ["WORKFLOW", "Pool", "results"]
 
 WORKFLOW: str = str(_asset("workflow/rules/sweep.smk"))
 """The sweep's Snakemake rules, for ``include: packer.WORKFLOW`` in a Snakefile."""
@@ -23,4 +24,8 @@ def __getattr__(name: str) -> Any:
         from packer._pool import Pool
 
         return Pool
+    if name == "results":
+        from packer._reading import results
+
+        return results
     raise AttributeError(f"module 'packer' has no attribute '{name}'")

@@ -9,7 +9,8 @@ import secrets
 import shutil
 import signal
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any, ClassVar
@@ -40,12 +41,22 @@ def exit_on_bad_input() -> Iterator[None]:
         sys.exit(2)
 
 
+@dataclass(frozen=True)
+class Order:
+    """What ``sweeppack run`` has read and chosen, for the workflow that it then calls."""
+
+    sweep: Sweep
+    base: Path
+    """The user's working folder."""
+    only: Sequence[Trial] | None = None
+    echoes: bool = False
+
+
 class Call:
     """One Snakemake call. Its marker files carry a fresh token, so old ones never matter."""
 
     _current: ClassVar["Call | None"] = None
-    handed_over: ClassVar[tuple[Sweep, Path] | None] = None
-    """From ``sweeppack run``: the manifest that it has read, and the user's working folder."""
+    handed_over: ClassVar[Order | None] = None
 
     def __init__(self, workflow: Any, config: Mapping[str, Any]) -> None:
         self.workflow = workflow
@@ -56,7 +67,8 @@ class Call:
                     f"unknown backend '{self.backend}'; {suggest(self.backend, BACKENDS)}"
                 )
             manifest = Path(str(config.get("manifest", "sweep.yaml"))).expanduser()
-            self.sweep, self.base = Call.handed_over or (completed(load(manifest)), Path.cwd())
+            self.order = Call.handed_over or Order(completed(load(manifest)), Path.cwd())
+        self.sweep = self.order.sweep
         self.markers = Path(".snakemake/sweeppack", re.sub(r"\W", "_", self.sweep.name))
         self.relative = os.path.relpath(self.sweep.results)
         if re.search("[{}]", self.relative):
@@ -94,7 +106,8 @@ class Call:
     @cached_property
     def driver(self) -> Driver:
         with exit_on_bad_input():
-            return Driver(self.sweep, self.backend, self._targeted(), self.base)
+            only, order = self.order.only or self._targeted(), self.order
+            return Driver(self.sweep, self.backend, only, order.base, echoes=order.echoes)
 
     def _targeted(self) -> list[Trial] | None:
         trials = {trial.id: trial for trial in self.sweep.trials}
@@ -116,7 +129,7 @@ class Call:
         executor = getattr(self.workflow, "executor_plugin", None)
         with exit_on_bad_input():
             if self.workflow.dryrun:
-                review(self.sweep, self.backend, driver.trials)
+                review(self.sweep, self.backend, driver.trials if driver.is_part else None)
             elif executor and executor.name != "sweeppack":
                 raise InputError("a sweep needs one of its profiles; add --profile profiles/local")
         last = sorted(self.markers.glob("*/finished"), key=os.path.getmtime)[-1:]

@@ -9,7 +9,7 @@ import pytest
 
 from packer._manifest import load
 from packer._model import InputError, Objective, Resources, Trial, Value
-from packer._results import Outcome, summary_text
+from packer._results import Outcome, tables
 
 HEAD = "version: 1\nname: s\ncommand: run {args}\n"
 BOMB = "parameters:\n  a0: &a0 [x, y]\n" + "".join(
@@ -65,5 +65,7 @@ def test_the_summary_holds_no_formula_and_ranks_missing_metrics_last(project):
     sweep = replace(
         load(project.manifest(parameters={"x": 1})), trials=trials, objective=Objective("m", True)
     )
-    header, *rows = csv.reader(io.StringIO(summary_text(sweep, outcomes)))
+    header, *rows = csv.reader(
+        io.StringIO(tables(sweep, outcomes, ())[sweep.results / "summary.csv"].decode())
+    )
     assert [header[2], *(row[2] for row in rows)] == ["'=x", "-3", "'=1+1", "'@a"]

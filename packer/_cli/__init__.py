@@ -22,6 +22,9 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 Manifest = Annotated[Path, typer.Argument(metavar="[FILE]", help="The manifest.")]
+Profile = Annotated[
+    str, typer.Option(help="local, slurm, azureml, or a Snakemake profile's folder.")
+]
 _DEFAULT = Path("sweep.yaml")
 
 
@@ -79,7 +82,12 @@ def validate(files: Annotated[list[Path], typer.Argument(metavar="FILE...")]) ->
             bad = True
         else:
             _rounds.warn(sweep)
-            say(f"{file}: valid, {count(len(sweep.trials), 'trial')}")
+            size = (
+                count(sweep.search.count, "setting")
+                if sweep.search
+                else count(len(sweep.trials), "trial")
+            )
+            say(f"{file}: valid, {size}{' for each shard' * bool(sweep.data)}")
     raise typer.Exit(2 if bad else 0)
 
 
@@ -101,28 +109,82 @@ def plan(
 
     name = backend.value if backend else None
     if as_json:
-        print(json.dumps(_rounds.first_round(sweep, name, sweep.trials)[0].to_json(sweep.name)))
+        print(json.dumps(_rounds.first_round(sweep, name)[0].to_json(sweep.name)))
     elif html or output:
         from packer._rounds.reporting import write_plan
 
         write_plan(sweep, name, output := output or Path(f"{sweep.name}-plan.html"))
         say(str(output))
     else:
-        _rounds.review(sweep, name, sweep.trials)
+        _rounds.review(sweep, name)
 
 
 @app.command()
 def run(
     file: Manifest = _DEFAULT,
-    profile: Annotated[
-        str, typer.Option(help="local, slurm, azureml, or the folder of a Snakemake profile.")
-    ] = "local",
+    profile: Profile = "local",
+    first: Annotated[
+        int | None,
+        typer.Option(
+            min=1, metavar="N", help="The first N without a result. One shows its output."
+        ),
+    ] = None,
+    detach: Annotated[bool, typer.Option("--detach", help="Go on after you log out.")] = False,
 ) -> None:
     """Run the trials that have no result yet, through Snakemake."""
-    sweep = _open(file)
-    from packer._cli.launch import launch
+    sweep, only = _open(file), None
+    if detach:
+        from packer._cli import detach as detaching
 
-    launch(sweep, profile)
+        arguments = [str(file), "--profile", profile, *(("--first", str(first)) if first else ())]
+        raise typer.Exit(detaching.detach(sweep, arguments))
+    from packer._cli.launch import launch, profile_folder
+    from packer._rounds.rerunning import first_trials
+
+    folder = profile_folder(profile)
+    if first:
+        sweep, only = first_trials(sweep, first)
+    launch(sweep, folder, only or None, echoes=bool(first))
+
+
+@app.command()
+def rerun(
+    file: Manifest = _DEFAULT,
+    stale: Annotated[
+        bool, typer.Option("--stale", help="Those from older code or inputs.")
+    ] = False,
+    where: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME=VALUE", help="Those with this value. Repeatable."),
+    ] = None,
+    profile: Profile = "local",
+) -> None:
+    """Run finished trials again. Their results move to results/NAME/earlier."""
+    if not stale and not where:
+        raise InputError("say which trials to run again: --stale, or --where NAME=VALUE")
+    sweep = _open(file)
+    from packer._cli.launch import launch, profile_folder
+    from packer._rounds.rerunning import set_aside
+
+    folder = profile_folder(profile)
+    if trials := set_aside(sweep, stale=stale, where=where or ()):
+        say(
+            f"Set {count(len(trials), 'result')} aside in {shown(sweep.results, Path.cwd())}/earlier"
+        )
+        launch(sweep, folder, trials)
+    else:
+        say(f"{sweep.name}: no result is like that")
+
+
+@app.command("import")
+def import_(file: Annotated[Path, typer.Argument(metavar="FILE")]) -> None:
+    """Print the manifest for an AzureML sweep job or a W&B sweep. Warnings go to stderr."""
+    from packer._importing import import_sweep
+
+    text, warnings = import_sweep(file)
+    sys.stdout.buffer.write(text.encode())
+    for warning in sorted(warnings):
+        say(f"{warning.where}: warning: {warning.cause}; {warning.fix}", "yellow", stderr=True)
 
 
 @app.command()
@@ -147,12 +209,18 @@ def logs(
     file: Annotated[Path, typer.Argument(metavar="FILE", help="The manifest.")],
     trial: Annotated[str, typer.Argument(metavar="ID", help="A trial's id, or the start of it.")],
     follow: Annotated[bool, typer.Option("--follow", "-f", help="Go on until it ends.")] = False,
+    command: Annotated[
+        bool, typer.Option("--command", help="Print shell lines that run it by hand instead.")
+    ] = False,
 ) -> None:
     """Print a trial's output: its stdout to stdout, and its stderr to stderr."""
     sweep = _open(file)
-    from packer._rounds.logs import find_trial, show_logs
+    from packer._rounds.logs import by_hand, find_trial, show_logs
 
-    show_logs(sweep, find_trial(sweep, trial), follow=follow)
+    if command:
+        sys.stdout.buffer.write(by_hand(sweep, find_trial(sweep, trial)).encode())
+    else:
+        show_logs(sweep, find_trial(sweep, trial), follow=follow)
 
 
 @app.command()

@@ -8,6 +8,7 @@ import re
 import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from typing import cast
 
 from packer._model import Trial, Value
 
@@ -61,7 +62,8 @@ class Command:
     def render(self, trial: Trial) -> dict[str, object]:
         """``{"shell": line, "paths": {variable: path name}}``, or ``{"argv": [Text, ...]}``."""
         if self.is_shell:
-            return self._shell_line(trial)
+            line, values, paths = self._shell_line(trial)
+            return {"shell": _assigned(values) + line, "paths": paths}
         argv: list[Text] = []
         for word in self.words:
             if len(word) == 1 and isinstance(word[0], Slot) and word[0].is_options:
@@ -70,8 +72,21 @@ class Command:
                 argv.append([_piece(piece, trial) for piece in word])
         return {"argv": argv}
 
-    def _shell_line(self, trial: Trial) -> dict[str, object]:
-        assignments: list[str] = []
+    def by_hand(self, trial: Trial, paths: Mapping[str, str]) -> str:
+        """A shell line for people, with the values in place wherever that is safe."""
+        if not self.is_shell:
+            words = cast("list[Text]", self.render(trial)["argv"])
+            filled = ((p if isinstance(p, str) else paths[p["path"]] for p in w) for w in words)
+            return shlex.join(map("".join, filled))
+        line, values, named = self._shell_line(trial)
+        values |= {name: paths[key] for name, key in named.items()}
+        if any(slot.quoting for slot in self.slots):
+            return _assigned(values) + line
+        return re.sub(r'"\$\{(_(?:value|path)\d+)\}"', lambda m: shlex.quote(values[m[1]]), line)
+
+    def _shell_line(self, trial: Trial) -> tuple[str, dict[str, str], dict[str, str]]:
+        """The line, and the values and the names of paths that its variables stand for."""
+        values: dict[str, str] = {}
         paths: dict[str, str] = {}
         line = ""
         for piece in self.words[0]:
@@ -84,8 +99,8 @@ class Command:
             else:
                 names = []
                 for word in _words(piece, trial):
-                    names.append(f"_value{len(assignments)}")
-                    assignments.append(f"{names[-1]}={shlex.quote(word)}; ")
+                    names.append(f"_value{len(values)}")
+                    values[names[-1]] = word
             references = [f"${{{name}}}" for name in names]
             if piece.quoting == "'":
                 line += "'\"" + " ".join(references) + "\"'"
@@ -93,7 +108,7 @@ class Command:
                 line += " ".join(references)
             else:
                 line += " ".join(f'"{reference}"' for reference in references)
-        return {"shell": "".join(assignments) + line, "paths": paths}
+        return line, values, paths
 
     @staticmethod
     def render_variable(text: str, trial: Trial, inputs: Mapping[str, object]) -> Text:
@@ -110,6 +125,10 @@ class Command:
             elif part:
                 pieces.append(part)
         return pieces
+
+
+def _assigned(values: Mapping[str, str]) -> str:
+    return "".join(f"{name}={shlex.quote(text)}; " for name, text in values.items())
 
 
 def _piece(piece: str | Slot, trial: Trial) -> str | dict[str, str]:

@@ -8,6 +8,7 @@ from pathlib import Path, PurePosixPath
 from packer._manifest import csv_file, schema
 from packer._manifest.command import RESOURCE_PLACEHOLDERS, Command, CommandError
 from packer._manifest.data import read_data
+from packer._manifest.judging import read_early_stopping, read_objective
 from packer._manifest.nodes import misfit_problems, node_types, read_nodes_file
 from packer._manifest.resources import read_amounts
 from packer._manifest.text import refuse
@@ -20,13 +21,13 @@ from packer._model import (
     InputError,
     Location,
     NodeType,
-    Objective,
     Problem,
     Resources,
     Sweep,
     Trial,
     suggest,
 )
+from packer._model.sweep import Resumable
 
 _URI = re.compile(r"azureml:|[a-z][a-z0-9+]*://", re.IGNORECASE)
 
@@ -70,9 +71,12 @@ class _Loader:
         goal = self.goal(nodes)
         links = self.links(code)
         data = read_data(root, self.beside, trials, self.problems)
+        objective = read_objective(root, self.problems, "objective" in self.broken)
+        early_stopping = read_early_stopping(root.get("early_stopping"), self.problems)
+        resumable = self.resumable()
         if self.problems:
             raise InputError(*sorted(self.problems))
-        objective, max_failures = root.get("objective"), root.get("max_failures").data
+        max_failures = root.get("max_failures").data
         return Sweep(
             name=root.get("name").text,
             manifest=_absolute(self.path),
@@ -84,9 +88,7 @@ class _Loader:
             trials=tuple(trials),
             nodes=tuple(nodes),
             goal=goal,
-            objective=Objective(objective.data["metric"], objective.data["goal"] == "maximize")
-            if objective.data
-            else None,
+            objective=objective,
             env={k: None if n.data is None else n.text for k, n in root.get("env").entries.items()},
             inputs=inputs,
             links=links,
@@ -96,7 +98,17 @@ class _Loader:
             warnings=tuple(sorted(set(self.warnings))),
             locate=self.locate,
             data=data,
+            search=self.expansion.search,
+            early_stopping=early_stopping,
+            repeat=tuple(root.get("repeat").entries),
+            discard=tuple(node.text for node in root.get("discard").listed()),
+            resumable=resumable,
         )
+
+    def resumable(self) -> Resumable | None:
+        block = self.root.get("resumable")
+        is_on = block.data is True or isinstance(block.data, dict)
+        return Resumable(**read_amounts(block, self.problems)) if is_on else None
 
     def set_aside_broken(self) -> None:
         """Go on without what failed the schema, and blame nothing else for its absence."""
@@ -191,7 +203,7 @@ class _Loader:
             parsed = Command(command) if command else None
         except CommandError as error:
             self.problems.append(node.problem(error.cause, error.fix))
-        if self.broken & {"parameters", "trials"}:
+        if self.broken & {"parameters", "trials", "repeat"}:
             return []
         expander = Expander(self.root, rows, self.problems, self.warnings)
         if "sampling" not in self.broken:
@@ -236,7 +248,7 @@ class _Loader:
         if not any("local" in node.backends and node.cpus is None for node in nodes):
             strict = [trial for trial in trials if not trial.resources.gpu_optional]
             needy = trials if any(node.gpus for node in nodes) else strict
-            self.problems += misfit_problems(needy, nodes, self.locate)
+            self.problems += misfit_problems(needy, nodes, self.locate, bool(self.resumable()))
 
     def goal(self, nodes: list[NodeType]) -> Goal:
         block = self.root.get("plan")

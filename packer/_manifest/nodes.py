@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -93,7 +94,10 @@ def _known_size(
 
 
 def misfit_problems(
-    trials: Sequence[Trial], nodes: Sequence[NodeType], locate: Callable[..., Location]
+    trials: Sequence[Trial],
+    nodes: Sequence[NodeType],
+    locate: Callable[..., Location],
+    resumable: bool,
 ) -> Iterator[Problem]:
     """A problem for each line of the manifest that leaves trials with no node to run on."""
     sizes: dict[Resources, list[Trial]] = {}
@@ -101,7 +105,8 @@ def misfit_problems(
         sizes.setdefault(trial.resources, []).append(trial)
     lines: dict[Location, tuple[str, str, list[Trial]]] = {}
     for need, alike in sizes.items():
-        lacks = [lack for node in nodes if (lack := node.lacks(need))]
+        size = replace(need, time=0.001) if resumable else need
+        lacks = [lack for node in nodes if (lack := node.lacks(size))]
         if lacks and len(lacks) == len(nodes):
             key = lacks[0][0]
             offers = ", ".join(f"{n.name} {lack[1]}" for n, lack in zip(nodes, lacks, strict=True))
@@ -110,7 +115,7 @@ def misfit_problems(
         need = alike[0].resources
         fix = f"lower resources.{key}, or add a larger node type"
         if key == "time":
-            fix = "raise max_time, or shorten the trial"
+            fix = "raise max_time, or set `resumable: true` if it continues from its checkpoint"
         elif need.gpu_count and not any(node.gpus for node in nodes):
             fix = "add a node type with GPUs, or `gpu_optional: true` to run on the CPU here"
         example = f", such as {alike[0].describe()[:80]}" if alike[0].params else ""

@@ -10,7 +10,7 @@ from packer._model.units import parse_size, parse_time
 AUTO = "auto"
 MEASURABLE = ("gpu_memory", "cpus", "memory", "time")
 _SIZES = ("gpu_memory", "memory", "max_size")
-_TIMES = ("time", "timeout", "startup", "max_time", "deadline", "time_margin", "sync")
+_TIMES = ("time", "timeout", "startup", "max_time", "deadline", "time_margin", "sync", "notice")
 _MAY_BE_ZERO = ("startup", "time_margin")
 _MOST_SECONDS = 10 * 365 * 86400
 _MOST_BYTES = 1 << 50

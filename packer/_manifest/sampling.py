@@ -4,48 +4,12 @@ import hashlib
 import itertools
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 
 from packer._manifest.tree import Node
-from packer._model import Problem, Value
+from packer._model import Problem
+from packer._model.axis import BOUNDED, Axis, Grid, Setting
 
-Setting = dict[str, Value]
 _BITS = 30
-
-
-@dataclass(frozen=True)
-class Axis:
-    """One parameter of one grid."""
-
-    node: Node
-    kind: str = "choice"
-    choices: tuple[Value, ...] = ()
-    low: float = 0
-    high: float = 0
-
-    @property
-    def size(self) -> float:
-        if self.kind == "randint":
-            return int(self.high) - int(self.low) + 1
-        return len(self.choices) or math.inf
-
-    def nth(self, index: int) -> Value:
-        return self.choices[index] if self.choices else Value.of(int(self.low) + index)
-
-    def at(self, quantile: float) -> Value:
-        if self.size < math.inf:
-            return self.nth(min(int(quantile * self.size), int(self.size) - 1))
-        if self.kind == "loguniform":
-            number = math.exp((1 - quantile) * math.log(self.low) + quantile * math.log(self.high))
-        else:
-            number = (1 - quantile) * self.low + quantile * self.high
-        # Six digits of the range: readable, and the same whatever the platform's exp() rounds to.
-        narrow = max(abs(self.low), abs(self.high)) / (self.high - self.low)
-        digits = min(17, 6 + max(0, int(math.log10(narrow))))
-        return Value.of(float(min(max(float(f"{number:.{digits}g}"), self.low), self.high)))
-
-
-Grid = dict[str, Axis]
 
 
 def read_grids(parameters: Node, problems: list[Problem]) -> list[Grid]:
@@ -56,15 +20,37 @@ def read_grids(parameters: Node, problems: list[Problem]) -> list[Grid]:
 
 
 def _axis(name: str, node: Node, problems: list[Problem]) -> Axis:
+    where = node.where
     if not isinstance(node.data, dict):
-        return Axis(node, choices=tuple(item.value() for item in node.items or [node]))
-    ((kind, bounds),) = node.entries.items()
-    low, high = bounds.data
-    if low > high:
-        problems.append(bounds.problem(f"the bounds of '{name}' are reversed", "swap them"))
-    if low >= high:
-        return Axis(node, choices=(bounds.items[0].value(),))
-    return Axis(node, kind, low=low, high=high)
+        return Axis(where, choices=tuple(item.value() for item in node.items or [node]))
+
+    def fault(cause: str, fix: str) -> Axis:
+        problems.append(node.problem(cause, fix))
+        return Axis(where, choices=(node.value(),))
+
+    kinds = [key for key in node.entries if key not in ("q", "weights")]
+    if len(kinds) != 1:
+        return fault(
+            f"'{name}' has {len(kinds)} distributions", "give one, such as uniform: [0, 1]"
+        )
+    kind, step, weights = kinds[0], node.get("q").data, node.get("weights").data
+    numbers = node.entries[kind]
+    if (step and kind in ("choice", "randint")) or (weights and kind != "choice"):
+        return fault(f"{kind} takes no {'q' if step else 'weights'}", "remove it")
+    if kind == "choice":
+        if weights and (len(weights) != len(numbers.items) or not any(weights)):
+            return fault(f"the weights of '{name}' do not fit its values", "give one for each")
+        return Axis(
+            where, choices=tuple(i.value() for i in numbers.items), weights=tuple(weights or ())
+        )
+    first, second = numbers.data
+    if kind not in BOUNDED and (second <= 0 or (kind == "beta" and first <= 0)):
+        return fault(f"the spread or shape of '{name}' is not above 0", "give a positive number")
+    if kind in BOUNDED and first > second:
+        problems.append(numbers.problem(f"the bounds of '{name}' are reversed", "swap them"))
+    if kind in BOUNDED and first >= second:
+        return Axis(where, choices=(numbers.items[0].value(),))
+    return Axis(where, kind, first=first, second=second, step=step)
 
 
 def size_of(grids: Sequence[Grid]) -> float:
@@ -74,7 +60,7 @@ def size_of(grids: Sequence[Grid]) -> float:
 
 def every_setting(grids: Sequence[Grid]) -> Iterator[Setting]:
     for grid in grids:
-        last_first = [(name, axis, int(axis.size)) for name, axis in reversed(grid.items())]
+        last_first = [(name, axis, int(axis.size)) for name, axis in reversed(list(grid.items()))]
         for number in range(math.prod(size for _, _, size in last_first)):
             setting = {}
             for name, axis, size in last_first:

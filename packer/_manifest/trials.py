@@ -10,12 +10,13 @@ from typing import Any
 
 from packer._manifest import sampling
 from packer._manifest.resources import AUTO, MEASURABLE, Match, read_amounts
-from packer._manifest.sampling import Grid, Setting
 from packer._manifest.tree import Node
 from packer._model import Problem, Resources, Trial, suggest
+from packer._model.axis import Grid, Search, Setting
 
 MAX_TRIALS = 250_000
 _RESERVED = ("args", "output_dir")
+_SAMPLE = 50
 _PATIENCE = 20_000
 """Draws in a row that may bring nothing new before the space counts as used up."""
 
@@ -25,6 +26,8 @@ class Expansion:
     trials: list[Trial] = field(default_factory=list)
     blocks: dict[Resources, list[Node]] = field(default_factory=dict)
     """The ``resources`` blocks behind each size, the one that wins last."""
+    search: Search | None = None
+    """With one, ``trials`` are only a sample to check."""
 
 
 class Expander:
@@ -40,6 +43,7 @@ class Expander:
             )
             for row in rows.items
         ] or [({}, Node(None, root.where))]
+        self.repeats = sampling.read_grids(root.get("repeat"), problems)
         self.excludes = [Match(node) for node in root.get("exclude").items]
         self.overrides = [
             (Match(node.get("when")), node.get("resources")) for node in root.get("overrides").items
@@ -54,6 +58,10 @@ class Expander:
         }
         listed = {k: at for row in reversed(rows.items) for k, at in row.keys.items()}
         listed.pop("resources", None)
+        for name, where in self.root.get("repeat").keys.items():
+            if name in swept or name in listed:
+                self.problems.append(Problem(where, f"'{name}' is repeated and swept", "keep one"))
+            swept[name] = where
         for name, where in (swept | listed).items():
             if name in swept and name in listed:
                 cause = f"'{name}' is in both parameters and trials"
@@ -77,19 +85,20 @@ class Expander:
         found = Expansion()
         if not self._feasible(method, wanted):
             return found
-        prefix = self._id_prefix()
+        self._prefix, self._found = self._id_prefix(), found
+        self._repeated = list(sampling.every_setting(self.repeats))
+        if method == "tpe":
+            seed, batch = (options.get(key).data for key in ("seed", "batch"))
+            count = int(min(wanted, sampling.size_of(self.grids)))
+            found.search = Search(self.grids, count, seed or 0, batch, self.trials_of)
+            wanted = min(count, _SAMPLE)
         seen: dict[str, Trial] = {}
         settings = misses = 0
         for setting in self._settings(method, wanted):
             before = len(seen)
-            for row, own in self.rows:
-                params = row | setting
-                if not any([exclude(params) for exclude in self.excludes]):  # noqa: C419
-                    key = _trial_id(prefix, params)
-                    if key not in seen:
-                        seen[key] = Trial(key, params, self._resources(params, own, found))
-                    elif method == "grid":
-                        self._twice(seen[key], own)
+            for trial, own in self._crossed(setting):
+                if seen.setdefault(trial.id, trial) is not trial and method == "grid":
+                    self._twice(trial, own)
             settings += len(seen) > before
             misses = 0 if len(seen) > before else misses + 1
             if settings == wanted or (method != "grid" and misses > _PATIENCE):
@@ -99,15 +108,26 @@ class Expander:
             self.problems.append(
                 self.root.get("exclude").problem("no trial is left", "exclude less")
             )
-        elif wanted and settings < wanted:
+        elif wanted and settings < wanted and not found.search:
             cause = f"there are only {settings} different settings"
             self.warnings.append(options.get("count").problem(cause, "all of them run"))
         for match in self.matches:
-            if not match.used:
+            if not match.used and not found.search:
                 self.warnings.append(
                     match.node.problem("this matches no trial", "check its values")
                 )
         return found
+
+    def trials_of(self, setting: Setting) -> list[Trial]:
+        return [trial for trial, _ in self._crossed(setting)]
+
+    def _crossed(self, setting: Setting) -> Iterator[tuple[Trial, Node]]:
+        """Each with its row's own ``resources``."""
+        for (row, own), repeat in itertools.product(self.rows, self._repeated):
+            params = row | setting | repeat
+            if not any([exclude(params) for exclude in self.excludes]):  # noqa: C419
+                need = self._resources(params, own, self._found)
+                yield Trial(_trial_id(self._prefix, params), params, need), own
 
     def _twice(self, trial: Trial, own: Node) -> None:
         if len(self.rows) > 1 and len(self.warnings) < 10:
@@ -119,7 +139,8 @@ class Expander:
         faults = []
         if method == "grid":
             faults += [
-                axis.node.problem(
+                Problem(
+                    axis.where,
                     f"'{name}' is a distribution, and a grid cannot list its values",
                     "add `sampling: {method: random, count: 20}`, or give a list",
                 )
@@ -130,11 +151,14 @@ class Expander:
         elif wanted is None:
             options = self.root.get("sampling")
             faults.append(options.problem(f"{method} sampling needs a count", "add `count: 20`"))
-        total = min(sampling.size_of(self.grids), wanted or math.inf) * len(self.rows)
+        each = len(self.rows) * sampling.size_of(self.repeats)
+        total = min(sampling.size_of(self.grids), wanted or math.inf) * each
         if method == "grid" and self.excludes and not faults:
-            total = sampling.size_of(self.grids) * len(self.rows)
+            total = sampling.size_of(self.grids) * each
         if not faults and total > MAX_TRIALS:
-            key = next(k for k in ("sampling", "parameters", "trials") if k in self.root.entries)
+            key = next(
+                k for k in ("sampling", "parameters", "trials", "repeat") if k in self.root.entries
+            )
             shown = f"{int(total):,}" if total < 10**18 else "over 10^18"
             cause = f"the sweep has {shown} trials, and the limit is {MAX_TRIALS:,}"
             fix = "draw fewer with `sampling: {method: sobol, count: 1000}`"

@@ -1,5 +1,6 @@
+import math
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from packer._model.trial import Resources
@@ -28,6 +29,22 @@ class NodeType:
 
     def time_of(self, resources: Resources) -> float:
         return resources.time / self.speed
+
+    def at_once(self, need: Resources) -> int:
+        """How many such trials one node holds."""
+        if self.lacks(replace(need, time=0)):
+            return 0
+        limits = [
+            (self.cpus or 64) / max(need.cpus, 0.01),
+            (self.memory or math.inf) / (need.memory or 1),
+        ]
+        if need.whole_gpus:
+            limits.append(self.gpus // need.whole_gpus)
+        elif need.is_slice:
+            by_memory = self.gpu_memory / need.gpu_memory if need.gpu_memory else math.inf
+            on_card = min(self.max_per_gpu or math.inf, by_memory, 1 / (need.gpus or 0.01))
+            limits.append(self.gpus * int(on_card + 1e-9))
+        return int(min(limits) + 1e-9)
 
     def lacks(self, need: Resources) -> tuple[str, str] | None:
         """The resource key that keeps a trial off this type, and what the type offers."""

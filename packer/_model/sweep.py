@@ -1,7 +1,9 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
+from packer._model.axis import Search
 from packer._model.data import Data
 from packer._model.errors import Location, Problem
 from packer._model.nodes import NodeType
@@ -14,6 +16,18 @@ class Objective:
     metric: str
     maximize: bool
     pattern: str | None = None
+    best: bool = False
+    """A trial counts with the best of its series, and not the last."""
+
+
+@dataclass(frozen=True, slots=True)
+class Resumable:
+    signal: str = "TERM"
+    notice: float | None = None
+
+    def notice_for(self, limit: float) -> float:
+        """Seconds from the signal to the end of a job that has this long."""
+        return min(self.notice, limit / 2) if self.notice else min(120, limit / 5)
 
 
 @dataclass(frozen=True)
@@ -43,6 +57,12 @@ class Sweep:
     locate: Callable[..., Location]
     """Where a key is in the manifest: ``locate("plan", "deadline")``."""
     data: Data | None = None
+    search: Search | None = None
+    early_stopping: Mapping[str, Any] | None = None
+    repeat: tuple[str, ...] = ()
+    """The parameters whose values a setting is averaged over."""
+    discard: tuple[str, ...] = ()
+    resumable: Resumable | None = None
     to_come: int = 0
     """Trials that a search has yet to suggest."""
 

@@ -111,7 +111,7 @@ class Pool:
             raise ValueError("there are no items to plan")
         with self._calls(function, arguments, shared) as calls, as_value_error():
             sweep = calls.sweep
-            return _rounds.review(sweep, Path(self._profile).name, sweep.trials).to_json(sweep.name)
+            return _rounds.review(sweep, Path(self._profile).name).to_json(sweep.name)
 
     @contextlib.contextmanager
     def _calls(

@@ -29,8 +29,10 @@ def closing_lines(
         yield f"and {count(len(failed) - _MOST_FAILURES, 'more failed trial')}, in the summary"
     yield from _outgrown(trials, outcomes)
     yield from _best(sweep, outcomes, base)
-    if folder.summary.exists():
-        yield f"Summary: {shown(folder.summary, base)}"
+    if written := [
+        shown(path, base) for path in (folder.summary, folder.settings) if path.exists()
+    ]:
+        yield f"Summary: {' and '.join(written)}"
 
 
 def tally(trials: Sequence[Trial], outcomes: Mapping[str, Outcome]) -> str:
@@ -77,7 +79,7 @@ def _outgrown(trials: Sequence[Trial], outcomes: Mapping[str, Outcome]) -> Itera
 def _best(sweep: Sweep, outcomes: Mapping[str, Outcome], base: Path) -> Iterator[str]:
     if best := best_of(sweep, outcomes):
         where = shown(ResultFolder(sweep.results).trial(best.trial.id), base)
-        yield f"Best: {best.metric} {best.score:g} with {best.trial.describe()[:300]}\n  {where}"
+        yield f"Best: {best.metric} {best.score:g} with {best.words}\n  {where}"
     elif finished := [outcome for outcome in outcomes.values() if not outcome.failed]:
         yield from missing_objective(sweep, finished)
 

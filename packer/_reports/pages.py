@@ -1,6 +1,6 @@
 """The report and the plan, each as one HTML file that needs nothing else."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -12,7 +12,15 @@ from packer._model.units import format_time
 from packer._reports import charts
 from packer._reports.closing import failure_of, tally
 from packer._reports.review import BASELINES
-from packer._results import Outcome, ResultFolder, best_of, ranked, score_of, summary_rows
+from packer._results import (
+    Outcome,
+    ResultFolder,
+    best_of,
+    ranked,
+    score_of,
+    setting_rows,
+    summary_rows,
+)
 from packer._results.activity import Activity, Span, planned_spans
 from packer._results.io import last_lines
 
@@ -67,6 +75,7 @@ def report_page(
     baselines: Mapping[str, float],
     advice: Sequence[str],
     notes: Sequence[str],
+    stale: Collection[str],
 ) -> bytes:
     folder = ResultFolder(sweep.results)
     jobs = [job for job in map(Activity.of, folder.jobs()) if job.lives]
@@ -75,17 +84,19 @@ def report_page(
     lines, tiles = [tally(sweep.trials, outcomes), *notes], []
     if best := best_of(sweep, outcomes):
         tiles.append((f"{best.score:.6g}", f"best {best.metric}"))
-        lines.append(f"Best: {best.trial.describe()[:300]} ({best.trial.id})")
+        lines.append(f"Best: {best.words} ({best.trial.id})")
     if hours:
         planned = sum(job.record.get("planned_s", 0) for job in jobs) / 3600
         tiles += [(f"{hours:.3g}", f"node-hours used, {planned:.3g} planned")]
         tiles += _savings(hours, baselines)
         lines.append("The comparisons use the trials' times as measured, with their neighbours.")
     order = ranked(sweep, outcomes)
-    table = [[_cell(cell) for cell in row] for row in summary_rows(sweep, outcomes)]
+    table = [[_cell(cell) for cell in row] for row in summary_rows(sweep, outcomes, stale)]
+    settings = [[_cell(cell) for cell in row] for row in setting_rows(sweep, outcomes)]
     cut = [(f"The first {_MOST_ROWS:,}; summary.csv has all.", "")] * (len(order) > _MOST_ROWS)
     sections = [
         Section("Advice", notes=[(line, "") for line in advice]),
+        Section("Settings", rows=settings[: _MOST_ROWS + 1] if sweep.repeat else ()),
         Section("Leaderboard", rows=table[: _MOST_ROWS + 1], notes=cut),
         Section("Objective against each parameter", _scatters(sweep, order, outcomes)),
         Section("Learning curves", _curves(sweep, order, folder)),

@@ -3,7 +3,7 @@
 from packer._results.folder import Outcome, ResultFolder
 from packer._results.jobs import JobFolder
 from packer._results.ranking import best_of, ranked, score_of
-from packer._results.summary import summary_rows, summary_text
+from packer._results.summary import setting_rows, summary_rows, tables
 
 __all__ = [
     "JobFolder",
@@ -12,6 +12,7 @@ __all__ = [
     "best_of",
     "ranked",
     "score_of",
+    "setting_rows",
     "summary_rows",
-    "summary_text",
+    "tables",
 ]

@@ -42,6 +42,9 @@ class ResultFolder:
         self.root = root
         self.trials = root / "trials"
         self.summary = root / "summary.csv"
+        self.settings = root / "settings.csv"
+        self.search = root / "search.json"
+        self.earlier = root / "earlier"
         self.state = root / ".sweeppack"
         self.code = self.state / "code"
         self.shards = self.state / "shards"

@@ -1,5 +1,6 @@
-"""Which trial is the best."""
+"""Which trial is the best. With ``repeat``, it is the best trial of the best setting."""
 
+import statistics
 from collections.abc import Mapping
 from dataclasses import dataclass
 
@@ -10,41 +11,92 @@ _STATES = ("succeeded", "stopped", "failed", "pending")
 
 
 @dataclass(frozen=True)
+class Group:
+    """A setting: one trial, or its repeats with the best first."""
+
+    trials: list[Trial]
+    scores: list[float]
+
+    @property
+    def mean(self) -> float | None:
+        return statistics.fmean(self.scores) if self.scores else None
+
+    @property
+    def spread(self) -> float | None:
+        """The sample standard deviation."""
+        return statistics.stdev(self.scores) if len(self.scores) > 1 else None
+
+    @property
+    def missing(self) -> int:
+        return len(self.trials) - len(self.scores)
+
+
+@dataclass(frozen=True)
 class Best:
     trial: Trial
     metric: str
     score: float
+    params: Mapping[str, object]
+    """Without those that are repeated over."""
+    words: str
 
 
 def score_of(outcome: Outcome | None, objective: Objective | None) -> float | None:
     if not outcome or not objective:
         return None
+    if objective.best and (both := outcome.status.get("ranges", {}).get(objective.metric)):
+        extreme: float = both[objective.maximize]
+        return extreme
     return outcome.metrics.get(objective.metric)
 
 
-def ranked(sweep: Sweep, outcomes: Mapping[str, Outcome]) -> list[Trial]:
-    """By state, then by the objective; a missing or NaN metric ranks last."""
-    objective = sweep.objective
+def groups(sweep: Sweep, outcomes: Mapping[str, Outcome]) -> list[Group]:
+    """Best first. Whole settings come before the others, and a missing or NaN metric is last."""
+    sign = -1 if sweep.objective and sweep.objective.maximize else 1
 
     def rank(trial: Trial) -> tuple[int, bool, float]:
         outcome = outcomes.get(trial.id)
-        state = _STATES.index(outcome.state if outcome else "pending")
-        score = score_of(outcome, objective)
-        if score is None:
-            return state, True, 0
-        return state, False, -score if objective and objective.maximize else score
+        score = score_of(outcome, sweep.objective)
+        return (
+            _STATES.index(outcome.state if outcome else "pending"),
+            score is None,
+            sign * (score or 0),
+        )
 
-    return sorted(sweep.trials, key=rank)
+    alike: dict[object, list[Trial]] = {}
+    for trial in sorted(sweep.trials, key=rank):
+        setting = tuple((n, v.text) for n, v in trial.params.items() if n not in sweep.repeat)
+        alike.setdefault(setting if sweep.repeat else trial.id, []).append(trial)
+    found = []
+    for trials in alike.values():
+        ended = (outcomes[t.id] for t in trials if t.id in outcomes and not outcomes[t.id].failed)
+        scores = (score_of(outcome, sweep.objective) for outcome in ended)
+        found.append(Group(trials, [score for score in scores if score is not None]))
+    if sweep.repeat:
+        found.sort(
+            key=lambda g: (
+                not g.scores,
+                g.missing > 0,
+                rank(g.trials[-1])[0] == 1,
+                sign * (g.mean or 0),
+            )
+        )
+    return found
+
+
+def ranked(sweep: Sweep, outcomes: Mapping[str, Outcome]) -> list[Trial]:
+    return [trial for group in groups(sweep, outcomes) for trial in group.trials]
 
 
 def best_of(sweep: Sweep, outcomes: Mapping[str, Outcome]) -> Best | None:
-    for trial in ranked(sweep, outcomes) if sweep.objective else ():
-        outcome = outcomes.get(trial.id)
-        if (
-            outcome
-            and not outcome.failed
-            and (score := score_of(outcome, sweep.objective)) is not None
-        ):
-            assert sweep.objective
-            return Best(trial, sweep.objective.metric, score)
+    for group in groups(sweep, outcomes) if sweep.objective else ():
+        if sweep.objective and group.mean is not None:
+            trial = group.trials[0]
+            params = {n: value for n, value in trial.params.items() if n not in sweep.repeat}
+            setting = Trial(trial.id, params, trial.resources, trial.shard)
+            words = setting.describe()[:300]
+            if sweep.repeat:
+                spread = "" if group.spread is None else f", spread {group.spread:.3g}"
+                words += f" (mean of {len(group.scores)} of {len(group.trials)}{spread})"
+            return Best(trial, sweep.objective.metric, group.mean, setting.data, words)
     return None

@@ -6,9 +6,10 @@ from packer._backends import backend_for
 from packer._model import BackendError, Sweep
 from packer._model.units import count
 from packer._reports import Display, say
-from packer._results import ResultFolder, summary_text
+from packer._results import ResultFolder, tables
 from packer._results.io import write_whole
 from packer._rounds.fleet import Fleet, Voyage
+from packer._rounds.snapshot import Snapshot
 
 _DRIVER_SECONDS = 180
 
@@ -39,6 +40,7 @@ def cancel(sweep: Sweep) -> None:
     if holder:
         cause = f"the jobs were asked to end, but the sweep's driver ({holder}) does not react"
         raise BackendError(f"{cause}; end that process, and run this again")
-    summary = summary_text(sweep, folder.outcomes())
-    write_whole(folder.summary, summary.encode())
+    outcomes = folder.outcomes()
+    for path, content in tables(sweep, outcomes, Snapshot(sweep).stale(outcomes)).items():
+        write_whole(path, content)
     say(f"{sweep.name}: cancelled {count(len(jobs), 'job')}; the next run continues the sweep")

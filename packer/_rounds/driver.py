@@ -6,6 +6,7 @@ import secrets
 import threading
 import time
 from collections.abc import Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -13,25 +14,39 @@ from packer._backends import backend_for
 from packer._model import BackendError, InputError, Problem, Sweep, Trial
 from packer._model.units import count, format_time
 from packer._reports import Display, closing_lines, say, shown
-from packer._results import ResultFolder, summary_text
+from packer._reports.closing import missing_objective
+from packer._results import Outcome, ResultFolder, score_of, tables
 from packer._results.io import last_lines, write_object, write_whole
-from packer._rounds import planning, shards
+from packer._rounds import planning, search, shards
 from packer._rounds.advice import advise
+from packer._rounds.budget import Budget
 from packer._rounds.fleet import PATIENCE, Fleet, Voyage
 from packer._rounds.ledger import Ledger
+from packer._rounds.logs import Tail
 from packer._rounds.machine import nodes_for
+from packer._rounds.marks import Marks
 from packer._rounds.package import Package
 from packer._rounds.snapshot import Snapshot
 
 _BARREN_ROUNDS = 3
+_HOPELESS = 8
 
 
 class Driver:
     """Reading is free; ``open`` takes the sweep's lock, and only then is anything written."""
 
     def __init__(
-        self, sweep: Sweep, backend: str, only: Sequence[Trial] | None, base: Path
+        self,
+        sweep: Sweep,
+        backend: str,
+        only: Sequence[Trial] | None,
+        base: Path,
+        *,
+        echoes: bool = False,
     ) -> None:
+        """With ``echoes``, a single trial's output is shown as it comes."""
+        self.echoes, self.has_first_result = echoes, False
+        self.tail: Tail | None = None
         self.sweep, self.backend, self.base = sweep, backend, base
         self.is_part = only is not None
         self.trials = sweep.trials if only is None else only
@@ -48,14 +63,21 @@ class Driver:
     @property
     def is_complete(self) -> bool:
         is_merged = self.is_part or shards.Merges(self.sweep, self.outcomes).are_whole
-        return is_merged and not planning.unfinished(self.trials, self.outcomes)
+        is_searched = self.is_part or not self.sweep.to_come
+        return is_merged and is_searched and not planning.unfinished(self.trials, self.outcomes)
 
     @property
     def is_idle(self) -> bool:
         """Whether a run would change nothing."""
-        summary = self.folder.summary
-        current = summary.is_file() and summary.read_bytes() == self._summary()
-        return current and self.is_complete and not self.folder.open_jobs()
+        if not self.is_complete or self.folder.open_jobs():
+            return False
+        return all(
+            path.is_file() and path.read_bytes() == text for path, text in self._tables().items()
+        )
+
+    @cached_property
+    def snapshot(self) -> Snapshot:
+        return Snapshot(self.sweep)
 
     def open(self) -> None:
         """Raises InputError for all that can be known to be wrong before a job is submitted."""
@@ -68,16 +90,27 @@ class Driver:
             raise InputError(f"the sweep '{sweep.name}' is already being run by {holder}; {fix}")
         self.folder.cancel_mark.unlink(missing_ok=True)
         self.outcomes = self.folder.outcomes()
+        if sweep.search and not self.is_part:  # Another driver may have suggested more meanwhile.
+            self.sweep = sweep = search.with_suggested(sweep)
+            self.trials = sweep.trials
         trials = planning.fitted(sweep, self.trials, self.nodes)
-        self.display = Display(len(planning.unfinished(trials, self.outcomes)))
-        self.ledger = Ledger(self.folder, trials, self.outcomes, self.nodes, self._warn)
+        self.display = Display(len(planning.unfinished(trials, self.outcomes)) + self._to_come)
+        self.ledger = Ledger(
+            self.folder, trials, self.outcomes, self.nodes, self._warn, bool(sweep.resumable)
+        )
+        self.budget = Budget(self.folder, sweep.goal.budget)
+        earlier = self.folder.jobs() if sweep.early_stopping else ()
+        self.marks = Marks(earlier, {t.id for t in sweep.trials if t.id in self.outcomes})
         self.fleet = Fleet(backend_for(self.backend, sweep), self.display, self._on_event)
         self._adopt()
-        snapshot = Snapshot(sweep)
-        self.package = Package(sweep, snapshot, self.folder, self.backend)
-        for note in planning.stale_notes(self.trials, self.outcomes, snapshot):
-            self.display.say(note, "yellow")
+        self.package = Package(sweep, self.snapshot, self.folder, self.backend)
+        if self.echoes and len(self.trials) == 1:
+            self.tail = Tail(self.folder, self.trials[0].id)
         self.jobs_of(1)
+
+    @property
+    def _to_come(self) -> int:
+        return 0 if self.is_part else self.sweep.to_come
 
     def _warn(self, text: str) -> None:
         self.display.say(text, "yellow")
@@ -120,31 +153,49 @@ class Driver:
         held = {
             key for voyage in self.fleet.live.values() for key in voyage.folder.record["trials"]
         }
-        self.stage = self.ledger.next_stage(held, learn=number > 1)
-        todo = self.stage.trials
         self.barren = self.barren + 1 if self.ledger.steps == self.steps_before else 0
         self.steps_before = self.ledger.steps
-        if todo and self.barren > _BARREN_ROUNDS:
-            self.halted = self.halted or f"{_BARREN_ROUNDS} rounds in a row started no trial"
-        if todo and not self.halted:
-            try:
+        try:
+            todo = self._next_trials(held, learn=number > 1)
+            if todo and self.barren > _BARREN_ROUNDS:
+                self.halted = self.halted or f"{_BARREN_ROUNDS} rounds in a row started no trial"
+            if todo and not self.halted:
                 self._queue(number, todo)
-            except InputError as error:
-                if number == 1:
-                    raise
-                self.halted = str(error)
+        except InputError as error:
+            if number == 1:
+                raise
+            self.halted = str(error)
         return [*self.fleet.live, *self.fleet.queued]
+
+    def _next_trials(self, held: set[str], learn: bool) -> list[Trial]:
+        while True:
+            self.stage = self.ledger.next_stage(held, learn)
+            if self.stage.trials or held or self.halted or not self._to_come:
+                return self.stage.trials
+            if len(self.ledger.failed) >= _HOPELESS and not self._is_trusted:
+                self.halted = "every trial of the search has failed; fix the error below"
+                return []
+            size = search.round_size(self.sweep, self.nodes)
+            self.sweep = search.advance(self.sweep, self.outcomes, size, store=True)
+            self.trials = self.sweep.trials
+            self.ledger.add(planning.fitted(self.sweep, self.trials, self.nodes))
+
+    @property
+    def _is_trusted(self) -> bool:
+        """Whether failures are the trials' own, and not those of a broken script."""
+        is_bounded = self.sweep.max_failures is not None
+        return is_bounded or any(not outcome.failed for outcome in self.outcomes.values())
 
     def _queue(self, number: int, todo: list[Trial]) -> None:
         sweep = self.sweep
-        plan = planning.plan_trials(sweep, todo, self.nodes, strict=number == 1)
+        plan = planning.plan_round(sweep, todo, self.nodes, strict=number == 1)
         notes = self.fleet.backend.check(plan.jobs) if number == 1 else []
         shards.write(sweep, todo)
         stored = self.folder.state / "plans" / f"{self.token}-{number}.json"
         write_object(stored, plan.to_json(sweep.name))
         self.display.say(
             (f"Round {number}, " if number > 1 else "")
-            + f"{planning.title(sweep, self.trials, plan)}, planned to take "
+            + f"{planning.title(sweep, len(self.trials) + self._to_come, plan)}, planned to take "
             f"{format_time(plan.makespan_s)} and {plan.node_hours:.3g} node-hours",
             "bold",
         )
@@ -172,7 +223,8 @@ class Driver:
             running = sum(len(voyage.running) for voyage in fleet.live.values())
             reasons = sorted({v.state.detail for v in fleet.live.values()} - {"", "None"})
             waiting = fleet.trouble or (f"queued ({', '.join(reasons)})" if reasons else "")
-            self.display.update(len(self.ledger.settled), failures, running, waiting)
+            if not self.tail:
+                self.display.update(len(self.ledger.settled), failures, running, waiting)
             over = self.released - fleet.live.keys() - fleet.queued.keys()
             self.released -= over
             return over
@@ -182,19 +234,23 @@ class Driver:
             self.cancel()
         for voyage in self.fleet.watch():
             self._landed(voyage)
+        self.marks.spread(self.fleet.backend, [v.folder for v in self.fleet.live.values()])
+        # Until the trial has started anew, the logs in its folder are those of its last failure.
+        if self.tail and (self.ledger.settled or not self.folder.outcome(self.tail.key)):
+            self.tail.copy()
         limit, failures = self.sweep.max_failures, len(self.ledger.failed)
         if limit is not None and failures >= limit:
             self.halted = self.halted or f"max_failures ({limit}) was reached"
         if self.halted:
             self.fleet.wind_down()
         elif self.released & self.fleet.queued.keys():
-            trusted = limit is not None or any(not o.failed for o in self.outcomes.values())
             so_far = {
                 "max_failures": limit and limit - failures,
-                "trusted": trusted,
+                "trusted": self._is_trusted,
+                "marks": self.marks.latest,
                 "measuring": self.stage.measuring,
             }
-            self.fleet.submit(self.released, self.package, so_far)
+            self.fleet.submit(self.released, self.package, so_far, self.budget)
 
     def _abandon(self, why: str) -> None:
         self.halted = f"{why}. Jobs may still run; the same command takes them over"
@@ -206,8 +262,10 @@ class Driver:
             self.released.add(name)
 
     def _on_event(self, voyage: Voyage, event: dict[str, Any]) -> None:
+        self.marks.hear(event)
         if event["event"] == "ended":
             self.ledger.collect(event["trial"], voyage.folder.name)
+            self._check_objective(self.outcomes.get(event["trial"]))
         elif event["event"] == "started":
             self.ledger.started(event["trial"])
         elif event["event"] == "hopeless" and voyage.job:
@@ -225,6 +283,14 @@ class Driver:
         elif event["event"] == "fatal" and voyage.job:
             self.halted = self.halted or event["text"] + self._log_of(voyage)
 
+    def _check_objective(self, outcome: Outcome | None) -> None:
+        """With the first result, while it is cheap to fix."""
+        if outcome and not outcome.failed and not self.has_first_result:
+            self.has_first_result = True
+            if score_of(outcome, self.sweep.objective) is None:
+                for line in missing_objective(self.sweep, [outcome]):
+                    self._warn(f"Warning: {line}")
+
     def _landed(self, voyage: Voyage) -> None:
         name, keys = voyage.folder.name, voyage.folder.record["trials"]
         for key in keys:
@@ -238,7 +304,11 @@ class Driver:
         speed = voyage.job.node.speed if voyage.job else 0
         for key, lasted in unfinished.items():
             self.ledger.cut_off(key, name, lasted * speed, why)
-        if (unfinished or not voyage.seen["finished"]) and not self.ledger.settled.issuperset(keys):
+        if voyage.seen["paused"]:
+            self.display.say(f"{name} is at its time limit; its trials go on in another job")
+        elif (unfinished or not voyage.seen["finished"]) and not self.ledger.settled.issuperset(
+            keys
+        ):
             self._warn(f"{name} ended early ({why}){self._log_of(voyage)}")
 
     def _log_of(self, voyage: Voyage) -> str:
@@ -261,19 +331,19 @@ class Driver:
 
     def write_summary(self) -> None:
         try:
-            write_whole(self.folder.summary, self._summary())
+            for path, content in self._tables().items():
+                write_whole(path, content)
         except OSError as error:
             self.halted = self.halted or f"cannot write the summary ({error}); make room"
 
-    def _summary(self) -> bytes:
-        return summary_text(self.sweep, self.outcomes).encode()
+    def _tables(self) -> dict[Path, bytes]:
+        return tables(self.sweep, self.outcomes, self.snapshot.stale(self.outcomes))
 
     def say_last(self) -> None:
         if self.rounds:
             self.display.close()
-        else:
-            for note in planning.stale_notes(self.trials, self.outcomes, Snapshot(self.sweep)):
-                say(note, "yellow", stderr=True)
+        for note in planning.stale_notes(self.sweep, self.snapshot.stale(self.outcomes)):
+            say(note, "yellow", stderr=True)
         if self.halted:
             say(f"Stopped: {self.halted}", "red", stderr=True)
         if self.rounds and not self.halted:

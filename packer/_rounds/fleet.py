@@ -13,6 +13,7 @@ from packer._model.units import count
 from packer._reports import Display
 from packer._results import JobFolder
 from packer._results.io import write_object
+from packer._rounds.budget import Budget
 from packer._rounds.package import Package
 
 _CANCEL_WAIT = 120
@@ -47,7 +48,9 @@ class Fleet:
         self._troubled_since: float | None = None
         self._next_look = self._next_submit = self._changed = 0.0
 
-    def submit(self, released: set[str], package: Package, so_far: Mapping[str, Any]) -> None:
+    def submit(
+        self, released: set[str], package: Package, so_far: Mapping[str, Any], budget: Budget
+    ) -> None:
         """Submit those of the released jobs that ``max_count`` has room for."""
         busy = Counter(voyage.folder.record["node"] for voyage in self.live.values())
         for name, voyage in list(self.queued.items()):
@@ -60,6 +63,7 @@ class Fleet:
                 continue  # Local types are all this one machine.
             if time.monotonic() < self._next_submit:
                 return
+            budget.admit(job, name)
             write_object(folder.spec, package.spec(job, name, so_far))
             trials = [placed.trial.id for placed in job.placements]
             folder.remember(

@@ -20,9 +20,10 @@ class Ledger:
         outcomes: dict[str, Outcome],
         nodes: Sequence[NodeType],
         tell: Callable[[str], None],
+        resumable: bool,
     ) -> None:
         self.folder, self.trials, self.outcomes, self.nodes = folder, trials, outcomes, nodes
-        self.tell = tell
+        self.tell, self._resumable = tell, resumable
         self.todo = {t.id: t for t in trials if t.id not in outcomes or outcomes[t.id].failed}
         self.settled: set[str] = set()
         """Trials that have reached their outcome during this call."""
@@ -49,6 +50,8 @@ class Ledger:
             )
             pace = max(pace, 1) if key in self._lasted else pace
             seconds = max(need.time * pace, 2 * self._lasted.get(key, 0))
+            if self._resumable and key in self._lasted:
+                seconds = max(need.time * pace - self._lasted[key], need.time / 10)
             if larger := self._larger.get(key):
                 sizes = ("gpus", "gpu_memory", "memory")
                 need = replace(
@@ -58,6 +61,15 @@ class Ledger:
                 need = sizing.timed(need, seconds, self.nodes)
             sized.append(replace(trial, resources=need))
         return replace(stage, trials=sized)
+
+    def add(self, trials: Sequence[Trial]) -> None:
+        """Takes all of a search's trials, among which some are new."""
+        known = {trial.id for trial in self.trials}
+        new = [trial for trial in trials if trial.id not in known]
+        self.todo |= {
+            t.id: t for t in new if t.id not in self.outcomes or self.outcomes[t.id].failed
+        }
+        self.trials = trials
 
     def started(self, key: str) -> None:
         """A runner takes a failure back when it finds the GPU at fault."""
@@ -84,10 +96,12 @@ class Ledger:
         if key in self.settled or key not in self.todo or self.folder.outcome(key):
             return
         self.steps += 1
-        self._lasted[key] = max(lasted, self._lasted.get(key, 0))
+        before, need = self._lasted.get(key, 0), self.todo[key].resources
+        self._lasted[key] = before + lasted if self._resumable else max(before, lasted)
         self._losses[key] += 1
-        if self._losses[key] >= MOST_LOSSES:
-            detail = f"{MOST_LOSSES} jobs ended while it ran, the last with: {why}"
+        legs = need.time / sizing.longest_leg(need, self.nodes)
+        if self._losses[key] >= (4 * (MOST_LOSSES + legs) if self._resumable else MOST_LOSSES):
+            detail = f"{self._losses[key]} jobs ended while it ran, the last with: {why}"
             self.folder.give_up(self.todo[key], job, detail)
             self.collect(key, job)
 

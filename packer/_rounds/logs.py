@@ -1,13 +1,20 @@
 """``sweeppack logs``: a trial's output, as it grows."""
 
+import re
+import shlex
 import shutil
 import sys
 import time
 from pathlib import Path
 
-from packer._model import InputError, Sweep, Trial, suggest
+from packer._manifest import Command
+from packer._model import InputError, NodeType, Placement, Sweep, Trial, suggest
+from packer._reports.terminal import printable
 from packer._results import ResultFolder
+from packer._rounds import shards
+from packer._rounds.package import describe
 from packer._rounds.status import refresh
+from packer._runner import environment
 
 
 def find_trial(sweep: Sweep, start: str) -> Trial:
@@ -61,3 +68,30 @@ def show_logs(sweep: Sweep, trial: Trial, *, follow: bool) -> None:
         time.sleep(0.25)
     if not found:
         raise InputError(f"the trial {trial.id} has no log yet; wait for it with --follow")
+
+
+def by_hand(sweep: Sweep, trial: Trial) -> str:
+    """Shell lines that run the trial in the code's folder, with the variables that it gets."""
+    folder = ResultFolder(sweep.results)
+    output = folder.state / "by-hand" / trial.id
+    paths = {f"inputs.{name}": data.path for name, data in sweep.inputs.items()}
+    paths["output_dir"] = str(output)
+    if trial.shard:
+        shards.write(sweep, [trial])
+        paths["shard"] = str(folder.shards / trial.shard.name)
+    command = Command(sweep.command)
+    spec = describe(sweep, command, NodeType(""), Placement(trial, (), 0))
+    own = {"SWEEPPACK_TRIAL_ID": trial.id, "SWEEPPACK_OUTPUT_DIR": str(output)}
+    own |= {} if trial.resources.gpu_count or trial.resources.auto else {"CUDA_VISIBLE_DEVICES": ""}
+    env = environment.variables(environment.on_its_own({}), spec, paths, own)
+    lines = [f"# {trial.id}: {printable(trial.describe())}".replace("\n", " ")]
+    lines += [f"cd {shlex.quote(str(sweep.code))}", f"mkdir -p {shlex.quote(str(output))}"]
+    lines += [sweep.setup] if sweep.setup else []
+    for name, text in env.items():
+        # What the manifest takes from the shell is left to the shell, and so never printed.
+        parts = re.split(r"(\$\{\w+\})", text) if "${" in (sweep.env.get(name) or "") else [text]
+        quoted = (
+            f'"{part}"' if n % 2 else shlex.quote(part) for n, part in enumerate(parts) if part
+        )
+        lines.append(f"export {name}={''.join(quoted)}")
+    return "\n".join([*lines, command.by_hand(trial, paths), ""])

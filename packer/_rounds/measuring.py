@@ -184,18 +184,9 @@ class _Survey:
 
     def _most_on_a_card(self, need: Resources) -> tuple[int, int]:
         """And the cards of that node type."""
-
-        def fit(node: NodeType) -> int:
-            limits = [
-                node.max_per_gpu or 64,
-                node.gpu_memory / need.gpu_memory if need.gpu_memory else 64,
-                1 / need.gpus if need.gpus else 64,
-                (node.cpus or math.inf) / node.gpus / max(need.cpus, 1e-3),
-                (node.memory or math.inf) / node.gpus / max(need.memory, 1),
-            ]
-            return int(min(limits) + 1e-9)
-
-        return max(((fit(n), n.gpus) for n in self.nodes if not n.lacks(need)), default=(1, 1))
+        return max(
+            ((n.at_once(need) // n.gpus, n.gpus) for n in self.nodes if n.gpus), default=(1, 1)
+        )
 
     def _shared(self, trial: Trial, density: int | None, slowdown: float) -> Trial:
         need = trial.resources

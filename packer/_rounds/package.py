@@ -12,7 +12,7 @@ from typing import Any
 from packer import _runner
 from packer._backends.sbatch import memory_request
 from packer._manifest import Command
-from packer._model import Job, Placement, Sweep
+from packer._model import Job, NodeType, Placement, Sweep
 from packer._results import ResultFolder
 from packer._results.io import write_whole
 from packer._rounds.snapshot import Snapshot
@@ -69,39 +69,47 @@ class Package:
             and {key: getattr(sweep.objective, key) for key in ("metric", "pattern", "maximize")},
             "retries": sweep.retries,
             "backend": self.backend,
-            "limit": node.max_time and node.max_time - node.startup,
+            "limit": (limit := node.max_time and node.max_time - node.startup),
+            "resumable": (pause := sweep.resumable)
+            and {"signal": pause.signal, "notice": pause.notice_for(limit or math.inf)},
+            "early_stopping": sweep.early_stopping,
+            "discard": sweep.discard,
             **so_far,
-            "trials": [self._trial(job, placed) for placed in job.placements],
+            "trials": [
+                describe(sweep, self.command, job.node, placed) for placed in job.placements
+            ],
         }
 
-    def _trial(self, job: Job, placed: Placement) -> dict[str, Any]:
-        trial, need = placed.trial, placed.trial.resources
-        return {
-            "id": trial.id,
-            "params": trial.data,
-            "texts": {name: value.text for name, value in trial.params.items()},
-            "command": self.command.render(trial),
-            "env": {
-                name: Command.render_variable(text, trial, self.sweep.inputs)
-                for name, text in self.sweep.env.items()
-                if text is not None
-            },
-            "need": {
-                "whole": need.whole_gpus,
-                "share": need.gpus if need.is_slice else 0,
-                "gpu_memory": need.gpu_memory,
-                "cpus": need.cpus,
-                "memory": need.memory,
-            },
-            "resources": {
-                key: getattr(need, key) for key in ("gpus", "gpu_memory", "cpus", "memory", "time")
-            },
-            "shard": trial.shard and trial.shard.name,
-            "gpus": placed.gpus,
-            "start": placed.start_s,
-            "time": job.node.time_of(need),
-            "timeout": need.timeout,
-        }
+
+def describe(sweep: Sweep, command: Command, node: NodeType, placed: Placement) -> dict[str, Any]:
+    """A trial, as the runner gets it."""
+    trial, need = placed.trial, placed.trial.resources
+    return {
+        "id": trial.id,
+        "params": trial.data,
+        "texts": {name: value.text for name, value in trial.params.items()},
+        "command": command.render(trial),
+        "env": {
+            name: Command.render_variable(text, trial, sweep.inputs)
+            for name, text in sweep.env.items()
+            if text is not None
+        },
+        "need": {
+            "whole": need.whole_gpus,
+            "share": need.gpus if need.is_slice else 0,
+            "gpu_memory": need.gpu_memory,
+            "cpus": need.cpus,
+            "memory": need.memory,
+        },
+        "resources": {
+            key: getattr(need, key) for key in ("gpus", "gpu_memory", "cpus", "memory", "time")
+        },
+        "shard": trial.shard and trial.shard.name,
+        "gpus": placed.gpus,
+        "start": placed.start_s,
+        "time": node.time_of(need),
+        "timeout": need.timeout,
+    }
 
 
 def _write_runner(folder: Path) -> Path:

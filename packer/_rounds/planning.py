@@ -1,8 +1,9 @@
 """A round's plan, and what is said about it before anything runs."""
 
 import contextlib
+import math
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from packer._manifest import misfit_problems
@@ -11,7 +12,7 @@ from packer._model.units import count, format_time
 from packer._planning import check_goal, make_plan, sooner_plans
 from packer._reports import print_review, say, solving
 from packer._results import Outcome, ResultFolder
-from packer._rounds import shards
+from packer._rounds import legs, search, shards
 from packer._rounds.ledger import Ledger
 from packer._rounds.machine import nodes_for
 from packer._rounds.measuring import Stage
@@ -22,26 +23,46 @@ def unfinished(trials: Sequence[Trial], outcomes: Mapping[str, Outcome]) -> list
     return [t for t in trials if t.id not in outcomes or outcomes[t.id].failed]
 
 
-def plan_trials(
-    sweep: Sweep, trials: Sequence[Trial], nodes: Sequence[NodeType], *, strict: bool = True
+def plan_round(
+    sweep: Sweep, trials: Sequence[Trial], nodes: Sequence[NodeType], *, strict: bool
 ) -> Plan:
-    """Unless ``strict``, a deadline that can no longer be met is let go."""
-    trials = fitted(sweep, trials, nodes)
+    """Unless ``strict``, a limit that can no longer be met is let go: the budget has its guard."""
+    goal = sweep.goal if strict else replace(sweep.goal, budget=None)
     with _located(sweep), solving(len(trials)) as progress:
+        leg = legs.split(sweep, fitted(sweep, trials, nodes), nodes)[0]
         try:
-            return make_plan(trials, nodes, sweep.goal, progress)
-        except PlanError as error:
-            if strict or error.key != ("plan", "deadline"):
+            return make_plan(leg, nodes, goal, progress)
+        except PlanError:
+            if strict:
                 raise
-        return make_plan(trials, nodes, replace(sweep.goal, deadline=None), progress)
+        return make_plan(leg, nodes, replace(goal, deadline=None), progress)
 
 
-def first_round(sweep: Sweep, backend: str | None, trials: Sequence[Trial]) -> tuple[Plan, Stage]:
-    """What a run of these trials would start with."""
+def first_round(
+    sweep: Sweep, backend: str | None, only: Sequence[Trial] | None = None
+) -> tuple[Plan, Stage, str]:
+    """What a run would start with, and a title for it."""
     folder, nodes = ResultFolder(sweep.results), nodes_for(sweep, backend)
-    ledger = Ledger(folder, fitted(sweep, trials, nodes), folder.outcomes(), nodes, lambda _: None)
+    outcomes = folder.outcomes()
+    if only is None and sweep.to_come and not unfinished(sweep.trials, outcomes):
+        sweep = search.advance(sweep, outcomes, search.round_size(sweep, nodes), store=False)
+    trials = sweep.trials if only is None else only
+    sized = fitted(sweep, trials, nodes)
+    ledger = Ledger(folder, sized, outcomes, nodes, lambda _: None, bool(sweep.resumable))
     stage = ledger.next_stage((), learn=False)
-    return plan_trials(sweep, stage.trials, nodes), stage
+    with _located(sweep):
+        plan = legs.whole_plan(
+            sweep, stage.trials, nodes, lambda leg: plan_round(sweep, leg, nodes, strict=True)
+        )
+    if only is None and sweep.to_come and stage.trials:
+        rounds = 1 + sweep.to_come / len(stage.trials)
+        cost = f", cost {plan.cost * rounds:,.2f}" if plan.cost else ""
+        stage.notes.append(
+            f"This is one round of the search; {sweep.to_come:,} more trials follow. In all, about "
+            f"{math.ceil(rounds)} rounds: {plan.node_hours * rounds:.3g} node-hours{cost}, "
+            f"{format_time(plan.makespan_s * math.ceil(rounds))}."
+        )
+    return plan, stage, title(sweep, len(trials) + sweep.to_come * (only is None), plan)
 
 
 def validate(sweep: Sweep) -> None:
@@ -53,31 +74,30 @@ def validate(sweep: Sweep) -> None:
             if "there is no table at" not in str(error):
                 raise
             say(str(error).replace(": there", ": warning: there"), "yellow", stderr=True)
-    is_sized = not any(trial.resources.auto for trial in sweep.trials)
+    is_sized = not sweep.search and not any(trial.resources.auto for trial in sweep.trials)
     if (
         is_sized
         and sweep.nodes
         and all(node.cpus or "local" not in node.backends for node in sweep.nodes)
     ):
         with _located(sweep):
-            check_goal(fitted(sweep, sweep.trials, sweep.nodes), sweep.nodes, sweep.goal)
+            trials = fitted(sweep, sweep.trials, sweep.nodes)
+            if len(legs.split(sweep, trials, sweep.nodes)) > 1:
+                first_round(sweep, None)
+            else:
+                check_goal(trials, sweep.nodes, sweep.goal)
 
 
-def review(sweep: Sweep, backend: str | None, trials: Sequence[Trial]) -> Plan:
-    outcomes = ResultFolder(sweep.results).outcomes()
-    nodes = nodes_for(sweep, backend)
-    plan, stage = first_round(sweep, backend, trials)
+def review(sweep: Sweep, backend: str | None, only: Sequence[Trial] | None = None) -> Plan:
+    plan, stage, heading = first_round(sweep, backend, only)
     snapshot = Snapshot(sweep)
-    notes = [
-        *shards.notes(sweep),
-        *stage.notes,
-        *notes_on(sweep, plan),
-        *snapshot.notes(),
-        *stale_notes(trials, outcomes, snapshot),
-    ]
+    stale = snapshot.stale(ResultFolder(sweep.results).outcomes())
+    notes = [*shards.notes(sweep), *stage.notes, *notes_on(sweep, plan), *snapshot.notes()]
+    notes += stale_notes(sweep, stale)
     warn(sweep)
-    sooner = sooner_plans(plan, nodes)
-    print_review(title(sweep, trials, plan), plan, sooner, notes, measured=stage.sharing_known)
+    is_whole = sum(len(job.placements) for job in plan.jobs) == len(stage.trials)
+    sooner = sooner_plans(plan, nodes_for(sweep, backend)) if is_whole else []
+    print_review(heading, plan, sooner, notes, measured=stage.sharing_known)
     return plan
 
 
@@ -86,11 +106,11 @@ def warn(sweep: Sweep) -> None:
         say(f"{warning.where}: warning: {warning.cause}; {warning.fix}", "yellow", stderr=True)
 
 
-def title(sweep: Sweep, trials: Sequence[Trial], plan: Plan) -> str:
-    planned = sum(len(job.placements) for job in plan.jobs)
+def title(sweep: Sweep, total: int, plan: Plan) -> str:
+    planned = len({placed.trial.id for job in plan.jobs for placed in job.placements})
     if not planned:
         return f"{sweep.name}: no trial is left to plan"
-    of = f" (of {len(trials):,})" if planned < len(trials) else ""
+    of = f" (of {total:,})" if planned < total else ""
     return f"{sweep.name}: {count(planned, 'trial')}{of} in {count(len(plan.jobs), 'job')}"
 
 
@@ -106,19 +126,11 @@ def notes_on(sweep: Sweep, plan: Plan) -> Iterator[str]:
         yield f"Not set in this shell, and so not copied: {', '.join(unset)}."
 
 
-def stale_notes(
-    trials: Sequence[Trial], outcomes: Mapping[str, Outcome], snapshot: Snapshot
-) -> Iterator[str]:
-    kept = [outcomes[t.id].status for t in trials if t.id in outcomes and not outcomes[t.id].failed]
-    stale = sum(
-        (status.get("code_hash"), status.get("inputs_hash"))
-        != (snapshot.code_hash, snapshot.inputs_hash)
-        for status in kept
-    )
-    if stale:
+def stale_notes(sweep: Sweep, stale: Collection[str]) -> Iterator[str]:
+    if old := sum(trial.id in stale for trial in sweep.trials):
         yield (
-            f"Warning: {count(stale, 'result')} may be stale: the code or a local input has "
-            "changed since. Delete a trial's folder to run it again."
+            f"Warning: {count(old, 'result')} may be stale: the code or a local input has changed "
+            "since. The summary marks them, and `sweeppack rerun --stale` runs them again."
         )
 
 
@@ -130,7 +142,7 @@ def fitted(sweep: Sweep, trials: Sequence[Trial], nodes: Sequence[NodeType]) -> 
             else t
             for t in trials
         ]
-    if problems := list(misfit_problems(trials, nodes, sweep.locate)):
+    if problems := list(misfit_problems(trials, nodes, sweep.locate, bool(sweep.resumable))):
         raise InputError(*problems)
     return trials
 

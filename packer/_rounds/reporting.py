@@ -36,13 +36,13 @@ def write_report(sweep: Sweep, path: Path) -> None:
                 ran.append(replace(trial, resources=need))
     unpacked = make_plan(ran, nodes, Goal(effort=0.05)).baselines if ran else {}
     baselines = {name: plan.node_hours for name, plan in unpacked.items()}
-    notes = list(planning.stale_notes(sweep.trials, outcomes, Snapshot(sweep)))
-    _write(path, report_page(sweep, outcomes, baselines, advise(sweep, outcomes, nodes), notes))
+    stale = Snapshot(sweep).stale(outcomes)
+    notes, advice = list(planning.stale_notes(sweep, stale)), advise(sweep, outcomes, nodes)
+    _write(path, report_page(sweep, outcomes, baselines, advice, notes, stale))
 
 
 def write_plan(sweep: Sweep, backend: str | None, path: Path) -> None:
-    plan, stage = planning.first_round(sweep, backend, sweep.trials)
-    title = planning.title(sweep, sweep.trials, plan)
+    plan, stage, title = planning.first_round(sweep, backend)
     _write(path, plan_page(title, plan, [*stage.notes, *planning.notes_on(sweep, plan)]))
 
 

@@ -69,10 +69,15 @@ def paces(
     }
 
 
-def timed(need: Resources, seconds: float, nodes: Sequence[NodeType]) -> Resources:
-    """With that time, or with the most that any job has."""
+def longest_leg(need: Resources, nodes: Sequence[NodeType]) -> float:
+    """The most time that any job has for such a trial."""
     homes = [node for node in nodes if not node.lacks(replace(need, time=0))]
     most = max((((n.max_time or math.inf) - n.startup) * n.speed for n in homes), default=math.inf)
+    return most if most == math.inf else math.floor(most * 1000) / 1000
+
+
+def timed(need: Resources, seconds: float, nodes: Sequence[NodeType]) -> Resources:
+    """With that time, or with the most that any job has."""
     step = 10 ** math.floor(math.log10(max(seconds, 1)) - 1)
     rounded = round(math.ceil(max(seconds, 0.1) / step - 1e-9) * step, 1)
-    return replace(need, time=rounded if rounded <= most else math.floor(most * 1000) / 1000)
+    return replace(need, time=min(rounded, longest_leg(need, nodes)))

@@ -6,7 +6,7 @@ import io
 import os
 import subprocess
 import tarfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from functools import cached_property
 from pathlib import Path
 
@@ -14,6 +14,7 @@ from pathspec import GitIgnoreSpec
 
 from packer._model import InputError, Problem, Sweep
 from packer._model.units import GIB, MIB, count, format_size
+from packer._results import Outcome
 
 MAX_SIZE = 2 * GIB
 MAX_FILES = 50_000
@@ -41,6 +42,8 @@ class Snapshot:
         self.folders: list[str] = []
         self.links = {name: str(self.root / name) for name in sweep.links}
         self.left_out: list[str] = []
+        self._not_code = {piece.file for t in sweep.trials if t.shard for piece in t.shard.pieces}
+        self._not_code |= {self.root / name for name in ("nohup.out", f"{sweep.name}-plan.html")}
         self._scan(self.root, _inherited_rules(self.root, sweep.manifest.parent))
 
     def _scan(self, folder: Path, rules: Rules) -> None:
@@ -61,7 +64,7 @@ class Snapshot:
             elif is_folder:
                 self.folders.append(name)
                 self._scan(path, rules)
-            elif path.is_file():
+            elif path.is_file() and path not in self._not_code:
                 self.files[name] = path.stat().st_size
                 if len(self.files) > MAX_FILES:
                     raise self._too_large(f"more than {MAX_FILES:,} files")
@@ -82,6 +85,16 @@ class Snapshot:
             top = name.partition("/")[0]
             weights[top] = weights.get(top, 0) + size + 4096
         return max(weights, key=weights.__getitem__)
+
+    def stale(self, outcomes: Mapping[str, Outcome]) -> set[str]:
+        """The results that came from other code or other local inputs."""
+        return {
+            key
+            for key, outcome in outcomes.items()
+            if not outcome.failed
+            and (outcome.status.get("code_hash"), outcome.status.get("inputs_hash"))
+            != (self.code_hash, self.inputs_hash)
+        }
 
     def notes(self) -> Iterator[str]:
         size = sum(self.files.values())

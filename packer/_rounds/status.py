@@ -41,7 +41,7 @@ def status(sweep: Sweep) -> dict[str, Any]:
         "best": best
         and {
             "id": best.trial.id,
-            "params": best.trial.data,
+            "params": best.params,
             "metric": best.metric,
             "value": best.score,
         },

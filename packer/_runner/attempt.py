@@ -28,17 +28,18 @@ class Attempt:
         self.space = Workspace(node.root, trial["id"])
         self.process: subprocess.Popen[bytes] | None = None
         self.stopped: str | None = None
-        """Why we ended it: 'interrupted', or the cause of a failure."""
+        """Why we ended it: 'interrupted', 'early', or the cause of a failure."""
         self.stopped_at = self.started = 0.0
         self.status: dict[str, Any] = {}
         self.meter = Meter()
         self.greedy = self.is_over = False
         self.sign: str | None = None
+        self.detail = ""
 
-    def stop(self, reason: str) -> None:
+    def stop(self, reason: str, how: int = signal.SIGTERM) -> None:
         if not self.stopped and not self.is_over:
             self.stopped, self.stopped_at = reason, time.monotonic()
-            self.signal(signal.SIGKILL if reason == "out-of-memory" else signal.SIGTERM)
+            self.signal(how)
 
     def signal(self, number: int) -> None:
         if process := self.process:
@@ -74,7 +75,9 @@ class Attempt:
             "resources": self.trial["resources"],
             "usage": self.meter.summary(duration, cpu_seconds, largest),
         }
-        if code or self.stopped:
+        if self.stopped == "early":
+            self.status.update(state="stopped", detail=self.detail)
+        elif code or self.stopped:
             self._explain(code == 128 + signal.SIGKILL and memory.oom_kills() > kills)
 
     def _explain(self, killed_for_memory: bool) -> None:
@@ -103,6 +106,8 @@ class Attempt:
             "series": {name: curve.points() for name, curve in varied.items()},
             "samples": self.meter.samples if len(self.meter.samples) > 2 else [],
         }
+        if self.status["state"] == "succeeded":
+            space.discard(self.node.spec["discard"])
         space.end(self.status, found, history if any(history.values()) else None)
 
     def _execute(self, port: int, cores: list[int], scratch: Path) -> Ended:

@@ -18,6 +18,7 @@ from .attempt import Attempt
 from .dispatch import Dispatcher, Need, Ticket
 from .files import Fatal, News
 from .node import Node
+from .referee import Referee
 from .watch import Watch
 from .workspace import Workspace
 
@@ -39,7 +40,9 @@ class Job:
         self.dispatcher = Dispatcher(node.capacity(), tickets)
         self.attempts: dict[str, Attempt] = {}
         self.inbox: queue.SimpleQueue[tuple[str, Ticket]] = queue.SimpleQueue()
-        self.watch = Watch(node, lambda: list(self.attempts.values()))
+        self.watch = Watch(node, self._running)
+        self.referee = Referee(node, news, self._running) if self.spec["early_stopping"] else None
+        self.grace, self.stop_signal = GRACE, signal.SIGTERM
         self.cards = health.Cards(len(node.cards))
         self.script = health.Script(self.spec["trusted"])
         self.retried: Counter[str] = Counter()
@@ -49,6 +52,9 @@ class Job:
         self.interrupted = False
         self.warned_at = -math.inf
         self.trouble: str | None = None
+
+    def _running(self) -> list[Attempt]:
+        return list(self.attempts.values())
 
     def _is_done(self, key: str) -> bool:
         """A requeued job starts again from the top, and must pass over what it has finished."""
@@ -82,6 +88,8 @@ class Job:
 
     def _time_left(self) -> float:
         """In the estimates' terms, given how they have held so far."""
+        if self.spec["resumable"]:
+            return math.inf
         pace = statistics.median(self.paces) if self.paces else 1
         return (self.node.ends_at - time.monotonic()) / max(pace, 1e-3)
 
@@ -105,6 +113,8 @@ class Job:
         outcome = "interrupted"
         try:
             attempt.run()
+            if self.referee:
+                self.referee.close(attempt)
             if attempt.status["state"] != "failed":
                 self.inbox.put(("freed", ticket))
             self._await_signal()
@@ -140,6 +150,7 @@ class Job:
             self.dispatcher.finish(ticket, time.monotonic())
             if attempt.status.get("state") == "succeeded":
                 self.paces.append(attempt.status["duration_s"] / ticket.time)
+            if attempt.status.get("state") in ("succeeded", "stopped"):
                 self.cards.succeeded(ticket)
                 self.script.ended(ticket, False, 0)
         self.events.emit(outcome, trial=ticket.id)
@@ -169,15 +180,21 @@ class Job:
     def _police(self) -> None:
         now = time.monotonic()
         self.interrupted |= os.getppid() != self.keeper
+        pause = self.spec["resumable"]
+        notice = min(pause["notice"], self.node.limit / 2) if pause else -math.inf
+        if not self.interrupted and now > self.node.ends_at - notice:
+            self.interrupted, self.grace = True, 0.6 * notice
+            self.stop_signal = signal.Signals[f"SIG{pause['signal']}"]
+            self.events.emit("paused")
         self.watch.look()
         suspect = self.script.is_suspect
         for attempt in self.attempts.values():
             age = now - attempt.started if attempt.process else 0
             if self.interrupted:
-                attempt.stop("interrupted")
+                attempt.stop("interrupted", self.stop_signal)
             elif age > (attempt.trial["timeout"] or math.inf):
                 attempt.stop("timeout")
-            if attempt.stopped and now > attempt.stopped_at + GRACE:
+            if attempt.stopped and now > attempt.stopped_at + self.grace:
                 attempt.signal(signal.SIGKILL)
             self.script.still_runs(age)
         if suspect and not self.script.is_suspect:

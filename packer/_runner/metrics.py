@@ -79,10 +79,7 @@ def collect(
         values = Follower(log, objective).new_values(True)
         sources.append(zip(itertools.repeat(objective.metric), values))
     sources.append(logged)
-    for folder in folders:
-        for path in (folder / "outputs" / "metrics.json", folder / "metrics.json"):
-            if path.is_file() and path.stat().st_size < _MOST_JSON:
-                sources.append(_flatten(read_json(path), "", 0))
+    sources += _in_files(folders)
     found: dict[str, Curve] = {}
     for source in sources:
         fresh: set[str] = set()
@@ -94,6 +91,18 @@ def collect(
             if name in fresh:
                 found[name].add(value)
     return found
+
+
+def written(folders: list[Path]) -> Pairs:
+    return itertools.chain.from_iterable(_in_files(folders))
+
+
+def _in_files(folders: list[Path]) -> Iterator[Pairs]:
+    for folder in folders:
+        for path in (folder / "outputs" / "metrics.json", folder / "metrics.json"):
+            with contextlib.suppress(OSError):
+                if path.stat().st_size < _MOST_JSON:
+                    yield _flatten(read_json(path), "", 0)
 
 
 def _number(text: str) -> float:

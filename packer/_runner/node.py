@@ -31,8 +31,9 @@ class Node:
     def __init__(self, spec: Mapping[str, Any], root: Path, scratch: Path, events: Events) -> None:
         self.spec, self.root, self.scratch, self.events = spec, root, scratch, events
         self.host = socket.gethostname()
-        limit = (spec["backend"] == "slurm" and _slurm_time_left()) or spec["limit"]
-        self.ends_at: float = time.monotonic() + (limit or math.inf)
+        limits = (spec["backend"] == "slurm" and _slurm_time_left()), spec["limit"]
+        self.limit: float = min(limit or math.inf for limit in limits)
+        self.ends_at = time.monotonic() + self.limit
         self.ports, self.cores = Ports(), Cores(spec["node"]["cpus"])
         wanted = spec["node"]["gpus"]
         cards = given_cards() if wanted else []

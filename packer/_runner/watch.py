@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import signal
 import time
 from collections import Counter
 from typing import Callable, Sequence
@@ -89,4 +90,4 @@ class Watch:
         worst = max(excess)
         # Where something else fills the machine, stopping a small trial would help nobody.
         if (short and worst > 64 << 20) or (worst > 0 and self._gauge.is_overdrawn(sizes)):
-            attempts[excess.index(worst)].stop("out-of-memory")
+            attempts[excess.index(worst)].stop("out-of-memory", signal.SIGKILL)

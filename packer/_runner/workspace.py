@@ -5,9 +5,9 @@ from __future__ import annotations
 import os
 import shutil
 from pathlib import Path
-from typing import Any, Iterator, Mapping
+from typing import Any, Iterator, Mapping, Sequence
 
-from .files import HISTORY, OUR_NAMES, STATE, read_json, remove, unpack, walk, write_json
+from .files import HISTORY, OUR_NAMES, STATE, matches, read_json, remove, unpack, walk, write_json
 
 _UNTOUCHED = 1_000_000_000
 """The modification time of every copied file. Any write moves it."""
@@ -84,6 +84,7 @@ class Workspace:
         self.cwd = self.home / "code"
         self.output = self.home / "output"
         self.journal = self.home / "ended.json"
+        self._unwanted: list[str] = []
         self.logs = [self.result / "stderr.log", self.result / "stdout.log"]
 
     def status(self) -> dict[str, Any] | None:
@@ -129,12 +130,21 @@ class Workspace:
         for name in (*OUR_NAMES[1:], HISTORY):
             _move(self.result / name, aside / name)
 
+    def discard(self, patterns: Sequence[str]) -> None:
+        """Notes what to delete. That waits until the outcome is safely recorded."""
+        self._unwanted = [
+            f"{top.name}/{name}"
+            for top in ((self.cwd, self.output) if patterns else ())
+            for name, _ in walk(top)
+            if matches(name, patterns)
+        ]
+
     def end(self, status: Mapping[str, Any], metrics: Mapping[str, Any], history: object) -> None:
         if history:
             write_json(self.result / HISTORY, history, indent=None)
         taken: dict[str, bool] = dict.fromkeys(os.listdir(self.result), False)
         moves = [*self._moves("output", "", taken), *self._moves("code", "", taken)]
-        ended = {"status": status, "metrics": metrics, "moves": moves}
+        ended = {"status": status, "metrics": metrics, "moves": moves, "discard": self._unwanted}
         write_json(self.journal, ended, indent=None)
         self._deliver(ended)
 
@@ -156,6 +166,8 @@ class Workspace:
 
     def _deliver(self, ended: Mapping[str, Any]) -> None:
         self.result.mkdir(parents=True, exist_ok=True)
+        for name in ended["discard"]:
+            remove(self.home / name)
         for source, target in ended["moves"]:
             _move(self.home / source, self.result / target)
         write_json(self.result / "metrics.json", ended["metrics"])

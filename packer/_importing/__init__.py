@@ -1,0 +1,28 @@
+"""Other tools' sweep files, as manifests."""
+
+from pathlib import Path
+
+from packer._importing import azureml, wandb
+from packer._importing.draft import Draft
+from packer._manifest.text import refuse
+from packer._manifest.yaml_file import read_yaml
+from packer._model import InputError, Problem
+
+__all__ = ["import_sweep"]
+
+
+def import_sweep(path: Path) -> tuple[str, list[Problem]]:
+    """The manifest's text, and a warning for all that it does not carry over."""
+    problems: list[Problem] = []
+    root = read_yaml(path, problems)
+    if problems:
+        raise InputError(*problems)
+    draft = Draft(path)
+    if root.get("type").data == "sweep" or "search_space" in root.entries:
+        azureml.convert(root, draft)
+    elif "parameters" in root.entries and "version" not in root.entries:
+        wandb.convert(root, draft)
+    else:
+        cause = "this is neither an AzureML sweep job (type: sweep) nor a W&B sweep (parameters)"
+        raise refuse(root.where, cause, "name the file that describes the sweep")
+    return draft.text(), draft.warnings

@@ -1,0 +1,264 @@
+"""An AzureML v2 sweep job."""
+
+import os
+import re
+import shlex
+from typing import Any
+
+from packer._importing.draft import DEFAULT_COUNT, Draft, exponent, literal, number, plain
+from packer._manifest.text import refuse
+from packer._manifest.tree import Node
+from packer._model.vm_sizes import VM_SIZES
+
+_KNOWN = (
+    *("$schema", "type", "name", "display_name", "experiment_name", "description", "tags", "trial"),
+    *("inputs", "outputs", "search_space", "sampling_algorithm", "objective", "limits"),
+    *("early_termination", "compute", "resources", "identity", "queue_settings"),
+)
+_REFERENCE = re.compile(r"\$\{\{\s*([\w-]+)\.([^{}\s]+)\s*\}\}")
+
+
+def convert(root: Node, draft: Draft) -> None:
+    trial = root.get("trial")
+    if not trial.get("command").text:
+        cause = "trial has no command here" + (f" (it names {trial.text})" if trial.text else "")
+        raise refuse(
+            trial.where, cause, "copy the component's command, code and environment into it"
+        )
+    for key in ("name", "display_name"):
+        draft.name(root.get(key).text)
+    if description := root.get("description").text:
+        draft.comment("name", description)
+    draft.lose_others(root, _KNOWN)
+    draft.lose_others(
+        trial, ("command", "code", "environment", "environment_variables", "resources"), "trial."
+    )
+    code = trial.get("code")
+    if ":" in code.text:
+        draft.lose(
+            "code", code, f"the code is not local ({code.text})", "put it beside the manifest"
+        )
+    elif code.text and not os.path.isdir(folder := draft.beside(code.text)):
+        fix = f"add `code: {code.text}` once it is there"
+        draft.lose("code", code, f"the code folder {folder} does not exist", fix)
+    elif code.text:
+        draft.keys["code"] = folder
+    draft.keys["env"] = {k: v.text for k, v in trial.get("environment_variables").entries.items()}
+    space = root.get("search_space").entries
+    draft.keys["parameters"] = {name: _axis(name, node) for name, node in space.items()}
+    draft.keys["command"] = _command(root, draft)
+    _sampling(root, draft)
+    _early_stopping(root.get("early_termination"), draft)
+    _nodes(root, draft)
+
+
+def _axis(name: str, node: Node) -> Any:
+    kind = node.get("type").text.lower().replace("_", "")
+    if kind == "choice":
+        return plain(node.get("values"))
+    if kind == "randint":
+        return {"randint": [0, int(number(node, "upper")) - 1]}
+    base = kind.removeprefix("q")
+    step = {"q": number(node, "q", 1)} if base != kind else {}
+    if base in ("normal", "lognormal"):
+        return {base: [number(node, "mu"), number(node, "sigma")], **step}
+    if base in ("uniform", "loguniform"):
+        read = exponent if base == "loguniform" else number
+        return {base: [read(node, "min_value"), read(node, "max_value")], **step}
+    cause = f"'{name}' has the unknown type '{node.get('type').text}'"
+    raise refuse(node.where, cause, "use one of AzureML's distributions, such as choice")
+
+
+def _command(root: Node, draft: Draft) -> str:
+    node = root.find(["trial", "command"])
+    inputs, outputs = root.get("inputs").entries, root.get("outputs").entries
+    folders: dict[str, None] = {}
+
+    def optional(match: re.Match[str]) -> str:
+        used = _REFERENCE.findall(match[1])
+        return match[1] if all(side != "inputs" or name in inputs for side, name in used) else ""
+
+    def placeholder(side: str, name: str) -> str:
+        if side == "search_space" and name in root.get("search_space").entries:
+            return f"{{{name}}}"
+        if side == "inputs" and name in inputs:
+            return _input(name, inputs[name], draft)
+        if side == "outputs":
+            folders[folder := f"{{output_dir}}/{shlex.quote(name)}"] = None
+            is_file = name in outputs and outputs[name].get("type").text == "uri_file"
+            if is_file:
+                del folders[folder]
+            return folder
+        raise refuse(
+            node.where, f"the command names {side}.{name}, which is not defined", "define it"
+        )
+
+    # AzureML runs a command of several lines as one line.
+    line = re.sub(
+        r"\s*\\?\n\s*", " ", re.sub(r"\$\[\[(.*?)\]\]", optional, node.text, flags=re.DOTALL)
+    ).strip()
+    parts = _REFERENCE.split(line)
+    pieces = [literal(parts[0])]
+    for side, name, text in zip(parts[1::3], parts[2::3], parts[3::3], strict=True):
+        pieces += [placeholder(side, name), literal(text)]
+    for name, given in inputs.items():
+        if ("inputs", name) not in _REFERENCE.findall(line):
+            draft.lose(
+                "inputs", given, f"the command does not use the input '{name}'", "it is left out"
+            )
+    for name, output in outputs.items():
+        if output.get("path").text:
+            draft.lose(
+                "command",
+                output,
+                f"the output '{name}' has a path",
+                "it goes to each trial's folder",
+            )
+    return (f"mkdir -p {' '.join(folders)} && " if folders else "") + "".join(pieces)
+
+
+def _input(name: str, node: Node, draft: Draft) -> str:
+    if "path" not in node.entries:
+        value = next((node.entries[k] for k in ("default", "value") if k in node.entries), node)
+        key = name
+        while key in draft.keys["parameters"] and draft.keys["parameters"][key] != plain(value):
+            key = f"input_{key}"
+        draft.keys["parameters"][key] = plain(value)
+        return f"{{{key}}}"
+    path = node.get("path").text.removeprefix("file:")
+    entry = {"path": path if ":" in path else draft.beside(path)}
+    if node.get("mode").text == "download":
+        entry["mode"] = "download"
+    elif node.get("mode").text not in ("", "ro_mount"):
+        draft.lose(
+            "inputs", node, f"'{name}' has the mode {node.get('mode').text}", "it is mounted"
+        )
+    if (kind := node.get("type").text) in ("uri_file", "uri_folder", "mltable"):
+        entry["type"] = kind
+    draft.keys.setdefault("inputs", {})[name] = entry
+    return f"{{inputs.{name}}}"
+
+
+def _sampling(root: Node, draft: Draft) -> None:
+    algorithm, limits = root.get("sampling_algorithm"), root.get("limits")
+    name = (algorithm.text or algorithm.get("type").text or "random").lower()
+    method = {"bayesian": "tpe"}.get(name, name)
+    if method == "random" and algorithm.get("rule").text.lower() == "sobol":
+        method = "sobol"
+    sampling: dict[str, Any] = {"method": method}
+    if "max_total_trials" in limits.entries or method != "grid":
+        sampling["count"] = number(limits, "max_total_trials", DEFAULT_COUNT)
+    if "max_total_trials" not in limits.entries and method != "grid":
+        draft.comment("sampling", "A guess: the source sets no number of trials.")
+    if "seed" in algorithm.entries:
+        sampling["seed"] = number(algorithm, "seed")
+        draft.comment(
+            "sampling", "The seed repeats a sweep here, but draws other values than AzureML."
+        )
+    if method == "tpe":
+        draft.comment("sampling", "TPE stands in for AzureML's Bayesian sampling.")
+    draft.lose_others(algorithm, ("type", "rule", "seed"), "sampling_algorithm.")
+    draft.keys["sampling"] = sampling
+    if objective := root.get("objective").entries:
+        goal = root.find(["objective", "goal"]).text.lower()
+        metric = objective.get("primary_metric", root.get("objective")).text
+        draft.keys["objective"] = {"metric": metric, "goal": goal}
+    if "trial_timeout" in limits.entries:
+        draft.keys["resources"]["timeout"] = f"{number(limits, 'trial_timeout')}s"
+    if "timeout" in limits.entries:
+        cause = f"the whole sweep was cancelled after {limits.get('timeout').text} s"
+        fix = "once resources.time is right, plan.deadline makes the plan end by then"
+        draft.lose("resources", limits.get("timeout"), cause, fix)
+    draft.lose_others(
+        limits,
+        (
+            "max_total_trials",
+            "max_concurrent_trials",
+            "timeout",
+            "trial_timeout",
+            "job_limits_type",
+        ),
+        "limits.",
+    )
+
+
+def _early_stopping(node: Node, draft: Draft) -> None:
+    if not node.entries:
+        return
+    kind = (node.get("type").text or node.get("policy_type").text).lower()
+    policy = next((p for p in ("bandit", "median", "truncation") if kind.startswith(p)), None)
+    if not policy:
+        draft.lose("early_stopping", node, f"the policy '{kind}' is unknown", "it is left out")
+        return
+    names = {"evaluation_interval": "interval", "delay_evaluation": "delay"}
+    if policy == "bandit":
+        slack = "slack_amount" if number(node, "slack_amount", 0) else "slack_factor"
+        names[slack] = slack
+    elif policy == "truncation":
+        names["truncation_percentage"] = "percent"
+    given = {ours: number(node, theirs, 0) for theirs, ours in names.items()}
+    kept = {key: value for key, value in given.items() if value or key.startswith("slack")}
+    draft.keys["early_stopping"] = {"policy": policy, **kept}
+    known = (*names, "type", "policy_type", "slack_amount", "slack_factor")
+    draft.lose_others(node, known, "early_termination.")
+
+
+def _nodes(root: Node, draft: Draft) -> None:
+    block: dict[str, Any] = {}
+    sizes = (
+        root.get("resources") if "resources" in root.entries else root.find(["trial", "resources"])
+    )
+    draft.lose_others(sizes, ("instance_type", "shm_size", "docker_args"), "resources.")
+    block |= {
+        key: sizes.get(key).text for key in ("shm_size", "docker_args") if sizes.get(key).text
+    }
+    size = sizes.get("instance_type").text
+    node: dict[str, Any] = {}
+    if size.lower() not in {known.name.lower() for known in VM_SIZES.values()}:
+        node = {"cpus": 4, "memory": "14GB"}
+        draft.comment(
+            "nodes",
+            "A guess: state the compute's gpus, gpu_memory, cpus and memory, or its `size`.",
+        )
+    if (compute := root.get("compute").text.removeprefix("azureml:")) not in ("", "serverless"):
+        block["compute"] = compute
+    if size or "compute" not in block:
+        block["size"] = size or "Standard_DS3_v2"
+    environment = root.find(["trial", "environment"])
+    if environment.text:
+        block["environment"] = environment.text
+    elif "image" in environment.entries:
+        block["environment"] = {
+            k: environment.get(k).text for k in ("image", "conda_file") if environment.get(k).text
+        }
+        draft.lose_others(environment, ("image", "conda_file"), "trial.environment.")
+    elif environment.entries:
+        draft.lose(
+            "nodes", environment, "the environment names no image", "register it, and name it"
+        )
+    if root.get("experiment_name").text:
+        block["experiment"] = root.get("experiment_name").text
+    if tags := root.get("tags").entries:
+        block["tags"] = {key: tag.text for key, tag in tags.items()}
+    _identity_and_tier(root, block, draft)
+    limit = root.find(["limits", "max_concurrent_trials"])
+    if limit.data:
+        node["max_count"] = number(root.get("limits"), "max_concurrent_trials")
+        draft.comment(
+            "nodes", "max_count is max_concurrent_trials: as many nodes, each with several trials."
+        )
+    draft.keys["nodes"] = {"azure": node | {"startup": "5m", "azureml": block}}
+
+
+def _identity_and_tier(root: Node, block: dict[str, Any], draft: Draft) -> None:
+    identity, queue = root.get("identity"), root.get("queue_settings")
+    kind = identity.get("type").text.lower()
+    if kind.startswith("managed"):
+        client = identity.get("client_id").text
+        block["identity"] = {"client_id": client} if client else "managed"
+    elif kind.startswith("user"):
+        block["identity"] = "user"
+    draft.lose_others(identity, ("type", "client_id"), "identity.")
+    if queue.get("job_tier").text.lower() == "spot":
+        block["priority"] = "spot"
+    draft.lose_others(queue, ("job_tier",), "queue_settings.")

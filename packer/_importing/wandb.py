@@ -1,0 +1,209 @@
+"""A Weights & Biases sweep."""
+
+import json
+import re
+import shlex
+from collections.abc import Iterator
+from typing import Any
+
+from packer._importing.draft import DEFAULT_COUNT, Draft, Typed, exponent, literal, number, plain
+from packer._manifest.text import refuse
+from packer._manifest.tree import Node
+
+_KNOWN = (
+    *("program", "command", "method", "metric", "parameters", "early_terminate", "run_cap"),
+    *("name", "description", "project", "entity"),
+)
+_DEFAULT_COMMAND = ("${env}", "${interpreter}", "${program}", "${args}")
+_PREFIXES = {
+    "args": "--",
+    "args_no_hyphens": "",
+    "args_append_hydra": "+",
+    "args_override_hydra": "++",
+}
+
+
+def convert(root: Node, draft: Draft) -> None:
+    draft.name(root.get("name").text)
+    if description := root.get("description").text:
+        draft.comment("name", description)
+    method = {"bayes": "tpe"}.get(name := root.get("method").text, name)
+    if method not in ("grid", "random", "tpe"):
+        raise refuse(
+            root.get("method").where, f"the method is '{name}'", "use grid, random or bayes"
+        )
+    if not root.get("program").text and not root.get("command").items:
+        cause = "the sweep names no program or command"
+        cause += f", only the W&B Launch job {root.get('job').text}" * ("job" in root.entries)
+        raise refuse(root.where, cause, "add `program: train.py` with the script that it runs")
+    draft.lose_others(root, _KNOWN)
+    leaves = dict(_leaves(root.get("parameters"), ()))
+    draft.keys["parameters"] = {
+        ".".join(path): _axis(node, method) for path, node in leaves.items()
+    }
+    draft.keys["command"] = _command(root, list(leaves), draft)
+    draft.keys["env"] = {
+        f"WANDB_{key.upper()}": root.get(key).text
+        for key in ("project", "entity")
+        if root.get(key).text
+    }
+    draft.lose(
+        "command",
+        root,
+        "no W&B agent fills in wandb.config, and wandb.log is not read",
+        "the script has to take its arguments, and to print the metric",
+    )
+    draft.keys["sampling"] = {"method": method}
+    if "run_cap" in root.entries or method != "grid":
+        draft.keys["sampling"]["count"] = number(root, "run_cap", DEFAULT_COUNT)
+    if "run_cap" not in root.entries and method != "grid":
+        draft.comment("sampling", "A guess: with no run_cap, W&B goes on until it is stopped.")
+    if method == "tpe":
+        draft.comment("sampling", "TPE stands in for W&B's Bayesian search.")
+    if metric := root.get("metric").get("name").text:
+        goal = root.find(["metric", "goal"]).text or "minimize"
+        draft.keys["objective"] = {"metric": metric, "goal": goal}
+        draft.lose_others(root.get("metric"), ("name", "goal"), "metric.")
+    _early_stopping(root.get("early_terminate"), draft)
+    draft.comment(
+        "nodes", "With no `nodes`, trials run on this machine. Add a cluster's node types here."
+    )
+
+
+def _leaves(block: Node, path: tuple[str, ...]) -> Iterator[tuple[tuple[str, ...], Node]]:
+    for name, node in block.entries.items():
+        if "parameters" in node.entries:
+            yield from _leaves(node.get("parameters"), (*path, name))
+        else:
+            yield (*path, name), node
+
+
+def _as_python(node: Node) -> Any:
+    """W&B's agent passes ``str(value)``."""
+    if isinstance(node.data, bool):
+        return Typed(node.data)
+    if node.data is None or isinstance(node.data, list | dict):
+        return str(node.data)
+    return plain(node)
+
+
+def _axis(node: Node, method: str) -> Any:
+    kind, has = node.get("distribution").text, node.entries
+    if "value" in has:
+        return _as_python(has["value"])
+    if "values" in has:
+        values = [_as_python(item) for item in has["values"].items]
+        if "probabilities" in has and method != "grid":
+            return {"choice": values, "weights": plain(has["probabilities"])}
+        return values
+    if not kind and "min" in has and "max" in has:
+        kind = (
+            "int_uniform" if {type(has[key].data) for key in ("min", "max")} == {int} else "uniform"
+        )
+    base = kind.removeprefix("q_")
+    step = {"q": number(node, "q", 1)} if base != kind else {}
+    if base in ("normal", "log_normal"):
+        return {base.replace("_", ""): [number(node, "mu", 0), number(node, "sigma", 1)], **step}
+    if base == "beta":
+        return {"beta": [number(node, "a", 1), number(node, "b", 1)], **step}
+    if base == "log_uniform":
+        return {"loguniform": [exponent(node, "min"), exponent(node, "max")], **step}
+    if base == "inv_log_uniform":
+        return {"loguniform": [exponent(node, "max", -1), exponent(node, "min", -1)], **step}
+    names = {"uniform": "uniform", "int_uniform": "randint"}
+    names |= dict.fromkeys(("log_uniform_values", "inv_log_uniform_values"), "loguniform")
+    if base not in names:
+        cause = f"the distribution '{kind}' is unknown" if kind else "the parameter has no values"
+        raise refuse(node.where, cause, "give value, values, or min and max")
+    low, high = number(node, "min"), number(node, "max")
+    if step and method == "grid" and (count := int((high - low) / step["q"] + 1e-9) + 1) < 10**5:
+        return [round(low + index * step["q"], 12) for index in range(count)]
+    return {names[base]: [low, high], **step}
+
+
+def _command(root: Node, paths: list[tuple[str, ...]], draft: Draft) -> str:
+    tree: dict[str, Any] = {}
+    for path in paths:
+        branch = tree
+        for name in path[:-1]:
+            branch = branch.setdefault(name, {})
+        branch[path[-1]] = ".".join(path)
+    values = draft.keys["parameters"]
+
+    def listed(name: str) -> list[Any]:
+        axis = values[name].get("choice", [0]) if isinstance(values[name], dict) else values[name]
+        return axis if isinstance(axis, list) else [axis]
+
+    def spelt(branch: Any, as_json: bool) -> str:
+        """A mapping as JSON or as Python prints it, for use inside double quotes."""
+        quote = '\\"' if as_json else "'"
+        if isinstance(branch, dict):
+            pairs = (
+                f"{quote}{key}{quote}: {spelt(child, as_json)}" for key, child in branch.items()
+            )
+            return "{{ " + ", ".join(pairs) + " }}"
+        if all(type(value) is str for value in listed(branch)):
+            return f"{quote}{{{branch}}}{quote}"
+        if as_json and any(value in ("True", "False") for value in listed(branch)):
+            return f"$(echo {{{branch}}} | tr TF tf)"
+        return f"{{{branch}}}"
+
+    def value_of(name: str) -> str:
+        return f'"{spelt(tree[name], False)}"' if isinstance(tree[name], dict) else f"{{{name}}}"
+
+    def macro(name: str) -> list[str]:
+        if name in _PREFIXES:
+            return [f"{shlex.quote(_PREFIXES[name] + key)}={value_of(key)}" for key in tree]
+        if name == "args_no_equals":
+            return [f"--{key} {value_of(key)}" for key in tree]
+        if name == "args_no_boolean_flags":
+            flags = {
+                k for k in tree if k in values and all(v in ("True", "False") for v in listed(k))
+            }
+            return [f"{{--{key}}}" if key in flags else f"--{key}={value_of(key)}" for key in tree]
+        if name == "args_json":
+            return [f'"{spelt(tree, True)}"']
+        if name == "args_json_file":
+            before.append(f'printf %s "{spelt(tree, True)}" > "$TMPDIR/args.json" &&')
+            return ['"$TMPDIR/args.json"']
+        if name.startswith("envvar:"):
+            return [f'"${{{name.removeprefix("envvar:")}}}"']
+        known = {"env": [], "interpreter": ["python"], "program": [_word(root.get("program").text)]}
+        if name not in known:
+            raise refuse(
+                root.get("command").where, f"the macro ${{{name}}} is unknown", "write it out"
+            )
+        return known[name]
+
+    before: list[str] = []
+    words = []
+    for text in [item.text for item in root.get("command").items] or _DEFAULT_COMMAND:
+        if named := re.fullmatch(r"\$\{([^{}]+)\}", text):
+            words += macro(named[1])
+        else:
+            parts = re.split(r"\$\{(envvar:\w+)\}", text)
+            words.append(
+                "".join(macro(p)[0] if n % 2 else _word(p) for n, p in enumerate(parts) if p)
+            )
+    return " ".join(before + words)
+
+
+def _word(text: str) -> str:
+    return literal(shlex.quote(text))
+
+
+def _early_stopping(node: Node, draft: Draft) -> None:
+    if not node.entries:
+        return
+    if node.get("type").text != "hyperband" or "objective" not in draft.keys:
+        cause = f"early_terminate ({json.dumps(node.data)}) is not Hyperband on a named metric"
+        draft.lose("early_stopping", node, cause, "it is left out")
+        return
+    factor = number(node, "eta", 3)
+    first = number(node, "min_iter", 0) or number(node, "max_iter") / factor ** number(node, "s", 1)
+    draft.keys["early_stopping"] = {
+        "policy": "halving",
+        "delay": max(1, int(first)),
+        "factor": factor,
+    }
+    draft.lose_others(node, ("type", "eta", "min_iter", "max_iter", "s"), "early_terminate.")

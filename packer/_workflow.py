@@ -178,7 +178,7 @@ class Call:
         Path(output).write_text("\n".join(self.driver.jobs_of(number)))
 
     def finish(self, output: str) -> None:
-        self.driver.finish()
+        self.driver.write_summary(merge=True)
         if not self.driver.is_complete:
             self.incomplete = True
             raise _failure(_INCOMPLETE)

@@ -1,5 +1,6 @@
 import os
 import runpy
+import signal
 import sys
 from pathlib import Path
 
@@ -20,6 +21,8 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
+# Started in the background, this process ignores Ctrl-C, and so would the commands under test.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 os.environ["PATH"] = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
 # Without a configuration, SLURM's commands would look for a controller in the DNS.
 os.environ["SLURM_CONF"] = os.devnull

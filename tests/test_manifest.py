@@ -169,7 +169,7 @@ def test_validate_reports_every_error_of_every_file_at_once(project):
     output = project.call("sweeppack", "validate", "a.yaml", "b.yaml", "good.yaml", code=2)
     places = [line.split(" ")[0] for line in output.splitlines()]
     assert places == ["a.yaml:3:10:", "a.yaml:5:1:", "a.yaml:6:15:", "b.yaml:6:18:", "good.yaml:"]
-    assert "the deadline of 1h is impossible; a deadline of 2h works" in output
+    assert "the longest trial takes 2h with the startup; a deadline of 2h works" in output
 
 
 @pytest.mark.parametrize("path", sorted(REPOSITORY.glob("schemas/*.json")), ids=lambda p: p.name)

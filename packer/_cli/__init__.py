@@ -168,9 +168,8 @@ def rerun(
 
     folder = profile_folder(profile)
     if trials := set_aside(sweep, stale=stale, where=where or ()):
-        say(
-            f"Set {count(len(trials), 'result')} aside in {shown(sweep.results, Path.cwd())}/earlier"
-        )
+        earlier = shown(sweep.results / "earlier", Path.cwd())
+        say(f"Set {count(len(trials), 'result')} aside in {earlier}")
         launch(sweep, folder, trials)
     else:
         say(f"{sweep.name}: no result is like that")
@@ -241,7 +240,7 @@ def report(
 @app.command()
 def cancel(file: Manifest = _DEFAULT) -> None:
     """Stop the sweep and its jobs. Finished trials are kept, and the next run continues."""
-    sweep = _open(file)
+    sweep = load(file)
     from packer import _rounds
 
     _rounds.cancel(sweep)

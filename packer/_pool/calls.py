@@ -1,11 +1,13 @@
 """One function over many items, as a sweep: its manifest, its driver process and its results."""
 
 import contextlib
+import copy
 import hashlib
 import json
 import os
 import pickle
 import re
+import shlex
 import shutil
 import signal
 import subprocess
@@ -69,6 +71,8 @@ class Calls:
         version = self._write_code(code, freezer.modules)
         keys = dict(self.settings)
         size, links = keys.pop("resources", None), keys.pop("link", ())
+        if isinstance(keys.get("nodes"), Mapping):
+            keys["nodes"] = {name: _anchored(node) for name, node in keys["nodes"].items()}
         for name in links:
             (code / name).parent.mkdir(parents=True, exist_ok=True)
             (code / name).symlink_to(Path(name).absolute())
@@ -87,6 +91,7 @@ class Calls:
             "code": "code",
             "command": [self.python, "worker.py", "{task}"],
             "trials": trials,
+            "max_failures": len(trials) + 1,  # Every call gets its turn, whatever the others do.
             "link": ["store", *links],
             **({"resources": size} if size and not callable(size) else {}),
             **keys,
@@ -149,6 +154,19 @@ class Calls:
 
     def folder_of(self, index: int) -> Path:
         return ResultFolder(self.sweep.results).trial(self.sweep.trials[index].id)
+
+
+def _anchored(node: Any) -> Any:
+    """The manifest is not in the user's working folder, which its paths are relative to."""
+    node = copy.deepcopy(node)
+    with contextlib.suppress(KeyError, TypeError):
+        environment = node["azureml"]["environment"]
+        environment["conda_file"] = os.path.abspath(environment["conda_file"])
+    with contextlib.suppress(KeyError, TypeError):
+        setup = node["slurm"]["setup"]
+        lines = [setup] if isinstance(setup, str) else setup
+        node["slurm"]["setup"] = [f"cd {shlex.quote(os.getcwd())}", *lines]
+    return node
 
 
 def _error(folder: ResultFolder, key: str, log: Path) -> BaseException:

@@ -6,15 +6,17 @@ from packer._backends import backend_for
 from packer._model import BackendError, Sweep
 from packer._model.units import count
 from packer._reports import Display, say
-from packer._results import ResultFolder, tables
-from packer._results.io import write_whole
+from packer._results import ResultFolder
+from packer._rounds.ending import Ending
 from packer._rounds.fleet import Fleet, Voyage
+from packer._rounds.opening import completed
 from packer._rounds.snapshot import Snapshot
 
 _DRIVER_SECONDS = 180
 
 
 def cancel(sweep: Sweep) -> None:
+    """Takes the manifest as loaded, so that missing data cannot keep jobs running."""
     folder = ResultFolder(sweep.results)
     jobs = folder.open_jobs()
     holder = folder.lock() if folder.state.is_dir() else None
@@ -40,7 +42,6 @@ def cancel(sweep: Sweep) -> None:
     if holder:
         cause = f"the jobs were asked to end, but the sweep's driver ({holder}) does not react"
         raise BackendError(f"{cause}; end that process, and run this again")
-    outcomes = folder.outcomes()
-    for path, content in tables(sweep, outcomes, Snapshot(sweep).stale(outcomes)).items():
-        write_whole(path, content)
     say(f"{sweep.name}: cancelled {count(len(jobs), 'job')}; the next run continues the sweep")
+    whole = completed(sweep)
+    Ending(whole, folder.outcomes(), Snapshot(whole)).write_tables()

@@ -1,6 +1,5 @@
 """One call of the sweep: rounds, until no trial is left."""
 
-import os
 import re
 import secrets
 import threading
@@ -11,15 +10,15 @@ from pathlib import Path
 from typing import Any
 
 from packer._backends import backend_for
-from packer._model import BackendError, InputError, Problem, Sweep, Trial
+from packer._model import BackendError, InputError, Sweep, Trial
 from packer._model.units import count, format_time
-from packer._reports import Display, closing_lines, say, shown
+from packer._reports import Display, say, shown
 from packer._reports.closing import missing_objective
-from packer._results import Outcome, ResultFolder, score_of, tables
-from packer._results.io import last_lines, write_object, write_whole
+from packer._results import Outcome, ResultFolder, score_of
+from packer._results.io import last_lines, write_object
 from packer._rounds import planning, search, shards
-from packer._rounds.advice import advise
 from packer._rounds.budget import Budget
+from packer._rounds.ending import Ending
 from packer._rounds.fleet import PATIENCE, Fleet, Voyage
 from packer._rounds.ledger import Ledger
 from packer._rounds.logs import Tail
@@ -69,11 +68,7 @@ class Driver:
     @property
     def is_idle(self) -> bool:
         """Whether a run would change nothing."""
-        if not self.is_complete or self.folder.open_jobs():
-            return False
-        return all(
-            path.is_file() and path.read_bytes() == text for path, text in self._tables().items()
-        )
+        return self.is_complete and not self.folder.open_jobs() and self.ending.is_written
 
     @cached_property
     def snapshot(self) -> Snapshot:
@@ -84,7 +79,7 @@ class Driver:
         sweep = self.sweep
         planning.warn(sweep)
         self.nodes = nodes_for(sweep, self.backend)
-        self._check_data()
+        planning.check_paths(sweep, self.backend)
         if holder := self.folder.lock():
             fix = "wait for it, or stop it with `sweeppack cancel`"
             raise InputError(f"the sweep '{sweep.name}' is already being run by {holder}; {fix}")
@@ -114,23 +109,6 @@ class Driver:
 
     def _warn(self, text: str) -> None:
         self.display.say(text, "yellow")
-
-    def _check_data(self) -> None:
-        sweep = self.sweep
-        paths = {sweep.code / name: sweep.locate("link") for name in sweep.links}
-        problems = []
-        for name, data in sweep.inputs.items():
-            where = sweep.locate("inputs", name)
-            if not data.remote:
-                paths[Path(data.path)] = where
-            elif self.backend != "azureml":
-                cause = f"{data.path} can be read on AzureML only"
-                problems.append(Problem(where, cause, "give a local path for this profile"))
-        for path, where in paths.items():
-            if not os.path.exists(path):
-                problems.append(Problem(where, f"{path} does not exist", "check the path"))
-        if problems:
-            raise InputError(*problems)
 
     def _adopt(self) -> None:
         for folder in self.folder.open_jobs():
@@ -322,32 +300,20 @@ class Driver:
             for voyage in self.fleet.cancel():
                 self._landed(voyage)
 
-    def finish(self) -> None:
-        try:
-            self.merged += shards.Merges(self.sweep, self.outcomes).update()
-        except (InputError, OSError) as error:
-            self.halted = self.halted or f"cannot merge: {error}"
-        self.write_summary()
+    @property
+    def ending(self) -> Ending:
+        return Ending(self.sweep, self.outcomes, self.snapshot)
 
-    def write_summary(self) -> None:
+    def write_summary(self, *, merge: bool = False) -> None:
         try:
-            for path, content in self._tables().items():
-                write_whole(path, content)
-        except OSError as error:
-            self.halted = self.halted or f"cannot write the summary ({error}); make room"
-
-    def _tables(self) -> dict[Path, bytes]:
-        return tables(self.sweep, self.outcomes, self.snapshot.stale(self.outcomes))
+            self.ending.write_tables()
+            self.merged += self.ending.merge(self.base) if merge else ()
+        except InputError as error:
+            self.halted = self.halted or str(error)
 
     def say_last(self) -> None:
         if self.rounds:
             self.display.close()
-        for note in planning.stale_notes(self.sweep, self.snapshot.stale(self.outcomes)):
-            say(note, "yellow", stderr=True)
-        if self.halted:
-            say(f"Stopped: {self.halted}", "red", stderr=True)
-        if self.rounds and not self.halted:
-            for line in advise(self.sweep, self.outcomes, self.nodes):
-                say(f"Advice: {line}", "yellow")
-        merged = [line.replace(f" {self.base}/", " ") for line in self.merged]
-        say("\n".join([*closing_lines(self.sweep, self.trials, self.outcomes, self.base), *merged]))
+        self.ending.say(self.trials, self.base, self.halted, self.nodes if self.rounds else ())
+        for line in self.merged:
+            say(line)

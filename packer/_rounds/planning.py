@@ -5,6 +5,7 @@ import math
 import os
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
+from pathlib import Path
 
 from packer._manifest import misfit_problems
 from packer._model import InputError, NodeType, Plan, PlanError, Problem, Sweep, Trial
@@ -99,6 +100,24 @@ def review(sweep: Sweep, backend: str | None, only: Sequence[Trial] | None = Non
     sooner = sooner_plans(plan, nodes_for(sweep, backend)) if is_whole else []
     print_review(heading, plan, sooner, notes, measured=stage.sharing_known)
     return plan
+
+
+def check_paths(sweep: Sweep, backend: str) -> None:
+    """What `validate` only warns of, since a checkout in CI may not have the data."""
+    paths = {sweep.code / name: sweep.locate("link") for name in sweep.links}
+    problems = []
+    for name, data in sweep.inputs.items():
+        where = sweep.locate("inputs", name)
+        if not data.remote:
+            paths[Path(data.path)] = where
+        elif backend != "azureml":
+            cause = f"{data.path} can be read on AzureML only"
+            problems.append(Problem(where, cause, "give a local path for this profile"))
+    for path, where in paths.items():
+        if not os.path.exists(path):
+            problems.append(Problem(where, f"{path} does not exist", "check the path"))
+    if problems:
+        raise InputError(*problems)
 
 
 def warn(sweep: Sweep) -> None:

@@ -1,0 +1,55 @@
+"""The manual's commands run, its YAML fits the schema, and its links lead somewhere."""
+
+import re
+import shutil
+import sys
+
+import pytest
+from support.tools import REPOSITORY
+
+from packer._manifest import schema
+from packer._manifest.yaml_file import parse_yaml
+
+PAGES = {
+    path.name: path for path in [REPOSITORY / "README.md", *sorted(REPOSITORY.glob("docs/*.md"))]
+}
+
+
+def blocks(page, language):
+    return re.findall(rf"(?ms)^```{language}\n(.*?)^```", PAGES[page].read_text())
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "(?:sh|python)")])
+def test_a_pages_commands_run(request, page):
+    project = request.getfixturevalue("on_slurm" if page == "slurm.md" else "project")
+    shutil.copytree(
+        REPOSITORY / "examples",
+        project.root / "examples",
+        ignore=shutil.ignore_patterns("results", "data"),
+    )
+    if page == "slurm.md":
+        project.call("sweeppack", "init")
+    for block in blocks(page, "sh"):
+        project.call("bash", "-euc", block)
+    for block in blocks(page, "python"):
+        project.call(sys.executable, "-c", block)
+
+
+def test_the_readmes_manifest_gives_the_review_that_it_shows(project):
+    project.write("sweep.yaml", blocks("README.md", "yaml")[0])
+    shown = blocks("README.md", "text")[0].split()
+    assert project.call("sweeppack", "plan").split()[: len(shown)] == shown
+
+
+@pytest.mark.parametrize("page", PAGES)
+def test_yaml_fits_the_schema_and_links_lead_somewhere(page):
+    for block in blocks(page, "yaml"):
+        if not block.startswith("repos:"):
+            problems = [problem for _, problem in schema.check(parse_yaml(block, page, []))]
+            assert [p for p in problems if not p.cause.startswith("the manifest has no")] == []
+    for target, anchor in re.findall(r"\]\(([^)#:]*)(?:#([^)]*))?\)", PAGES[page].read_text()):
+        path = PAGES[page].parent / (target or page)
+        assert path.exists()
+        if anchor:
+            headings = re.findall(r"(?m)^#+ (.*)", path.read_text())
+            assert anchor in [re.sub(r"[^\w -]", "", h).replace(" ", "-").lower() for h in headings]

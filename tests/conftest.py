@@ -32,6 +32,14 @@ os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
 os.environ["CUDA_VISIBLE_DEVICES"] = ""
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        for mark in item.iter_markers("slow_for"):
+            if any(part in item.callspec.id for part in mark.args):
+                item.add_marker("slow")
+
+
 @pytest.fixture
 def project(tmp_path):
     project = Project(tmp_path)

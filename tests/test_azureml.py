@@ -97,6 +97,7 @@ def test_a_killed_driver_is_replaced_and_no_job_is_submitted_twice(on_azureml):
     assert (project.ran(), project.states()) == (list("123456"), ["succeeded"] * 6)
 
 
+@pytest.mark.slow
 def test_a_driver_killed_while_azure_takes_the_job_finds_it_again(on_azureml):
     project = on_azureml
     project.script()
@@ -139,6 +140,7 @@ def test_preemption_throttling_outages_and_expired_tokens_lose_nothing(on_azurem
 
 
 @pytest.mark.parametrize("how", ["interrupt", "cancel", "cancel-without-driver"])
+@pytest.mark.slow_for("cancel")
 def test_stopping_cancels_the_jobs_and_keeps_the_results(on_azureml, how):
     project = on_azureml
     driver = held_sweep(project)
@@ -187,6 +189,7 @@ def test_each_trial_logs_to_a_child_run_of_its_own(on_azureml):
     assert [float(row["accuracy"]) for row in project.summary()] == [x + 0.2 for x in range(8)]
 
 
+@pytest.mark.slow
 def test_a_late_trial_gets_a_fresh_token_and_tracking_trouble_fails_none(on_azureml):
     project, azure = on_azureml, on_azureml.azure
     azure.track()
@@ -223,6 +226,7 @@ def test_a_late_trial_gets_a_fresh_token_and_tracking_trouble_fails_none(on_azur
         ({"priority": "spot"}, "has dedicated nodes"),
     ],
 )
+@pytest.mark.slow_for("change4", "change5", "change6", "change7")
 def test_what_is_missing_gets_one_message_before_any_job(on_azureml, change, message):
     project = on_azureml
     if change == "login":
@@ -310,6 +314,7 @@ def test_the_block_reaches_the_job_and_large_files_stay_in_the_datastore(on_azur
     assert "sig=" not in stored and azure.token not in stored
 
 
+@pytest.mark.slow
 def test_a_given_shm_size_arrives_unchanged_and_the_environment_is_pinned(on_azureml):
     """Report 15."""
     project = on_azureml

@@ -78,6 +78,7 @@ def test_kills_at_random_moments_lose_nothing_and_repeat_nothing(project):
 @pytest.mark.parametrize(
     "fault", ["scancel", "requeue", "time limit", "killed driver", "no controller"]
 )
+@pytest.mark.slow_for("no controller")
 def test_a_slurm_sweep_is_completed_and_no_finished_trial_runs_again(on_slurm, fault):
     """Reports 13 and 14: this cluster has no accounting, and the script exits with 0 on TERM."""
     cluster = on_slurm.cluster
@@ -133,6 +134,7 @@ def test_a_job_that_slurm_refuses_for_now_is_submitted_later(on_slurm):
 
 @pytest.mark.parametrize("how", ["ctrl-c", "cancel"])
 @pytest.mark.parametrize("where", ["project", "on_slurm"])
+@pytest.mark.slow_for("project-ctrl", "slurm-cancel")
 def test_stopping_leaves_no_job_or_process(request, where, how):
     project = request.getfixturevalue(where)
     project.script(RESUMES)
@@ -193,6 +195,7 @@ def test_a_script_that_always_fails_at_once_stops_the_sweep_and_shows_its_error(
 def test_a_full_disk_stops_the_sweep_and_costs_no_result(project):
     project.script("""
         if args == ["2"] and not Path(os.environ["DIARY"], "room").exists():
+            Path("model").touch()
             Path("../.ended.json.partial").symlink_to("/dev/full")
     """)
     project.manifest(parameters={"x": [1, 2]})

@@ -11,6 +11,7 @@ from support.tools import REPOSITORY
 
 
 @pytest.mark.parametrize("source", ["wheel", "git"])
+@pytest.mark.slow_for("wheel")
 def test_an_installed_copy_runs_in_a_users_folder(project, source):
     clone, home = project.home / "clone", project.home / "venv"
     parts = ("packer", "plugins", "profiles", "schemas", "workflow")

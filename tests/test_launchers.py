@@ -46,6 +46,7 @@ def _in_pairs_on_disjoint_gpus(project):
 
 
 @pytest.mark.parametrize("where", ["on_slurm", "on_azureml"])
+@pytest.mark.slow_for("azureml")
 def test_a_multirun_of_2_gpu_jobs_keeps_hydras_folders_and_runs_two_at_a_time(request, where):
     project = request.getfixturevalue(where)
     project.script()

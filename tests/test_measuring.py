@@ -48,6 +48,7 @@ def _with(trial, **changes):
 
 
 @pytest.mark.parametrize("container", [False, True])
+@pytest.mark.slow_for("False")
 def test_auto_measures_then_packs_and_the_dry_run_says_which(project, container):
     project.script("held = bytearray(b'x') * (int(args[0]) << 20); use_gpu(40 * int(args[0]), 1.5)")
     project.manifest(

@@ -223,3 +223,14 @@ def test_killing_the_runner_leaves_no_trial_behind(project):
     project.open_gate()
     project.finish(run)
     assert not project.processes()
+
+
+def test_daemons_of_very_short_trials_are_ended_too(project):
+    daemon = "(setsid sleep 200 & echo $! >> $DIARY/pids); (setsid env -i sleep 200 & echo $! >> $DIARY/pids)"
+    project.manifest(
+        command=f"{daemon}; echo {{x}}",
+        parameters={"x": {"randint": [1, 80]}},
+        nodes={"n": project.node(cpus=1)},
+    )
+    project.run()
+    assert not any(map(psutil.pid_exists, map(int, (project.diary / "pids").read_text().split())))

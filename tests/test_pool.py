@@ -33,6 +33,7 @@ def elsewhere(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
+@pytest.mark.slow_for("local", "slurm")
 def test_six_pipelines_are_tuned_as_by_a_plain_loop(anywhere):
     shutil.copy(EXAMPLE, anywhere.root)
     nodes = {"n": anywhere.node(cpus=3, max_time="10m")}
@@ -124,6 +125,7 @@ def test_bad_settings_and_another_python_get_clear_messages(tmp_path):
 
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("name", ["GridSearchCV", "RandomizedSearchCV"])
+@pytest.mark.slow_for("Randomized")
 def test_a_search_equals_scikit_learns(name):
     x, y = load_iris(return_X_y=True)
     space = {
@@ -154,6 +156,7 @@ def test_a_search_equals_scikit_learns(name):
 
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("name", ["GridSearchCV", "RandomizedSearchCV"])
+@pytest.mark.slow_for("Randomized")
 def test_estimator_checks_pass_as_far_as_for_scikit_learns_own_class(name):
     def failing(module):
         search = getattr(module, name)(Ridge(), {"alpha": [0.1, 1.0]}, cv=2, error_score="raise")

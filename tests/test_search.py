@@ -12,6 +12,7 @@ from packer._runner.stopping import Policy, Record
 SCORE = {"metric": "score", "goal": "maximize"}
 
 
+@pytest.mark.slow_for("slurm", "azureml")
 def test_a_search_killed_mid_round_ends_with_exactly_count_trials(anywhere):
     anywhere.script("""
         if len(list(Path(os.environ["DIARY"]).glob("*.json"))) > 8:
@@ -91,6 +92,7 @@ def test_a_loss_is_judged_the_other_way_round():
 
 
 @pytest.mark.parametrize("where", ["project", "on_slurm"])
+@pytest.mark.slow_for("project")
 def test_a_poor_trial_is_stopped_by_what_another_job_reports_and_keeps_its_files(request, where):
     project = request.getfixturevalue(where)
     project.script("""
@@ -115,6 +117,7 @@ def test_a_poor_trial_is_stopped_by_what_another_job_reports_and_keeps_its_files
     )
 
 
+@pytest.mark.slow
 def test_on_azureml_a_trial_that_logs_to_mlflow_is_stopped(on_azureml):
     on_azureml.azure.track()
     on_azureml.script("""

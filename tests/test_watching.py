@@ -8,6 +8,7 @@ from playwright.sync_api import sync_playwright
 from support.tools import require, wait_for
 
 
+@pytest.mark.slow_for("slurm")
 def test_status_and_logs_work_from_another_terminal_with_or_without_a_driver(anywhere):
     anywhere.script("""
         print("score:", args[0])

@@ -15,6 +15,7 @@ SCORE = {"metric": "score", "goal": "maximize"}
 
 
 @pytest.mark.parametrize("sampling", [{"method": "grid"}, {"method": "tpe", "count": 2}])
+@pytest.mark.slow_for("sampling0")
 def test_the_better_mean_wins_over_the_luckiest_trial(project, sampling):
     """Report 21."""
     project.script(
@@ -135,6 +136,7 @@ def test_an_objective_that_nobody_reports_is_flagged_at_the_first_result(project
 
 
 @pytest.mark.parametrize("where", ["on_slurm", "on_azureml"])
+@pytest.mark.slow_for("azureml")
 def test_a_trial_of_three_job_lengths_ends_with_the_numbers_of_an_unbroken_run(request, where):
     project = request.getfixturevalue(where)
     project.script("""

@@ -141,6 +141,7 @@ def test_a_gpu_trial_on_a_machine_with_none_is_refused(project):
 
 
 @pytest.mark.parametrize("count", [12, 2000])
+@pytest.mark.slow_for("2000")
 def test_the_review_is_one_screen_and_needs_no_cluster(project, count):
     project.profile = "slurm"
     project.manifest(

@@ -157,16 +157,16 @@ def rerun(
         list[str] | None,
         typer.Option(metavar="NAME=VALUE", help="Those with this value. Repeatable."),
     ] = None,
-    profile: Profile = "local",
+    profile: Annotated[str | None, typer.Option(help="Default: the one that ran last.")] = None,
 ) -> None:
     """Run finished trials again. Their results move to results/NAME/earlier."""
     if not stale and not where:
         raise InputError("say which trials to run again: --stale, or --where NAME=VALUE")
     sweep = _open(file)
     from packer._cli.launch import launch, profile_folder
-    from packer._rounds.rerunning import set_aside
+    from packer._rounds.rerunning import last_backend, set_aside
 
-    folder = profile_folder(profile)
+    folder = profile_folder(profile or last_backend(sweep))
     if trials := set_aside(sweep, stale=stale, where=where or ()):
         earlier = shown(sweep.results / "earlier", Path.cwd())
         say(f"Set {count(len(trials), 'result')} aside in {earlier}")

@@ -111,11 +111,12 @@ class _Survey:
             need = replace(need, gpus=max(1, need.gpus))
         homes = [node for node in self.nodes if not node.lacks(replace(need, time=0))]
         node = max(homes or self.nodes, key=lambda n: (n.gpu_memory, n.cpus or 0))
-        parts = min(pilots, node.gpus // need.gpu_count if need.gpu_count else node.cpus or pilots)
+        cpus = node.cpus or 4
+        parts = max(1, int(node.gpus // need.gpu_count if need.gpu_count else min(pilots, cpus)))
         if "cpus" in auto:
-            need = replace(
-                need, cpus=min(node.cpus or 4, max(1, (node.cpus or 4) // max(1, parts)))
-            )
+            need = replace(need, cpus=min(cpus, max(1, cpus // parts)))
+        if "memory" in auto and node.memory:
+            need = replace(need, memory=node.memory // parts)
         if "time" in auto:
             need = timed(need, _FIRST_GUESS, self.nodes)
         return replace(trial, resources=replace(need, auto=frozenset()))

@@ -21,6 +21,11 @@ def first_trials(sweep: Sweep, count: int) -> tuple[Sweep, list[Trial]]:
     return sweep, unfinished(sweep.trials, outcomes)[:count]
 
 
+def last_backend(sweep: Sweep) -> str:
+    jobs = sorted(ResultFolder(sweep.results).jobs(), key=lambda job: job.path.stat().st_mtime)
+    return str(jobs[-1].record["backend"]) if jobs else "local"
+
+
 def set_aside(sweep: Sweep, *, stale: bool, where: Sequence[str]) -> list[Trial]:
     """Moves the chosen trials' results to ``earlier/<id>/<n>``, and returns the trials."""
     folder = ResultFolder(sweep.results)

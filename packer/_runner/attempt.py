@@ -51,7 +51,7 @@ class Attempt:
         number = space.begin(node.code, spec["code"]["hash"], self.trial["params"])
         began = datetime.datetime.now(datetime.timezone.utc)
         scratch = Path(tempfile.mkdtemp(prefix="", dir=node.scratch))
-        kills = memory.oom_kills()
+        kills = node.oom_kills
         with node.ports.lease() as port, node.cores.lease(self.trial["need"]["cpus"]) as cores:
             code, cpu_seconds, largest = self._execute(port, cores, scratch)
         duration = time.monotonic() - self.started
@@ -96,7 +96,8 @@ class Attempt:
         self.node.code.strip(space.cwd)
         logged = self.tracked.logged(space.cwd)
         objective = self.node.objective
-        curves = metrics.collect(space.logs, [space.cwd, space.output], logged, objective)
+        folders = filter(os.path.isdir, (space.cwd, space.output))
+        curves = metrics.collect(space.logs, list(filter(os.listdir, folders)), logged, objective)
         found = {name: curve.last for name, curve in curves.items()}
         varied = {name: curve for name, curve in curves.items() if curve.count > 1}
         if ranges := {n: [c.lowest, c.highest] for n, c in varied.items() if c.lowest <= c.highest}:
@@ -134,6 +135,7 @@ class Attempt:
         ) as err:
             try:
                 process = self.node.nursery.start(
+                    self.trial["id"],
                     argv,
                     cores,
                     cwd=space.cwd,

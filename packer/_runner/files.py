@@ -18,6 +18,7 @@ from typing import Any, Iterator, Sequence
 OUR_NAMES = ("params.json", "metrics.json", "status.json", "stdout.log", "stderr.log")
 HISTORY = ".history.json"
 STATE = ".sweeppack"
+_encode = json.JSONEncoder(ensure_ascii=False).encode
 
 
 def read_json(path: Path) -> Any:
@@ -28,17 +29,30 @@ def read_json(path: Path) -> Any:
         return None
 
 
-def write_json(path: Path, data: Any, indent: int | None = 2) -> None:
-    """The file appears whole or not at all."""
-    partial = path.with_name(f".{path.name}.partial")
-    partial.write_bytes(
-        json.dumps(data, indent=indent, ensure_ascii=False).encode("utf-8", "replace") + b"\n"
-    )
-    os.replace(partial, path)
+def write_json(path: Path, data: Any, *, whole: bool = True) -> None:
+    """A line for each key. With ``whole``, the file appears whole or not at all."""
+    lines = (f"\n  {_encode(key)}: {_encode(value)}" for key, value in data.items())
+    partial = os.path.join(os.path.dirname(path), f".{path.name}.partial") if whole else path
+    _write(partial, "{" + ",".join(lines) + "\n}\n", os.O_TRUNC)
+    if whole:
+        os.replace(partial, path)
+
+
+def _write(path: Path | str, text: str, mode: int) -> None:
+    content = text.encode("utf-8", "replace")
+    file = os.open(path, os.O_WRONLY | os.O_CREAT | mode, 0o666)
+    try:
+        while content:
+            content = content[os.write(file, content) :]
+    finally:
+        os.close(file)
 
 
 def remove(path: Path) -> None:
     """Delete a tree, read-only folders included, without following links."""
+    with contextlib.suppress(OSError):
+        os.rmdir(path)
+        return
     if path.is_symlink() or not path.is_dir():
         path.unlink(missing_ok=True)
         return
@@ -99,8 +113,7 @@ class Events:
         line = json.dumps({"event": event, "at": round(time.time(), 3), **fields})
         with self.lock:
             try:
-                with self.path.open("a", encoding="ascii") as file:
-                    file.write(line + "\n")
+                _write(self.path, line + "\n", os.O_APPEND)
             except OSError as error:
                 with contextlib.suppress(OSError):
                     print(f"cannot record {line}: {error}", flush=True)

@@ -32,10 +32,12 @@ class Job:
         self.news = news
         self.node, self.spec, self.events, self.keeper = node, node.spec, node.events, keeper
         self.trials = {trial["id"]: trial for trial in self.spec["trials"]}
+        trials = node.root / "trials"
+        begun = set(os.listdir(trials)) if trials.is_dir() else set()
         tickets = [
             Ticket(key, Need(**trial["need"]), trial["time"], tuple(trial["gpus"]))
             for key, trial in self.trials.items()
-            if not self._is_done(key)
+            if key not in begun or not self._is_done(key)
         ]
         self.dispatcher = Dispatcher(node.capacity(), tickets)
         self.attempts: dict[str, Attempt] = {}
@@ -88,7 +90,7 @@ class Job:
 
     def _time_left(self) -> float:
         """In the estimates' terms, given how they have held so far."""
-        if self.spec["resumable"]:
+        if self.spec["resumable"] or self.node.ends_at == math.inf:
             return math.inf
         pace = statistics.median(self.paces) if self.paces else 1
         return (self.node.ends_at - time.monotonic()) / max(pace, 1e-3)

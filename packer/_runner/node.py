@@ -20,6 +20,7 @@ from .dispatch import Capacity, Need
 from .environment import SHELL, Ports, on_its_own
 from .files import STATE, Events, Fatal, read_json
 from .gpus import Card, given_cards
+from .memory import oom_kills
 from .metrics import Objective
 from .mps import Mps
 from .processes import Nursery
@@ -30,6 +31,8 @@ from .workspace import Code
 class Node:
     def __init__(self, spec: Mapping[str, Any], root: Path, scratch: Path, events: Events) -> None:
         self.spec, self.root, self.scratch, self.events = spec, root, scratch, events
+        self.oom_kills = oom_kills()
+        """The kernel's count, as of a moment ago."""
         self.host = socket.gethostname()
         limits = (spec["backend"] == "slurm" and _slurm_time_left()), spec["limit"]
         self.limit: float = min(limit or math.inf for limit in limits)

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import contextlib
 import os
+import re
 import signal
 import subprocess
 import threading
@@ -16,6 +17,7 @@ from typing import Any, Callable, ClassVar, Collection, NamedTuple
 
 _CHILD_SUBREAPER = 36
 _LISTS_CHILDREN = os.path.exists(f"/proc/self/task/{os.getpid()}/children")
+_BRIEF, _BRIEF_IN_A_ROW = 0.1, 20
 _PATIENCE = 30.0
 """A process stuck in the kernel cannot be killed, and is not waited for longer than this."""
 
@@ -135,36 +137,54 @@ class Nursery:
         adopt_orphans()
         self._ours = set(Family().children(os.getpid()))
         self._lock = threading.Lock()
+        self._brief = 0
+        self._careless: dict[int, bytes] = {}
 
     def start(
-        self, argv: list[str], cores: Collection[int], **options: Any
+        self, key: str, argv: list[str], cores: Collection[int], **options: Any
     ) -> subprocess.Popen[bytes]:
-        def prepare() -> None:
-            adopt_orphans()
-            if cores:
-                with contextlib.suppress(OSError):
-                    os.sched_setaffinity(0, cores)
-
+        """From a thread that serves this trial alone, since the cores are inherited from it."""
+        if cores:
+            with contextlib.suppress(OSError):
+                os.sched_setaffinity(0, cores)
+        # Making a process adopt costs a full fork, which would dominate trials of milliseconds.
+        adopts = self._brief < _BRIEF_IN_A_ROW
         with self._lock:
+            prepare = adopt_orphans if adopts else None
             process = subprocess.Popen(argv, start_new_session=True, preexec_fn=prepare, **options)
             self._ours.add(process.pid)
+            if not adopts:
+                self._careless[process.pid] = key.encode()
         return process
 
     def wait(self, process: subprocess.Popen[bytes]) -> Ended:
         """When it returns, no descendant is left."""
+        began = time.monotonic()
         _, status, used = os.wait4(process.pid, 0)
         process.returncode = exit_code(status)
         with contextlib.suppress(ProcessLookupError, PermissionError):
             os.killpg(process.pid, signal.SIGKILL)
         with self._lock:
+            self._brief = self._brief + 1 if time.monotonic() < began + _BRIEF else 0
             self._ours.discard(process.pid)
-            kill_children(self._is_ours)
+            self._careless.pop(process.pid, None)
+            kill_children(self._is_spared)
         return Ended(process.returncode, used.ru_utime + used.ru_stime, used.ru_maxrss * 1024)
 
-    def _is_ours(self, pid: int) -> bool:
+    def _is_spared(self, pid: int) -> bool:
         with contextlib.suppress(ProcessLookupError):
-            return pid in self._ours or os.getsid(pid) == os.getsid(0)
-        return False
+            if pid in self._ours or os.getsid(pid) == os.getsid(0):
+                return True
+        # A running trial that does not adopt may have orphans here. One that hides whose it is
+        # stays until every such trial that is older than it has ended.
+        if owner := re.search(rb"SWEEPPACK_TRIAL_ID=(\w+)", read(f"/proc/{pid}/environ")):
+            return owner[1] in self._careless.values()
+        return any(0 < _birth(top) <= _birth(pid) for top in self._careless)
+
+
+def _birth(pid: int) -> int:
+    fields = stat(f"/proc/{pid}")
+    return int(fields[19]) if fields else 0
 
 
 def exit_code(status: int) -> int:

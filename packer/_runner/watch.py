@@ -54,7 +54,7 @@ class Watch:
             self._reported = now
             self._report([attempt for attempt, _ in running])
         if running and self._finding.is_due():
-            family = Family()
+            family, self._node.oom_kills = Family(), memory.oom_kills()
             for attempt, pid in running:
                 attempt.meter.find(family, pid)
             self._finding.done()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import shutil
 from pathlib import Path
@@ -44,9 +45,9 @@ class Code:
             if not os.path.lexists(target / name):
                 (target / name).mkdir(parents=True)
         for name, mode in self.files.items():
-            path = target / name
+            path = os.path.join(target, name)
             if not os.path.lexists(path):
-                shutil.copyfile(self.folder / name, path)
+                shutil.copyfile(os.path.join(self.folder, name), path)
                 os.chmod(path, mode)
                 os.utime(path, (_UNTOUCHED, _UNTOUCHED))
         for name, link in self.links.items():
@@ -79,8 +80,8 @@ class Workspace:
     """
 
     def __init__(self, root: Path, trial_id: str) -> None:
-        self.result = root / "trials" / trial_id
-        self.home = root / STATE / "work" / trial_id
+        self.result = root / f"trials/{trial_id}"
+        self.home = root / f"{STATE}/work/{trial_id}"
         self.cwd = self.home / "code"
         self.output = self.home / "output"
         self.journal = self.home / "ended.json"
@@ -91,6 +92,7 @@ class Workspace:
         """The last outcome, after finishing what a killed runner left half done."""
         status = read_json(self.result / "status.json")
         if status is None and (ended := read_json(self.journal)):
+            self.result.mkdir(parents=True, exist_ok=True)
             self._deliver(ended)
             status = ended["status"]
         return status if isinstance(status, dict) else None
@@ -106,18 +108,23 @@ class Workspace:
 
     def begin(self, code: Code, code_hash: str, params: Mapping[str, Any]) -> int:
         """Set up the next attempt, and return its number."""
-        if not self.result.exists():
+        last: dict[str, Any] = {}
+        number = 0
+        if os.path.exists(self.result):
+            last = read_json(self.home / "attempt.json") or {}
+            earlier = read_json(self.result / "status.json") or {}
+            number = max(last.get("number", 0), earlier.get("attempts", 0))
+        elif os.path.exists(self.home):
             remove(self.home)  # Deleting a result is how a user asks for a fresh start.
-        last = read_json(self.home / "attempt.json") or {"number": 0}
-        earlier = read_json(self.result / "status.json") or {}
-        number: int = max(last["number"], earlier.get("attempts", 0))
         for folder in (self.result, self.cwd, self.output):
-            folder.mkdir(parents=True, exist_ok=True)
+            os.makedirs(folder, exist_ok=True)
         if number:
             self._reopen(self.result / "attempts" / str(number), last.get("code") == code_hash)
             code.strip(self.cwd)
-        write_json(self.home / "attempt.json", {"number": number + 1, "code": code_hash}, None)
-        write_json(self.result / "params.json", params)
+        write_json(
+            self.home / "attempt.json", {"number": number + 1, "code": code_hash}, whole=False
+        )
+        write_json(self.result / "params.json", params, whole=False)
         code.copy_to(self.cwd)
         return number + 1
 
@@ -141,11 +148,12 @@ class Workspace:
 
     def end(self, status: Mapping[str, Any], metrics: Mapping[str, Any], history: object) -> None:
         if history:
-            write_json(self.result / HISTORY, history, indent=None)
+            write_json(self.result / HISTORY, history)
         taken: dict[str, bool] = dict.fromkeys(os.listdir(self.result), False)
         moves = [*self._moves("output", "", taken), *self._moves("code", "", taken)]
         ended = {"status": status, "metrics": metrics, "moves": moves, "discard": self._unwanted}
-        write_json(self.journal, ended, indent=None)
+        if moves:
+            write_json(self.journal, ended)
         self._deliver(ended)
 
     def _moves(self, side: str, prefix: str, taken: dict[str, bool]) -> Iterator[tuple[str, str]]:
@@ -165,14 +173,17 @@ class Workspace:
             yield f"{side}/{prefix}{name}", prefix + target
 
     def _deliver(self, ended: Mapping[str, Any]) -> None:
-        self.result.mkdir(parents=True, exist_ok=True)
         for name in ended["discard"]:
             remove(self.home / name)
         for source, target in ended["moves"]:
             _move(self.home / source, self.result / target)
-        write_json(self.result / "metrics.json", ended["metrics"])
+        write_json(self.result / "metrics.json", ended["metrics"], whole=False)
         write_json(self.result / "status.json", ended["status"])
         if ended["status"]["state"] != "failed":
+            with contextlib.suppress(OSError):  # The usual case, without a walk.
+                os.rmdir(self.cwd)
+                os.rmdir(self.output)
+                os.unlink(self.home / "attempt.json")
             remove(self.home)
 
 

@@ -183,13 +183,17 @@ def test_retries_are_further_attempts_and_max_failures_stops_the_sweep(project):
     assert sorted(Counter(project.ran()).values()) == [2, 2]
 
 
-def test_a_script_that_always_fails_at_once_stops_the_sweep_and_shows_its_error(project):
+@pytest.mark.parametrize(("max_time", "most"), [(None, 10), ("3m", 30)])
+def test_a_script_that_always_fails_at_once_stops_the_sweep_and_shows_its_error(
+    project, max_time, most
+):
     project.script("import no_such_module")
-    project.manifest(parameters={"x": list(range(200))}, nodes={"n": project.node(cpus=2)})
+    node = project.node(cpus=2, startup="1s") | ({"max_time": max_time} if max_time else {})
+    project.manifest(parameters={"x": list(range(100))}, nodes={"n": node})
     output = project.run(code=1)
     assert "trials all failed at once" in output
     assert "No module named 'no_such_module'" in output
-    assert len(project.ran()) <= 10
+    assert len(project.ran()) <= most
 
 
 def test_a_full_disk_stops_the_sweep_and_costs_no_result(project):

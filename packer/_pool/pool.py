@@ -130,7 +130,8 @@ class Pool:
         return Path(self._profile).name != "azureml"
 
     def _bar(self, total: int) -> "tqdm[Any]":
-        return tqdm(total=total, unit="call", delay=1, disable=None if self._progress else True)
+        is_watched = sys.stderr.isatty() or "ipykernel" in sys.modules
+        return tqdm(total=total, unit="call", disable=not (self._progress and is_watched))
 
     def _with(self, **settings: Any) -> Self:
         twin = copy.copy(self)

@@ -29,6 +29,10 @@ from packer._rounds.snapshot import Snapshot
 
 _BARREN_ROUNDS = 3
 _HOPELESS = 8
+_FAILED_AT_ONCE = (
+    "the first {} trials all failed at once; fix the error below, "
+    "or set `max_failures` to go on regardless"
+)
 
 
 class Driver:
@@ -56,6 +60,8 @@ class Driver:
         self.rounds: list[list[str]] = []
         self.barren = self.steps_before = 0
         self.halted: str | None = None
+        self.spares_jobs = False
+        """Only further jobs are the trouble, such as for the budget; those submitted may finish."""
         self.released: set[str] = set()
         self.guard = threading.RLock()
 
@@ -193,7 +199,7 @@ class Driver:
             try:
                 self._move()
             except BackendError as error:
-                self.halted = str(error)
+                self.halted, self.spares_jobs = str(error), True
             except OSError as error:
                 self._abandon(f"cannot write the results ({error}); make room")
             if fleet.is_stranded:
@@ -219,7 +225,11 @@ class Driver:
         limit, failures = self.sweep.max_failures, len(self.ledger.failed)
         if limit is not None and failures >= limit:
             self.halted = self.halted or f"max_failures ({limit}) was reached"
-        if self.halted:
+        if not self.halted and failures >= 2 * _HOPELESS and self._all_fail_at_once():
+            self.halted = _FAILED_AT_ONCE.format(failures)
+        if self.halted and self.spares_jobs:
+            self.fleet.queued.clear()
+        elif self.halted:
             self.fleet.wind_down()
         elif self.released & self.fleet.queued.keys():
             so_far = {
@@ -229,6 +239,14 @@ class Driver:
                 "measuring": self.stage.measuring,
             }
             self.fleet.submit(self.released, self.package, so_far, self.budget)
+
+    def _all_fail_at_once(self) -> bool:
+        """Over all jobs: a runner sees only its own, which may be too few to tell."""
+        if self._is_trusted or len(self.fleet.live) + len(self.fleet.queued) < 2:
+            return False
+        longest = max(self.outcomes[key].status.get("duration_s", 60) for key in self.ledger.failed)
+        starts = (at for voyage in self.fleet.live.values() for at in voyage.running.values())
+        return bool(longest < 60 and all(time.time() < at + longest for at in starts))
 
     def _abandon(self, why: str) -> None:
         self.halted = f"{why}. Jobs may still run; the same command takes them over"
@@ -247,10 +265,7 @@ class Driver:
         elif event["event"] == "started":
             self.ledger.started(event["trial"])
         elif event["event"] == "hopeless" and voyage.job:
-            self.halted = self.halted or (
-                f"the first {event['count']} trials all failed at once; fix the error below, "
-                "or set `max_failures` to go on regardless"
-            )
+            self.halted = self.halted or _FAILED_AT_ONCE.format(event["count"])
         elif event["event"] == "late":
             late = count(event["count"], "trial")
             self._warn(f"{voyage.folder.name} had no time left for {late}; another round follows")

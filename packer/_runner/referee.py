@@ -86,7 +86,8 @@ class Referee:
 
     def _judge(self, attempt: Attempt, record: Record) -> None:
         """At its latest mark, again and again: the trials to compare it with may come later."""
-        if (report := record.latest) is None:
+        # A pilot has to run to its end to be measured.
+        if (report := record.latest) is None or self._node.spec["measuring"]:
             return
         everyone = {**(self._news.get("marks") or self._node.spec["marks"]), **self._marks}
         del everyone[attempt.trial["id"]]

@@ -54,6 +54,31 @@ def test_a_csv_file_gives_the_same_trials_however_it_was_saved(project, saved):
     assert [trial.describe() for trial in load(path).trials] == ["lr=0.5 name=naïve"]
 
 
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("n,name\n8,a\n16,b\nTotal,", "4:1: the last row is a total"),
+        ('n,name\n8,a\n"1,600",b', "3:1: '1,600' seems to have a thousands separator"),
+        ("n;lr\n8;0,5\n1.600;0,1", "3:1: '1.600' seems to have a thousands separator"),
+        ("n,name\n8,a\n#DIV/0!,b", "3:1: #DIV/0! is a spreadsheet's error"),
+    ],
+)
+def test_what_a_spreadsheet_adds_is_not_taken_for_a_value(project, text, cause):
+    project.write("t.csv", text)
+    with pytest.raises(InputError, match=cause):
+        load(project.write("sweep.yaml", HEAD + "trials: t.csv"))
+
+
+def test_a_word_among_numbers_is_kept_and_pointed_out(project):
+    project.write("t.csv", "```csv\ngamma,Resources.Time\n0.1,1h\nscale,2h\n```\n")
+    sweep = load(project.write("sweep.yaml", HEAD + "trials: t.csv"))
+    assert [(t.data, t.resources.time) for t in sweep.trials] == [
+        ({"gamma": 0.1}, 3600),
+        ({"gamma": "scale"}, 7200),
+    ]
+    assert "t.csv:4:1: 'scale' is text, among numbers" in str(sweep.warnings[0])
+
+
 def test_the_summary_holds_no_formula_and_ranks_missing_metrics_last(project):
     trials = [
         Trial(str(n), {"=x": Value.of(x)}, Resources()) for n, x in enumerate(["=1+1", "@a", -3])

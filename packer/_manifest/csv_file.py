@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
+from packer._manifest.csv_doubts import find_doubts
 from packer._manifest.text import read_text, refuse
 from packer._manifest.tree import Node, meaning
 from packer._manifest.yaml_file import parse_yaml
@@ -17,10 +18,12 @@ _DECIMAL_COMMA = re.compile(r"([-+]?[0-9]+),([0-9]+(?:[eE][-+]?[0-9]+)?)")
 _GROUPED = re.compile(r"[-+]?[1-9][0-9]{0,2}([.,])[0-9]{3}")
 
 
-def read_trials(path: Path, named_at: Location, most: int, problems: list[Problem]) -> Node:
+def read_trials(
+    path: Path, named_at: Location, most: int, problems: list[Problem], warnings: list[Problem]
+) -> Node:
     """The rows, in the shape that an inline ``trials`` list has."""
     file = str(path)
-    text = read_text(path, named_at)
+    text = re.sub(r"\A```\w*(?=\n)|(?<=\n)```\s*\Z", "", read_text(path, named_at))
     if hint := re.match(r'"?sep=(.)"?\n', text):
         delimiter, text = hint[1], text[hint.end() - 1 :]
     else:
@@ -45,6 +48,10 @@ def read_trials(path: Path, named_at: Location, most: int, problems: list[Proble
             problems.append(Problem(where, f"the cell '{stray[0]}' has no header", fix))
         else:
             trials.append(_trial(header, cells, where, delimiter, problems))
+    typed = {cell for _, cells in rows for cell in cells} if delimiter != "," else set()
+    has_commas = any(map(_DECIMAL_COMMA.fullmatch, typed))
+    pointed = {cell for cell in typed if has_commas and "." in cell}
+    find_doubts(trials.items, pointed, problems, warnings)
     return trials
 
 
@@ -102,7 +109,7 @@ def _header(row: Row, file: str) -> list[str]:
             raise refuse(where, f"the column '{name}' stands twice", "rename or remove one")
         if name and not isinstance(meaning(name), str):
             raise refuse(where, f"'{name}' is a value, not a name", "start with a header row")
-    return names
+    return [name.lower() if name.lower().startswith("resources.") else name for name in names]
 
 
 def _trial(

@@ -184,7 +184,9 @@ class _Loader:
         self.sources.append(self.beside(rows.text))
         before = len(self.problems)
         try:
-            rows = csv_file.read_trials(self.sources[-1], rows.where, MAX_TRIALS, self.problems)
+            rows = csv_file.read_trials(
+                self.sources[-1], rows.where, MAX_TRIALS, self.problems, self.warnings
+            )
         except InputError as error:
             self.absorb(error)
         blocks = {repr(row.get("resources").data): row.get("resources") for row in rows.items[::-1]}

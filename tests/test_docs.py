@@ -54,3 +54,16 @@ def test_yaml_fits_the_schema_and_links_lead_somewhere(page):
         if anchor:
             headings = re.findall(r"(?m)^#+ (.*)", path.read_text())
             assert anchor in [re.sub(r"[^\w -]", "", h).replace(" ", "-").lower() for h in headings]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("arguments", "row"),
+    [
+        (["packing", "--only", "planted 63"], "| planted 63 | 3.08 |"),
+        (["overhead", "10"], "| 10 |"),
+    ],
+)
+def test_the_benchmarks_that_have_a_short_form_run(project, arguments, row):
+    name, *options = arguments
+    assert row in project.call(sys.executable, "-m", f"benchmarks.{name}", *options, cwd=REPOSITORY)

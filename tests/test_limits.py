@@ -94,3 +94,10 @@ def test_the_summary_holds_no_formula_and_ranks_missing_metrics_last(project):
         io.StringIO(tables(sweep, outcomes, ())[sweep.results / "summary.csv"].decode())
     )
     assert [header[2], *(row[2] for row in rows)] == ["'=x", "-3", "'=1+1", "'@a"]
+
+
+def test_a_point_among_whole_numbers_is_pointed_out(project):
+    project.write("t.csv", "n;name\n8;a\n1.600;b")
+    assert "read as a fraction" in str(
+        load(project.write("sweep.yaml", HEAD + "trials: t.csv")).warnings[0]
+    )

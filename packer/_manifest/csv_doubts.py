@@ -34,6 +34,10 @@ def find_doubts(
                 problems.append(cell.problem(cause, "write the number without it"))
             elif _SHEET_ERROR.fullmatch(cell.text):
                 problems.append(cell.problem(f"{cell.text} is a spreadsheet's error", "mend it"))
-        if is_numeric and words:
+        others = [cell for cell in cells if type(cell.data) is not int]
+        if 0 < len(others) < len(cells) and all(_POINT_THOUSANDS.fullmatch(c.text) for c in others):
+            cause = f"'{others[0].text}' is read as a fraction, among whole numbers"
+            warnings.append(others[0].problem(cause, "remove the point if it marks thousands"))
+        elif is_numeric and words:
             cause = f"'{words[0].text[:40]}' is text, among numbers in the column '{name}'"
             warnings.append(words[0].problem(cause, "it is passed on as it is"))

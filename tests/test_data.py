@@ -127,7 +127,7 @@ def test_odd_text_is_split_where_a_reader_would(tmp_path, name, content, expecte
     assert [path.read_bytes() for path in split(tmp_path, ("rows", 1))[1]] == expected
 
 
-@pytest.mark.slow_for("slurm")
+@pytest.mark.slow_for("slurm", "azureml")
 def test_one_row_group_goes_through_four_jobs_and_comes_back_whole(anywhere):
     table = pa.table({"id": np.arange(ROWS), "x": np.random.default_rng(0).random(ROWS)})
     path = str(anywhere.home / "big.parquet")

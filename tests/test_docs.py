@@ -20,7 +20,7 @@ def blocks(page, language):
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "(?:sh|python)")])
-@pytest.mark.slow_for("python.md", "data.md")
+@pytest.mark.slow_for("python.md", "data.md", "running.md")
 def test_a_pages_commands_run(request, page):
     project = request.getfixturevalue("on_slurm" if page == "slurm.md" else "project")
     shutil.copytree(

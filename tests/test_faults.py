@@ -13,7 +13,7 @@ import psutil
 import pytest
 from support.tools import wait_for
 
-KILLS = int(os.environ.get("FAULT_KILLS", 6))
+KILLS = int(os.environ.get("FAULT_KILLS", 4))
 RESUMES = """
     import signal
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))

@@ -71,6 +71,7 @@ def test_auto_measures_then_packs_and_the_dry_run_says_which(project, container)
     assert project.status(x=100, seed=0)["usage"]["gpu_memory"] == 4000 * MIB
 
 
+@pytest.mark.slow  # It measures real time, and needs a machine that is not busy.
 def test_a_gpu_that_is_full_at_three_trials_gets_about_three(project):
     project.script("use_gpu(950, 1, full_at=3)")
     project.manifest(
@@ -94,6 +95,7 @@ def test_a_gpu_that_is_full_at_three_trials_gets_about_three(project):
         ({16: 16 / 3}, 16, (3, 6)),
         ({16: 16 / 3, 3: 1, 6: 2}, 3, ()),
         ({16: 16 / 3, 3: 1.6, 6: 2.1}, 6, ()),
+        ({16: 16 / 3, 3: 1.11, 6: 2.07}, 3, ()),
         ({16: 20, 2: 2.04, 4: 4.4}, 1, ()),
     ],
 )

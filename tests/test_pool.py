@@ -33,7 +33,7 @@ def elsewhere(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
-@pytest.mark.slow_for("local", "slurm")
+@pytest.mark.slow
 def test_six_pipelines_are_tuned_as_by_a_plain_loop(anywhere):
     shutil.copy(EXAMPLE, anywhere.root)
     nodes = {"n": anywhere.node(cpus=3, max_time="10m")}

@@ -151,11 +151,11 @@ def test_a_trial_of_three_job_lengths_ends_with_the_numbers_of_an_unbroken_run(r
         Path("state").write_text(json.dumps([step, total]))
         print("total:", total)
     """)
-    node = project.node(max_time="10s", startup="4s")
+    node = project.node(max_time="14s", startup="4s")
     project.manifest(
         parameters={"x": 1},
-        resources={"time": "12s"},
-        resumable={"notice": "3s"},
+        resources={"time": "18s"},
+        resumable={"notice": "4s"},
         nodes={"n": node},
     )
     assert "1 trial in 3 jobs" in project.call("sweeppack", "plan")

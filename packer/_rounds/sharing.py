@@ -4,8 +4,8 @@ import math
 from collections.abc import Mapping
 from typing import NamedTuple
 
-_WORTH_IT = 1.1
-"""More neighbours must raise a card's throughput by this factor."""
+_WORTH_IT = 1.15
+"""More neighbours must raise a card's throughput by this factor. Less may be noise."""
 _UNHINDERED = 0.85
 
 

@@ -20,7 +20,7 @@ from packer._rounds import planning, search, shards
 from packer._rounds.budget import Budget
 from packer._rounds.ending import Ending
 from packer._rounds.fleet import PATIENCE, Fleet, Voyage
-from packer._rounds.ledger import Ledger
+from packer._rounds.ledger import Ledger, unfinished
 from packer._rounds.logs import Tail
 from packer._rounds.machine import nodes_for
 from packer._rounds.marks import Marks
@@ -68,8 +68,7 @@ class Driver:
     @property
     def is_complete(self) -> bool:
         is_merged = self.is_part or shards.Merges(self.sweep, self.outcomes).are_whole
-        is_searched = self.is_part or not self.sweep.to_come
-        return is_merged and is_searched and not planning.unfinished(self.trials, self.outcomes)
+        return is_merged and not self._to_come and not unfinished(self.trials, self.outcomes)
 
     @property
     def is_idle(self) -> bool:
@@ -95,7 +94,7 @@ class Driver:
             self.sweep = sweep = search.with_suggested(sweep)
             self.trials = sweep.trials
         trials = planning.fitted(sweep, self.trials, self.nodes)
-        self.display = Display(len(planning.unfinished(trials, self.outcomes)) + self._to_come)
+        self.display = Display(len(unfinished(trials, self.outcomes)) + self._to_come)
         self.ledger = Ledger(
             self.folder, trials, self.outcomes, self.nodes, self._warn, bool(sweep.resumable)
         )
@@ -293,15 +292,13 @@ class Driver:
             self.halted = self.halted or f"{name} failed before its first trial: {why}"
         if self.halted:
             return
-        unfinished = voyage.cut_off | {k: time.time() - at for k, at in voyage.running.items()}
+        cut_off = voyage.cut_off | {k: time.time() - at for k, at in voyage.running.items()}
         speed = voyage.job.node.speed if voyage.job else 0
-        for key, lasted in unfinished.items():
+        for key, lasted in cut_off.items():
             self.ledger.cut_off(key, name, lasted * speed, why)
         if voyage.seen["paused"]:
             self.display.say(f"{name} is at its time limit; its trials go on in another job")
-        elif (unfinished or not voyage.seen["finished"]) and not self.ledger.settled.issuperset(
-            keys
-        ):
+        elif (cut_off or not voyage.seen["finished"]) and not self.ledger.settled.issuperset(keys):
             self._warn(f"{name} ended early ({why}){self._log_of(voyage)}")
 
     def _log_of(self, voyage: Voyage) -> str:

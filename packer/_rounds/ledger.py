@@ -1,7 +1,7 @@
 """What has become of each trial during one call, and which of them need another round."""
 
 from collections import Counter
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 
 from packer._model import NodeType, Resources, Trial
@@ -10,6 +10,10 @@ from packer._rounds import measuring, sizing
 
 MOST_LOSSES = 5
 """Jobs that may end under one trial before it counts as lost."""
+
+
+def unfinished(trials: Sequence[Trial], outcomes: Mapping[str, Outcome]) -> list[Trial]:
+    return [t for t in trials if t.id not in outcomes or outcomes[t.id].failed]
 
 
 class Ledger:
@@ -24,7 +28,7 @@ class Ledger:
     ) -> None:
         self.folder, self.trials, self.outcomes, self.nodes = folder, trials, outcomes, nodes
         self.tell, self._resumable = tell, resumable
-        self.todo = {t.id: t for t in trials if t.id not in outcomes or outcomes[t.id].failed}
+        self.todo = {t.id: t for t in unfinished(trials, outcomes)}
         self.settled: set[str] = set()
         """Trials that have reached their outcome during this call."""
         self.failed: set[str] = set()
@@ -66,9 +70,7 @@ class Ledger:
         """Takes all of a search's trials, among which some are new."""
         known = {trial.id for trial in self.trials}
         new = [trial for trial in trials if trial.id not in known]
-        self.todo |= {
-            t.id: t for t in new if t.id not in self.outcomes or self.outcomes[t.id].failed
-        }
+        self.todo |= {t.id: t for t in unfinished(new, self.outcomes)}
         self.trials = trials
 
     def started(self, key: str) -> None:

@@ -11,7 +11,7 @@ from packer._model.units import MIB, count, format_size, format_time
 from packer._results import Outcome
 from packer._rounds import sharing
 from packer._rounds.pilots import MOST_PILOTS, Space
-from packer._rounds.sizing import real_time, timed
+from packer._rounds.sizing import homes_of, real_time, timed
 
 MARGIN = 0.05
 """On measured memory. It can be small, since a trial that runs out is run again with more."""
@@ -109,7 +109,7 @@ class _Survey:
         need, auto = trial.resources, trial.resources.auto
         if "gpu_memory" in auto and any(node.gpus for node in self.nodes):
             need = replace(need, gpus=max(1, need.gpus))
-        homes = [node for node in self.nodes if not node.lacks(replace(need, time=0))]
+        homes = homes_of(need, self.nodes)
         node = max(homes or self.nodes, key=lambda n: (n.gpu_memory, n.cpus or 0))
         cpus = node.cpus or 4
         parts = max(1, int(node.gpus // need.gpu_count if need.gpu_count else min(pilots, cpus)))
@@ -158,7 +158,7 @@ class _Survey:
             size = _with_margin(figures.get("gpu_memory", math.inf), card)
             whole = need.whole_gpus or size >= card
             need = replace(need, gpus=max(1, need.gpus) if whole else need.gpus, gpu_memory=size)
-        homes = [node for node in self.nodes if not node.lacks(replace(need, time=0))]
+        homes = homes_of(need, self.nodes)
         if "memory" in figures:
             most = max((node.memory or math.inf for node in homes), default=0)
             need = replace(need, memory=_with_margin(figures["memory"], most))

@@ -3,7 +3,7 @@
 import contextlib
 import math
 import os
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -12,16 +12,12 @@ from packer._model import InputError, NodeType, Plan, PlanError, Problem, Sweep,
 from packer._model.units import count, format_time
 from packer._planning import check_goal, make_plan, sooner_plans
 from packer._reports import print_review, say, solving
-from packer._results import Outcome, ResultFolder
+from packer._results import ResultFolder
 from packer._rounds import legs, search, shards
-from packer._rounds.ledger import Ledger
+from packer._rounds.ledger import Ledger, unfinished
 from packer._rounds.machine import nodes_for
 from packer._rounds.measuring import Stage
 from packer._rounds.snapshot import Snapshot
-
-
-def unfinished(trials: Sequence[Trial], outcomes: Mapping[str, Outcome]) -> list[Trial]:
-    return [t for t in trials if t.id not in outcomes or outcomes[t.id].failed]
 
 
 def plan_round(

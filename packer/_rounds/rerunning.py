@@ -7,7 +7,7 @@ from packer._manifest.tree import meaning
 from packer._model import InputError, Sweep, Trial, suggest
 from packer._results import ResultFolder
 from packer._rounds import search
-from packer._rounds.planning import unfinished
+from packer._rounds.ledger import unfinished
 from packer._rounds.snapshot import Snapshot
 
 

@@ -13,6 +13,11 @@ _MOST_ATTEMPTS = 12
 """Growth ends here even where no node type states its memory."""
 
 
+def homes_of(need: Resources, nodes: Sequence[NodeType]) -> list[NodeType]:
+    """The node types that have room for such a trial, however long it takes."""
+    return [node for node in nodes if not node.lacks(replace(need, time=0))]
+
+
 def grown(need: Resources, outcome: Outcome, nodes: Sequence[NodeType]) -> Resources | None:
     """What to try after running out of memory. None if there is no more to give."""
     status = outcome.status
@@ -20,7 +25,7 @@ def grown(need: Resources, outcome: Outcome, nodes: Sequence[NodeType]) -> Resou
         return None
     had = outcome.resources
     need = replace(need, **{key: max(getattr(need, key), had[key]) for key in had if key != "time"})
-    homes = [node for node in nodes if not node.lacks(replace(need, time=0))]
+    homes = homes_of(need, nodes)
     if status.get("exhausted") == "gpu_memory":
         card = next((n.gpu_memory for n in nodes if n.name == status.get("node")), 0)
         return _more_gpu(need, card, homes)
@@ -71,7 +76,7 @@ def paces(
 
 def longest_leg(need: Resources, nodes: Sequence[NodeType]) -> float:
     """The most time that any job has for such a trial."""
-    homes = [node for node in nodes if not node.lacks(replace(need, time=0))]
+    homes = homes_of(need, nodes)
     most = max((((n.max_time or math.inf) - n.startup) * n.speed for n in homes), default=math.inf)
     return most if most == math.inf else math.floor(most * 1000) / 1000
 

@@ -15,7 +15,7 @@ from packer._rounds import measuring, sharing
 
 
 def test_pilots_span_what_may_matter_and_the_sweep_costs_little_more_than_with_exact_sizes(project):
-    """The rounds, with a model in place of the trials. ``benchmarks.auto`` runs real ones."""
+    """The rounds, with a model in place of the trials. ``benchmarks.measuring`` runs real ones."""
     parameters = {"width": [1, 2, 3, 4], "act": ["relu", "gelu"], "seed": list(range(25))}
     trials = load(
         project.manifest(command="t {args}", parameters=parameters, resources="auto")
@@ -50,7 +50,10 @@ def _with(trial, **changes):
 @pytest.mark.parametrize("container", [False, True])
 @pytest.mark.slow_for("False")
 def test_auto_measures_then_packs_and_the_dry_run_says_which(project, container):
-    project.script("held = bytearray(b'x') * (int(args[0]) << 20); use_gpu(40 * int(args[0]), 1.5)")
+    project.script("""
+        held = bytearray(b"x") * (int(args[0]) << 20)
+        use_gpu(40 * int(args[0]), 0.5, until_seen=args in (["25", "0"], ["100", "0"]))
+    """)
     project.manifest(
         command="python3 train.py {x} {seed}",
         parameters={"x": [25, 50, 100], "seed": [0, 1]},

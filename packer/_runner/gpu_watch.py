@@ -12,6 +12,8 @@ from .node import Node
 from .processes import Family
 
 _MIB = 1 << 20
+_SHARE = 0.003
+"""Of the time, spent waiting for nvidia-smi."""
 
 
 class GpuWatch:
@@ -23,14 +25,14 @@ class GpuWatch:
             threading.Thread(target=self._repeat, daemon=True).start()
 
     def _repeat(self) -> None:
-        # A pilot is there to be measured, and may pay for it.
-        share = 0.2 if self._node.spec["measuring"] else 0.003
+        # A pilot is there to be measured: however slow nvidia-smi is, a peak must not slip by.
+        longest_pause = 0.2 if self._node.spec["measuring"] else 60
         while True:
             began = time.monotonic()
             attempts = [a for a in self._running() if a.cards and a.process]
             if attempts:
                 self._look(attempts)
-            time.sleep(min(60, max(0.2, (time.monotonic() - began) / share)))
+            time.sleep(min(longest_pause, max(0.2, (time.monotonic() - began) / _SHARE)))
 
     def _look(self, attempts: Sequence[Attempt]) -> None:
         rows = query("--query-gpu=uuid,memory.used,utilization.gpu")

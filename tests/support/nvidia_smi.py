@@ -1,9 +1,10 @@
 """Stands in for nvidia-smi's CSV queries.
 
 The cards are described in ``cards.json`` beside it. A process uses one by writing a file
-``<pid>.app`` there, with the card's number and its megabytes.
+``<pid>.app`` there, with the card's number and its megabytes. Each query adds a byte to ``queries``.
 """
 
+import contextlib
 import json
 import sys
 from pathlib import Path
@@ -15,11 +16,13 @@ if (
     or sys.argv[2] != "--format=csv,noheader,nounits"
 ):
     sys.exit(2)
-apps = [
-    (path.stem, *map(int, path.read_text().split()))
-    for path in here.glob("*.app")
-    if Path("/proc", path.stem).exists()
-]
+with (here / "queries").open("a") as log:
+    log.write(".")
+apps = []
+for path in here.glob("*.app"):
+    with contextlib.suppress(FileNotFoundError):
+        if Path("/proc", path.stem).exists():
+            apps.append((path.stem, *map(int, path.read_text().split())))
 rows = []
 for index, card in enumerate(json.loads((here / "cards.json").read_text())):
     mine = [{"pid": pid, "used_memory": size} for pid, gpu, size in apps if gpu == index]

@@ -64,8 +64,10 @@ def main() -> None:
     parser.add_argument("--data", type=Path, help="the folder of the public data")
     parser.add_argument("--only", default="", help="a part of the names of the workloads to run")
     parser.add_argument("--ilp-seconds", type=float, default=10, help="for the assignment ILP")
+    parser.add_argument("--planted", type=int, default=100, help="sweeps with a known optimum")
     options = parser.parse_args()
     groups = {"Sweeps": list(workloads.sweeps())}
+    groups["Planted"] = [workloads.planted(seed) for seed in range(options.planted)]
     if options.data:
         groups["Trace"] = [workloads.trace(options.data), workloads.trace(options.data, 2, 86400)]
         groups["Bin packing"] = list(workloads.bin_packing(options.data))
@@ -81,12 +83,14 @@ def main() -> None:
             print(
                 f"\nKnown optimum: reached on {sum(gap < 1e-6 for gap in gaps)} of {len(gaps)}; "
                 f"{statistics.mean(gaps):.2%} above on average, {max(gaps):.2%} "
-                f"({max(value - optimum for value, optimum in known):.2f} node-hours) at worst."
+                f"({max(value - optimum for value, optimum in known):.2f} node-hours) at worst; "
+                f"{sum(gap > 0.03 for gap in gaps)} over 3%."
             )
         if rows:
             replays = [row.replay for row in rows]
             print(
-                f"\nReplay: {statistics.mean(replays):.3f} on average, {max(replays):.3f} at worst."
+                f"\nReplay: {statistics.mean(replays):.3f} on average, {max(replays):.3f} at "
+                f"worst; behind first come on {sum(r > 1.0005 for r in replays)} of {len(rows)}."
             )
     print(f"\nPeak memory: {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss >> 10} MB.")
 

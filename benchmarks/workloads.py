@@ -15,6 +15,11 @@ T4X4 = NodeType("t4x4", 4, 16 * GIB, 64, 440 * GIB, price=4.4, startup=300)
 T4 = NodeType("t4", 1, 16 * GIB, 8, 56 * GIB, price=0.75, startup=300)
 A100 = NodeType("a100x2", 2, 80 * GIB, 48, 440 * GIB, price=7.3, startup=420, speed=2.5)
 CPU = NodeType("cpu", 0, 0, 32, 128 * GIB, price=1.4, startup=120)
+_ROUND = (10, 20, 25, 30, 40, 45, 60)
+_FULL_CARDS = (
+    *((8, 8), (4,) * 4, (8, 4, 4), (2,) * 8, (8, 4, 2, 2), (12, 4)),
+    *((6, 6, 4), (10, 6), (6, 5, 5), (7, 5, 4), (9, 7), (10, 3, 3)),
+)
 
 
 @dataclass(frozen=True)
@@ -69,30 +74,66 @@ def node_types(count: int, seed: int, goal: Goal) -> Workload:
     return Workload(f"4 node types {count:,}, {goal.minimize}", base.trials, nodes, goal)
 
 
-def planted(jobs: int, minutes: int, seed: int, *, limited: bool, step: int = 60) -> Workload:
+class _Cutter:
+    """Cuts lanes into trials, in one of several manners."""
+
+    def __init__(self, rng: random.Random) -> None:
+        self.rng = rng
+        self.manner = rng.choice(("few times", "one time a shape", "minutes", "seconds"))
+        self._few = [60 * rng.choice((5, 10, 15)), *(60 * t for t in rng.sample(_ROUND, 3))]
+        self._own: dict[int, int] = {}
+        self.step = {"minutes": 60, "seconds": 1}.get(self.manner, 1800)
+        """A lane's length is a multiple of this."""
+
+    def times(self, shape: int, span: int) -> list[int]:
+        rng, times = self.rng, list[int]()
+        if self.manner == "one time a shape":
+            time = self._own.setdefault(shape, 60 * rng.choice((5, 10, 15, 30)))
+            return [time] * (span // time)
+        while left := span - sum(times):
+            if self.manner == "few times":
+                time = rng.choice(self._few)
+                times = [*times, time] if time <= left else []
+            else:
+                time = rng.randrange(300, 3600, self.step)
+                times.append(left if left - time < 300 else time)
+        return times
+
+    def moment(self, span: int) -> int:
+        return max(1, self.rng.randint(span // 4, 3 * span // 4) // self.step) * self.step
+
+
+def planted(seed: int) -> Workload:
     """Full nodes, cut up at random into trials. Nothing can beat putting them together again."""
     rng = random.Random(seed)
-    length = minutes * 60 // step
-    ways = rng.sample([[8, 8], [4] * 4, [8, 4, 2, 2], [2] * 8, [6, 6, 4], [10, 6], [5, 5, 3, 3]], 3)
-    needs = []
+    gpus, length = rng.choice((1, 2, 4, 4, 8)), 60 * rng.choice((60, 90, 120, 240))
+    startup, limited = rng.choice((0, 120, 300)), rng.random() < 0.6
+    has_pairs, has_phases, cpus_bind = (rng.random() < 0.4 for _ in range(3))
+    cutter, ways = _Cutter(rng), [*rng.sample(_FULL_CARDS, rng.randint(1, 3)), (16,)]
+    needs: list[Resources] = []
 
-    def lane(need: Resources, span: int) -> None:
-        while span:
-            time = rng.randint(300 // step, 2700 // step)
-            time = span if span - time < 300 // step else time
-            needs.append(replace(need, time=time * step))
-            span -= time
+    def lane(size: int, span: int) -> None:
+        need = Resources(gpus=size // 16) if size >= 16 else Resources(gpu_memory=size * GIB)
+        cpus = size / 2 if cpus_bind else 0.5
+        needs.extend(replace(need, cpus=cpus, time=time) for time in cutter.times(size, span))
 
-    for _ in range(jobs * 2):
-        split = rng.choice((0, 0, rng.randint(length // 4, length // 2)))
-        lane(Resources(gpus=2, cpus=8), split)
-        for _ in range(2):
-            for size in rng.choice([*ways, [0]]):
-                need = Resources(gpu_memory=size * GIB) if size else Resources(gpus=1, cpus=4)
-                lane(need, length - split)
-    node = replace(T4X4, max_time=300 + minutes * 60 if limited else None)
-    optimum = (jobs * minutes * 60 + 300 * (jobs if limited else 1)) / 3600
-    name = f"planted {len(needs):,}" + (f", {jobs} full jobs" if limited else "")
+    jobs, wanted = 0, rng.choice((80, 100, 150, 250, 500, 1000))
+    while len(needs) < wanted:
+        jobs, cards = jobs + 1, gpus
+        while cards:
+            is_pair = has_pairs and cards > 1 and rng.random() < 0.3
+            first = cutter.moment(length) if is_pair or has_phases else 0
+            for size in (32,) if is_pair else rng.choice(ways):
+                lane(size, first)
+            for _ in range(1 + is_pair):
+                cards -= 1
+                for size in rng.choice(ways):
+                    lane(size, length - first)
+    limit = startup + length if limited else None
+    node = replace(T4X4, gpus=gpus, cpus=8 * gpus, startup=startup, max_time=limit)
+    optimum = (jobs * length + startup * (jobs if limited else 1)) / 3600
+    name = f"planted {seed}: {len(needs):,}, {cutter.manner}, startup {startup} s"
+    name += f", {jobs} full jobs" if limited else ""
     return Workload(name, _trials(needs), [node], optimum=optimum)
 
 
@@ -103,10 +144,6 @@ def sweeps() -> Iterator[Workload]:
         yield mixed(100, seed, times)
         yield mixed(1000, seed + 5, times, 4 * 3600)
     yield mixed(10_000, 11, "own", 12 * 3600)
-    yield planted(2, 90, 1, limited=False)
-    yield planted(3, 120, 2, limited=True)
-    yield planted(6, 120, 3, limited=False, step=1)
-    yield planted(12, 150, 4, limited=True)
     yield node_types(300, 3, Goal())
     yield node_types(1000, 7, Goal("cost", deadline=5 * 3600))
 

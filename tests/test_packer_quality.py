@@ -16,7 +16,11 @@ from support.tools import REPOSITORY
 from benchmarks import peers, workloads
 from packer._model import Goal, PlanError
 from packer._planning import make_plan
+from packer._planning.bounds import plain_cuts
 from packer._planning.check import violations
+from packer._planning.problem import HOUR, Sweep
+from packer._planning.tiles import tile
+from packer._planning.work import Work
 
 CASES = int(os.environ.get("PACKER_CASES", 40))
 
@@ -88,12 +92,26 @@ def test_plans_are_valid_bounds_hold_and_optimal_is_never_claimed_falsely(seed):
     assert sum(reached) >= 0.95 * len(reached)
 
 
-@pytest.mark.parametrize("limited", [False, True])
-def test_full_nodes_cut_into_trials_are_put_together_again(limited):
-    workload = workloads.planted(4, 120, 7, limited=limited)
+@pytest.mark.parametrize("seed", range(8))
+def test_full_nodes_cut_into_trials_are_put_together_again(seed):
+    workload = workloads.planted(seed)
     plan = make_plan(workload.trials, workload.nodes, workload.goal)
     assert plan.lower_bound == pytest.approx(workload.optimum)
     assert plan.value <= workload.optimum * 1.03
+
+
+def test_cards_that_change_their_pattern_midway_are_tiled_exactly():
+    """Two cards start on a 2-GPU trial; the third goes from [10, 6] to [8, 4, 4] at 25 minutes."""
+    lanes = {32: [17], 16: [43], 12: [20, 23], 10: [11, 14], 8: [35], 6: [25], 4: [43, 35, 16, 19]}
+    sweep = [
+        trial
+        for gb, times in lanes.items()
+        for minutes in times
+        for trial in trials(1, minutes, **({"gpus": gb // 16} if gb >= 16 else {"gb": gb}))
+    ]
+    problem = Sweep(sweep, [node(gpus=3, cpus=24)]).problem("node-hours")
+    (job,) = tile(problem, problem.kinds[0], plain_cuts(problem), Work(1e6))
+    assert (job.duration, len(job.runs)) == (HOUR, len(sweep))
 
 
 def test_triplets_that_fill_their_cards_exactly_are_found():

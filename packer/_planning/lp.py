@@ -84,10 +84,9 @@ class _Highs(pulp.HiGHS):  # type: ignore[misc]
         return pulp.LpStatusUndefined, pulp.LpSolutionNoSolutionFound
 
 
-def solve_ilp(model: pulp.LpProblem, work: Work, nodes: int) -> Verdict:
-    """Minimises, visiting at most that many branch-and-bound nodes."""
-    options = {
-        "mip_max_nodes": nodes,
+def solve_ilp(model: pulp.LpProblem, work: Work, nodes: int | None = None) -> Verdict:
+    """Minimises, visiting at most that many branch-and-bound nodes, or else while work is left."""
+    options: dict[str, Any] = {
         "mip_heuristic_run_feasibility_jump": False,
         "mip_heuristic_run_rins": False,
         "mip_heuristic_run_rens": False,
@@ -96,12 +95,24 @@ def solve_ilp(model: pulp.LpProblem, work: Work, nodes: int) -> Verdict:
         "mip_pscost_minreliable": 0,
         "mip_pool_soft_limit": 20,
     }
+    if nodes:
+        options["mip_max_nodes"] = nodes
+    else:
+        # HiGHS asks whether to stop at fixed points of its search, so counting them is repeatable.
+        stride = model.numVariables() * (1 + model.numVariables() / 1000)
+
+        def ask(kind: int, message: str, progress: Any, answer: Any, data: None) -> None:
+            work.spend(stride * (1 if progress.mip_node_count else 5))
+            answer.user_interrupt = not work.left
+
+        options["callbackTuple"] = ask, None
+        options["callbacksToActivate"] = [highspy.cb.HighsCallbackType.kCallbackMipInterrupt]
     solver = _Highs(msg=False, threads=1, gapRel=0, gapAbs=1e-9, **options)
     model.solve(solver)
     highs = model.solverModel
     info = highs.getInfo()
     size = highs.getNumRow() + highs.getNumNz() / 10
-    steps = max(0, info.simplex_iteration_count)
+    steps = max(0, info.simplex_iteration_count) if nodes else 0
     work.spend(3000 + 250 * size + steps * (60 + 0.5 * size))
     if highs.getModelStatus() == highspy.HighsModelStatus.kInfeasible:
         return Verdict(False, np.inf)

@@ -13,9 +13,12 @@ from packer._planning.problem import Batch, Problem, Sweep
 from packer._planning.schedule import Schedule, best_of
 from packer._planning.stock import Stock, Taste
 from packer._planning.tidy import cut, join, shorten
+from packer._planning.tiles import tile
 from packer._planning.work import Work
 
 _CLOSE_ENOUGH = 1e-4
+_FAR = 1.02
+"""From the bound: enough to be worth an exact model."""
 _MANY_SHAPES = 32
 """With more, and with varied times, a node's patterns are too many to be of use."""
 
@@ -38,8 +41,11 @@ class Packer:
     def problem(self, deadline: int | None, thrift: float = 0) -> Problem:
         return self.sweep.problem(self.measure, deadline, thrift=thrift, sharing=self.sharing)
 
+    def _cuts_for(self, problem: Problem) -> list[Cut]:
+        return [cut for until, cut in self._cuts if (problem.deadline or math.inf) <= until]
+
     def bound(self, problem: Problem, work: Work, budget: float | None = None) -> float:
-        cuts = [c for until, c in self._cuts if (problem.deadline or math.inf) <= until]
+        cuts = self._cuts_for(problem)
         if budget is not None and self.measure != "cost":
             problem = replace(problem, kinds=[*problem.kinds, *problem.outdone], outdone=())
         return lower_bound(problem, cuts, work, budget)
@@ -91,6 +97,13 @@ class Packer:
         early = work.part(0.25)
         while goes_on(early):
             search.step(early)
+        is_far = search.best.left or search.best.key[1] > bound * _FAR
+        if goes_on() and is_far and search.best.batches:
+            # It finds all or nothing, so it may overdraw: the polish must have its turn too.
+            kind, spare = search.best.batches[0].kind, Work(1.2 * work.allowance)
+            if tiled := tile(problem, kind, self._cuts_for(problem), spare):
+                search.consider(tiled)
+            work.spend(0.4 * spare.spent)
         several = len(search.best.batches) > 1 and len(self.sweep.trials) <= 150
         offered = [*search.best.batches, *search.seen[-100:]]
         worthwhile = goes_on() and several and work.left > 1e5

@@ -142,3 +142,36 @@ def test_what_cannot_be_imported_is_refused_with_the_reason(project):
         imported(project, WANDB.format(x="{distribution: zipf}"))
     with pytest.raises(InputError, match="only the W&B Launch job j"):
         imported(project, "job: j\nmethod: grid\nparameters: {}")
+
+
+def test_json_arguments_are_json_whatever_the_values(project):
+    values = {"layers": [[64, 64]], "w": [None, 0.1], "s": ['a"b', 1], "output_dir": ["out"]}
+    source = {
+        "method": "grid",
+        "command": ["printf", "%s", "${args_json}"],
+        "parameters": {name: {"values": listed} for name, listed in values.items()},
+    }
+    sweep = imported(project, json.dumps(source))[0]
+    lines = (Command(sweep.command).render(trial)["shell"] for trial in sweep.trials)
+    assert [json.loads(subprocess.check_output(["bash", "-c", line])) for line in lines] == [
+        {"layers": [64, 64], "w": w, "s": s, "output_dir": "out"}
+        for w in values["w"]
+        for s in values["s"]
+    ]
+
+
+def test_an_azureml_script_keeps_its_lines_and_pasted_arguments(project):
+    source = {
+        "type": "sweep",
+        "search_space": {"x": {"type": "choice", "values": [1]}},
+        "inputs": {"more": "--epochs 3 --amp"},
+        "trial": {
+            "command": "pip install a\n# Train.\nt.py {search_space.x} \\\n 2\n--y ${{inputs.more}}",
+            "environment": {"image": "i", "conda_file": {"dependencies": ["a"]}},
+        },
+    }
+    sweep, _, warnings = imported(project, json.dumps(source))
+    assert sweep.command == "pip install a\n# Train.\nt.py {x} 2 --y --epochs 3 --amp"
+    assert "conda specification is written inline" in warnings
+    with pytest.raises(InputError, match="holds a distribution of its own, 'C'"):
+        imported(project, AZURE.format(x="{type: choice, values: [{C: {type: uniform}}]}"))

@@ -5,7 +5,15 @@ import re
 import shlex
 from typing import Any
 
-from packer._importing.draft import DEFAULT_COUNT, Draft, exponent, literal, number, plain
+from packer._importing.draft import (
+    DEFAULT_COUNT,
+    Draft,
+    exponent,
+    literal,
+    number,
+    parameter_name,
+    plain,
+)
 from packer._manifest.text import refuse
 from packer._manifest.tree import Node
 from packer._model.vm_sizes import VM_SIZES
@@ -45,7 +53,9 @@ def convert(root: Node, draft: Draft) -> None:
         draft.keys["code"] = folder
     draft.keys["env"] = {k: v.text for k, v in trial.get("environment_variables").entries.items()}
     space = root.get("search_space").entries
-    draft.keys["parameters"] = {name: _axis(name, node) for name, node in space.items()}
+    draft.keys["parameters"] = {
+        parameter_name(name): _axis(name, node) for name, node in space.items()
+    }
     draft.keys["command"] = _command(root, draft)
     _sampling(root, draft)
     _early_stopping(root.get("early_termination"), draft)
@@ -55,6 +65,12 @@ def convert(root: Node, draft: Draft) -> None:
 def _axis(name: str, node: Node) -> Any:
     kind = node.get("type").text.lower().replace("_", "")
     if kind == "choice":
+        for option in node.get("values").items:
+            for key, inner in option.entries.items():
+                if "type" in inner.entries:
+                    cause = f"a choice of '{name}' holds a distribution of its own, '{key}'"
+                    fix = "make `parameters` a list, with a mapping of plain names for each choice"
+                    raise refuse(inner.where, cause, fix)
         return plain(node.get("values"))
     if kind == "randint":
         return {"randint": [0, int(number(node, "upper")) - 1]}
@@ -80,7 +96,7 @@ def _command(root: Node, draft: Draft) -> str:
 
     def placeholder(side: str, name: str) -> str:
         if side == "search_space" and name in root.get("search_space").entries:
-            return f"{{{name}}}"
+            return f"{{{parameter_name(name)}}}"
         if side == "inputs" and name in inputs:
             return _input(name, inputs[name], draft)
         if side == "outputs":
@@ -93,10 +109,10 @@ def _command(root: Node, draft: Draft) -> str:
             node.where, f"the command names {side}.{name}, which is not defined", "define it"
         )
 
-    # AzureML runs a command of several lines as one line.
-    line = re.sub(
-        r"\s*\\?\n\s*", " ", re.sub(r"\$\[\[(.*?)\]\]", optional, node.text, flags=re.DOTALL)
-    ).strip()
+    line = re.sub(r"\$\[\[(.*?)\]\]", optional, node.text, flags=re.DOTALL).strip()
+    # A line is a command of its own, unless it plainly goes on from the one before.
+    line = re.sub(r"[ \t]*(\\\n|\n(?=[ \t]*(-|\$\{\{)|[ \t]+[^\s#]))\s*", " ", line)
+    line = re.sub(r"(?<![${])\{(search_space\.[\w.-]+)\}", r"${{\1}}", line)  # An older form.
     parts = _REFERENCE.split(line)
     pieces = [literal(parts[0])]
     for side, name, text in zip(parts[1::3], parts[2::3], parts[3::3], strict=True):
@@ -120,7 +136,9 @@ def _command(root: Node, draft: Draft) -> str:
 def _input(name: str, node: Node, draft: Draft) -> str:
     if "path" not in node.entries:
         value = next((node.entries[k] for k in ("default", "value") if k in node.entries), node)
-        key = name
+        if isinstance(value.data, str) and re.search(r"(^|\s)-\S*\s|\s-", value.data.strip()):
+            return literal(value.data)  # Several arguments: AzureML pastes them into the line.
+        key = parameter_name(name)
         while key in draft.keys["parameters"] and draft.keys["parameters"][key] != plain(value):
             key = f"input_{key}"
         draft.keys["parameters"][key] = plain(value)
@@ -224,18 +242,8 @@ def _nodes(root: Node, draft: Draft) -> None:
         block["compute"] = compute
     if size or "compute" not in block:
         block["size"] = size or "Standard_DS3_v2"
-    environment = root.find(["trial", "environment"])
-    if environment.text:
-        block["environment"] = environment.text
-    elif "image" in environment.entries:
-        block["environment"] = {
-            k: environment.get(k).text for k in ("image", "conda_file") if environment.get(k).text
-        }
-        draft.lose_others(environment, ("image", "conda_file"), "trial.environment.")
-    elif environment.entries:
-        draft.lose(
-            "nodes", environment, "the environment names no image", "register it, and name it"
-        )
+    if environment := _environment(root.find(["trial", "environment"]), draft):
+        block["environment"] = environment
     if root.get("experiment_name").text:
         block["experiment"] = root.get("experiment_name").text
     if tags := root.get("tags").entries:
@@ -248,6 +256,29 @@ def _nodes(root: Node, draft: Draft) -> None:
             "nodes", "max_count is max_concurrent_trials: as many nodes, each with several trials."
         )
     draft.keys["nodes"] = {"azure": node | {"startup": "5m", "azureml": block}}
+
+
+def _environment(node: Node, draft: Draft) -> str | dict[str, str] | None:
+    if node.text and not node.text.startswith("file:"):
+        return node.text
+    if "image" not in node.entries:
+        if node.data:
+            cause = (
+                f"the environment is in {node.text}"
+                if node.text
+                else "the environment names no image"
+            )
+            draft.lose("nodes", node, cause, "register it and name it, or give its `image`")
+        return None
+    draft.lose_others(node, ("image", "conda_file"), "trial.environment.")
+    conda = node.get("conda_file")
+    if conda.entries:
+        fix = "save it to a file, and name that as the environment's `conda_file`"
+        draft.lose("nodes", conda, "the conda specification is written inline", fix)
+    found = {"image": node.get("image").text}
+    return found | (
+        {"conda_file": draft.beside(conda.text.removeprefix("file:"))} if conda.text else {}
+    )
 
 
 def _identity_and_tier(root: Node, block: dict[str, Any], draft: Draft) -> None:

@@ -51,6 +51,11 @@ def exponent(node: Node, key: str, sign: int = 1) -> float:
     return float(f"{math.exp(power):.12g}")
 
 
+def parameter_name(name: str) -> str:
+    """One that no built-in placeholder has."""
+    return f"{name}_" if name in ("args", "output_dir") else name
+
+
 def literal(text: str) -> str:
     """For a command, where braces mark placeholders. ``${VAR}`` is the shell's."""
     return re.sub(r"(\$\{\w[^{}]*\})|[{}]", lambda m: m[1] or m[0] * 2, text)
@@ -58,6 +63,7 @@ def literal(text: str) -> str:
 
 class Draft:
     def __init__(self, source: Path) -> None:
+        self._source = source
         self._home = source.absolute().parent
         self.keys: dict[str, Any] = {"version": 1, "resources": {"cpus": 1, "time": "10m"}}
         self.warnings: list[Problem] = []
@@ -117,7 +123,7 @@ class Draft:
             except InputError as error:
                 causes = (f"{p.cause}; {p.fix}" for p in error.problems if isinstance(p, Problem))
                 raise InputError(
-                    *(f"the sweep cannot be carried over: {c}" for c in causes)
+                    *(f"{self._source}: the sweep cannot be carried over: {c}" for c in causes)
                 ) from None
         return text
 

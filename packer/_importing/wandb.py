@@ -3,10 +3,19 @@
 import json
 import re
 import shlex
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
-from packer._importing.draft import DEFAULT_COUNT, Draft, Typed, exponent, literal, number, plain
+from packer._importing.draft import (
+    DEFAULT_COUNT,
+    Draft,
+    Typed,
+    exponent,
+    literal,
+    number,
+    parameter_name,
+    plain,
+)
 from packer._manifest.text import refuse
 from packer._manifest.tree import Node
 
@@ -32,16 +41,27 @@ def convert(root: Node, draft: Draft) -> None:
         raise refuse(
             root.get("method").where, f"the method is '{name}'", "use grid, random or bayes"
         )
-    if not root.get("program").text and not root.get("command").items:
+    if (command := root.get("command")).text and command.data is not None:
+        raise refuse(command.where, "W&B takes a command as a list", "give each word as an item")
+    if method == "tpe" and not root.get("metric").get("name").text:
+        raise refuse(root.get("method").where, "bayes needs a metric", "add `metric: {name: ...}`")
+    if not root.get("program").text and not command.items:
         cause = "the sweep names no program or command"
         cause += f", only the W&B Launch job {root.get('job').text}" * ("job" in root.entries)
         raise refuse(root.where, cause, "add `program: train.py` with the script that it runs")
     draft.lose_others(root, _KNOWN)
     leaves = dict(_leaves(root.get("parameters"), ()))
-    draft.keys["parameters"] = {
-        ".".join(path): _axis(node, method) for path, node in leaves.items()
+    as_json = any(item.text.startswith("${args_json") for item in command.items)
+    # Inside a mapping, a value is a literal. Texts of one kind get their quotes from the command.
+    spelt = {
+        path: json.dumps if as_json else repr
+        for path, node in leaves.items()
+        if (as_json or len(path) > 1) and not _is_of_one_kind(node)
     }
-    draft.keys["command"] = _command(root, list(leaves), draft)
+    draft.keys["parameters"] = {
+        _name(path): _axis(node, method, spelt.get(path)) for path, node in leaves.items()
+    }
+    draft.keys["command"] = _command(root, list(leaves), set(map(_name, spelt)), draft)
     draft.keys["env"] = {
         f"WANDB_{key.upper()}": root.get(key).text
         for key in ("project", "entity")
@@ -78,8 +98,23 @@ def _leaves(block: Node, path: tuple[str, ...]) -> Iterator[tuple[tuple[str, ...
             yield (*path, name), node
 
 
-def _as_python(node: Node) -> Any:
+def _name(path: tuple[str, ...]) -> str:
+    return parameter_name(".".join(path))
+
+
+def _is_of_one_kind(node: Node) -> bool:
+    """All numbers, all truth values, or all texts that need no escapes."""
+    given = [node.get("value")] if "value" in node.entries else node.get("values").items
+    values = [item.data for item in given]
+    kinds = {type(value) for value in values}
+    is_text = kinds == {str} and all(re.fullmatch(r"[\w ./:,+=-]*", value) for value in values)
+    return is_text or kinds <= {int, float} or kinds == {bool}
+
+
+def _as_python(node: Node, spell: Callable[[Any], str] | None) -> Any:
     """W&B's agent passes ``str(value)``."""
+    if spell:
+        return spell(node.data)
     if isinstance(node.data, bool):
         return Typed(node.data)
     if node.data is None or isinstance(node.data, list | dict):
@@ -87,12 +122,12 @@ def _as_python(node: Node) -> Any:
     return plain(node)
 
 
-def _axis(node: Node, method: str) -> Any:
+def _axis(node: Node, method: str, spell: Callable[[Any], str] | None) -> Any:
     kind, has = node.get("distribution").text, node.entries
     if "value" in has:
-        return _as_python(has["value"])
+        return _as_python(has["value"], spell)
     if "values" in has:
-        values = [_as_python(item) for item in has["values"].items]
+        values = [_as_python(item, spell) for item in has["values"].items]
         if "probabilities" in has and method != "grid":
             return {"choice": values, "weights": plain(has["probabilities"])}
         return values
@@ -121,13 +156,14 @@ def _axis(node: Node, method: str) -> Any:
     return {names[base]: [low, high], **step}
 
 
-def _command(root: Node, paths: list[tuple[str, ...]], draft: Draft) -> str:
+def _command(root: Node, paths: list[tuple[str, ...]], literals: set[str], draft: Draft) -> str:
+    """The values of ``literals`` are spelt already."""
     tree: dict[str, Any] = {}
     for path in paths:
         branch = tree
         for name in path[:-1]:
             branch = branch.setdefault(name, {})
-        branch[path[-1]] = ".".join(path)
+        branch[path[-1]] = _name(path)
     values = draft.keys["parameters"]
 
     def listed(name: str) -> list[Any]:
@@ -142,6 +178,8 @@ def _command(root: Node, paths: list[tuple[str, ...]], draft: Draft) -> str:
                 f"{quote}{key}{quote}: {spelt(child, as_json)}" for key, child in branch.items()
             )
             return "{{ " + ", ".join(pairs) + " }}"
+        if branch in literals:
+            return f"{{{branch}}}"
         if all(type(value) is str for value in listed(branch)):
             return f"{quote}{{{branch}}}{quote}"
         if as_json and any(value in ("True", "False") for value in listed(branch)):
@@ -149,7 +187,9 @@ def _command(root: Node, paths: list[tuple[str, ...]], draft: Draft) -> str:
         return f"{{{branch}}}"
 
     def value_of(name: str) -> str:
-        return f'"{spelt(tree[name], False)}"' if isinstance(tree[name], dict) else f"{{{name}}}"
+        return (
+            f'"{spelt(tree[name], False)}"' if isinstance(tree[name], dict) else f"{{{tree[name]}}}"
+        )
 
     def macro(name: str) -> list[str]:
         if name in _PREFIXES:

@@ -59,6 +59,7 @@ def test_a_multirun_of_2_gpu_jobs_keeps_hydras_folders_and_runs_two_at_a_time(re
             probe.note("start")
             probe.meet(2)
             open("made.txt", "w").write(f"{config.x} {os.environ['COPIED']}")
+            assert os.environ["OWN"] == str(config.x)
             probe.note("end")
         main()
     """,
@@ -67,7 +68,7 @@ def test_a_multirun_of_2_gpu_jobs_keeps_hydras_folders_and_runs_two_at_a_time(re
         "profile": project.profile,
         "nodes": {"n": project.node(gpus=4, max_count=1, startup="1m")},
         "resources": {"gpus": "${gpus}"},
-        "env": {"DIARY": str(project.diary), "COPIED": None},
+        "env": {"DIARY": str(project.diary), "COPIED": None, "OWN": "${x}"},
     }
     defaults = [{"override hydra/launcher": "sweeppack"}, "_self_"]
     hydra = {"launcher": launcher, "job": {"chdir": True}, "sweep": {"dir": "out"}}

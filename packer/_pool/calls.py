@@ -24,7 +24,7 @@ import cloudpickle
 from packer._manifest import load
 from packer._model import InputError, Problem
 from packer._pool import modules
-from packer._pool.freezing import Freezer
+from packer._pool.freezing import Freezer, thaw
 from packer._results import ResultFolder
 from packer._results.io import last_lines
 
@@ -68,12 +68,15 @@ class Calls:
         frozen = freezer.share(function)
         freezer.share(options := dict(shared))
         tasks = [freezer.freeze((function, arguments, options)) for arguments in calls]
-        version = self._write_code(code, freezer.modules)
+        version = self._write_code(code, freezer.modules | modules.named_by(freezer.words))
         keys = dict(self.settings)
         size, links = keys.pop("resources", None), keys.pop("link", ())
         if isinstance(keys.get("nodes"), Mapping):
             keys["nodes"] = {name: _anchored(node) for name, node in keys["nodes"].items()}
         for name in links:
+            if os.path.isabs(name) or ".." in Path(name).parts:
+                fix = "what lies elsewhere needs no link, only its absolute path"
+                raise ValueError(f"link takes paths under the working folder, not '{name}'; {fix}")
             (code / name).parent.mkdir(parents=True, exist_ok=True)
             (code / name).symlink_to(Path(name).absolute())
         seen: Counter[str] = Counter()
@@ -109,8 +112,7 @@ class Calls:
         for name, path in sorted(modules.own_files(needed).items()):
             (code / "modules" / name).parent.mkdir(parents=True, exist_ok=True)
             (code / "modules" / name).write_bytes(content := path.read_bytes())
-            if path.suffix in (".py", ".so"):
-                digest.update(os.fsencode(name) + hashlib.sha256(content).digest())
+            digest.update(os.fsencode(name) + hashlib.sha256(content).digest())
         vendored = Path(cloudpickle.__file__).parent
         shutil.copytree(vendored, code / "modules/cloudpickle", dirs_exist_ok=True)
         shutil.copy(Path(__file__).with_name("worker.py"), code)
@@ -124,19 +126,25 @@ class Calls:
         waiting = {trial.id: index for index, trial in enumerate(self.sweep.trials)}
         log = self.home / "driver.log"
         while True:
+            if self._driver and self._driver.poll() == 2 and folder.holder():
+                self._driver = None  # It lost the race for the lock.
             is_over = self._driver is not None and self._driver.poll() is not None
             began = time.monotonic()
             for key in list(waiting):
                 if (outcome := folder.outcome(key)) and not outcome.failed:
-                    value = pickle.loads((folder.trial(key) / "result.pkl").read_bytes())
+                    value = thaw((folder.trial(key) / "result.pkl").read_bytes())
                     yield waiting.pop(key), value, False
             if is_over or not waiting:
                 break
+            # Another thread, or a driver whose caller was killed, may be at this function still.
+            if not self._driver and folder.holder():
+                time.sleep(0.5)
+                continue
             self._driver = self._driver or self._start(log)
             with contextlib.suppress(subprocess.TimeoutExpired):
                 self._driver.wait(min(2, 0.1 + 20 * (time.monotonic() - began)))
         if self._driver and self._driver.wait() == 2:
-            raise ValueError(_last_words(log))
+            raise ValueError(_for_callers(_last_words(log)))
         # Failures come first: they may be why the others never ran.
         for key in sorted(waiting, key=lambda key: folder.outcome(key) is None):
             yield waiting[key], _error(folder, key, log), True
@@ -181,7 +189,7 @@ def _error(folder: ResultFolder, key: str, log: Path) -> BaseException:
         text, packed = pickle.loads((place / "error.pkl").read_bytes())
         error = RuntimeError(text.strip().rpartition("\n")[2])
         with contextlib.suppress(Exception):
-            error = found if isinstance(found := pickle.loads(packed), Exception) else error
+            error = found if isinstance(found := thaw(packed), Exception) else error
     error.__cause__ = RemoteTraceback(f"in {place}\n\n{text.rstrip()}")
     return error
 
@@ -199,4 +207,9 @@ def as_value_error() -> Iterator[None]:
         yield
     except InputError as error:
         texts = (f"{p.cause}; {p.fix}" if isinstance(p, Problem) else p for p in error.problems)
-        raise ValueError("\n".join(dict.fromkeys(texts))) from None
+        raise ValueError(_for_callers("\n".join(dict.fromkeys(texts)))) from None
+
+
+def _for_callers(text: str) -> str:
+    text = re.sub(r", such as task=\w+ copy=\d+", "", text)
+    return text.replace("`gpu_optional: true`", "`'gpu_optional': True` in resources")

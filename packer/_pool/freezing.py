@@ -1,9 +1,12 @@
 """Calls as files, each named by all that could change its result."""
 
 import contextlib
+import copyreg
 import dis
 import hashlib
 import io
+import pickle
+import re
 import sys
 import types
 from pathlib import Path
@@ -15,6 +18,7 @@ from packer._results.io import write_whole
 
 _LARGE = 64 << 10
 """From this many bytes on, an object is stored once, however many calls hold it."""
+_DOTTED = re.compile(r"([^\W\d]\w*)(\.\w+)*")
 _OF_CODE = (
     *("code", "consts", "names", "varnames", "freevars", "cellvars", "flags"),
     *("argcount", "posonlyargcount", "kwonlyargcount", "exceptiontable"),
@@ -26,6 +30,8 @@ class Freezer:
         self.store = store
         self.modules: set[str] = set()
         """Those that the calls refer to or import."""
+        self.words: set[str] = set()
+        """Texts that could name a module, as Hydra's ``_target_`` does."""
         self._names: dict[int, tuple[object, str]] = {}
 
     def share(self, thing: object) -> str:
@@ -82,6 +88,8 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
             self.freezer.modules.add(str(thing.__module__))
             if isinstance(thing, type):
                 _keep_identity(thing)
+                # pickle notes this on a class at its first instance; it must not seem a change.
+                copyreg._slotnames(thing)  # type: ignore[attr-defined]
         return super().reducer_override(thing)
 
 
@@ -90,14 +98,45 @@ class _Fingerprinter(_Pickler):
 
     def persistent_id(self, thing: object) -> object:
         if isinstance(thing, types.CodeType):
-            imports = (i.argval for i in dis.get_instructions(thing) if i.opname == "IMPORT_NAME")
-            self.freezer.modules.update(imports)
+            self._note_imports(thing)
             return [getattr(thing, f"co_{part}") for part in _OF_CODE]
+        if type(thing) is str and len(thing) < 200 and (named := _DOTTED.fullmatch(thing)):
+            self.freezer.words.add(named[1])
+        if type(thing).__module__ == "torch.storage":  # Its pickle holds its address.
+            return _storage_digest(thing)
         if isinstance(thing, set | frozenset) and all(type(item) is str for item in thing):
             return (
                 [type(thing).__name__, *sorted(thing)] if type(thing) in (set, frozenset) else None
             )
         return super().persistent_id(thing)
+
+    def _note_imports(self, code: types.CodeType) -> None:
+        steps = [step for step in dis.get_instructions(code) if step.opname != "EXTENDED_ARG"]
+        for level, step in zip(steps, steps[2:], strict=False):
+            if step.opname == "IMPORT_NAME":
+                package = getattr(sys.modules["__main__"], "__package__", None)
+                self.freezer.modules.add(package if level.argval and package else step.argval)
+
+
+def _storage_digest(storage: Any) -> bytes:
+    torch = sys.modules["torch"]
+    raw = getattr(storage, "_untyped_storage", storage).cpu()
+    content = torch.empty(0, dtype=torch.uint8).set_(raw).numpy()
+    return hashlib.sha256(content).digest() + str(getattr(storage, "dtype", "")).encode()
+
+
+def thaw(content: bytes) -> Any:
+    """What a node sent back. Its copy of a class must not replace the methods of ours."""
+    live = set(getattr(cloudpickle.cloudpickle, "_DYNAMIC_CLASS_TRACKER_BY_CLASS", ()))
+
+    class Unpickler(pickle.Unpickler):
+        def find_class(self, module: str, name: str) -> Any:
+            found = super().find_class(module, name)
+            if module.startswith("cloudpickle") and name == "_class_setstate":
+                return lambda cls, state: cls if cls in live else found(cls, state)
+            return found
+
+    return Unpickler(io.BytesIO(content)).load()
 
 
 def _keep_identity(cls: type) -> None:

@@ -1,10 +1,11 @@
 """What the Hydra launcher does: a multirun's jobs, as calls on a pool."""
 
+import contextlib
 import copy
 import logging
 import secrets
 import shutil
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -38,13 +39,19 @@ def launch(
         with open_dict(jobs[-1]):
             jobs[-1].hydra.job.id = jobs[-1].hydra.job.num = number
     # Hydra runs a job again when it is asked to, so no earlier result may stand in for it.
-    env = {**settings["env"], "SWEEPPACK_LAUNCH": secrets.token_hex(4)}
+    env: dict[str, Any] = {"SWEEPPACK_LAUNCH": secrets.token_hex(4)}
+    own_envs = [_env(job) for job in jobs]
+    # What all jobs share is set before Python starts, in time for anything that reads it.
+    for name, text in own_envs[0].items() if jobs else ():
+        if all(name in other and other[name] == text for other in own_envs):
+            env[name] = text
+    varied = [{k: text for k, text in own.items() if k not in env} for own in own_envs]
     mine: dict[str, Any] = {"resources": _resources, "env": env, "results": folder / ".sweeppack"}
     pool = Pool(**settings | mine)
     home = str(Path.cwd()) if pool._shares_disk else None
     shared = {"task": task, "context": context, "state": Singleton.get_state(), "home": home}
     returned: dict[int, JobReturn] = {}
-    with pool._calls(run_hydra_job, [(job,) for job in jobs], shared) as calls:
+    with pool._calls(run_hydra_job, list(zip(jobs, varied, strict=True)), shared) as calls:
         for index, value, raised in calls.results():
             returned[index] = _failure(jobs[index], value) if raised else value
             made = calls.folder_of(index) / "hydra"
@@ -56,21 +63,33 @@ def launch(
     return [returned[index] for index in range(len(jobs))]
 
 
-def _resources(job: Any) -> Any:
+def _resources(job: Any, _: object) -> Any:
     need = job.hydra.launcher.resources
     if isinstance(need, str):
         return need
     return {key: need[key] for key in need if need[key] is not None}
 
 
-def _output_dir(job: Any) -> Path:
+@contextlib.contextmanager
+def _as_current(job: Any) -> Iterator[None]:
+    """For interpolations such as ``${hydra:job.num}``."""
     current = HydraConfig.instance()
     before = current.cfg
     current.set_config(job)
     try:
-        return Path(str(job.hydra.sweep.dir), str(job.hydra.sweep.subdir)).absolute()
+        yield
     finally:
         current.cfg = before
+
+
+def _env(job: Any) -> dict[str, Any]:
+    with _as_current(job):
+        return dict(job.hydra.launcher.env or {})
+
+
+def _output_dir(job: Any) -> Path:
+    with _as_current(job):
+        return Path(str(job.hydra.sweep.dir), str(job.hydra.sweep.subdir)).absolute()
 
 
 def _failure(job: Any, error: BaseException) -> JobReturn:

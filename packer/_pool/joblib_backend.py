@@ -71,6 +71,10 @@ class PoolBackend(ParallelBackendBase):  # type: ignore[misc]
         if not tasks:
             return []
         pool, count = self._batched(len(tasks))
+        need = pool._settings.get("resources")
+        if isinstance(need, dict) and "timeout" in need:
+            seconds = _seconds(need, "timeout") * math.ceil(len(tasks) / count)
+            pool = pool._with(resources=need | {"timeout": f"{seconds:.3f}s"})
         # Neighbours in the list take about as long as each other, so they are dealt out in turn.
         places = [range(start, len(tasks), count) for start in range(count)]
         # Results are not kept: an estimator with no fixed seed must not get an earlier fit's.
@@ -100,7 +104,7 @@ class PoolBackend(ParallelBackendBase):  # type: ignore[misc]
             raise ValueError("a search's pool takes fixed resources, not a function of the item")
         need = need if isinstance(need, dict) else {}
         if need.get("time", "auto") != "auto":
-            each = parse_time(str(need["time"]))
+            each = _seconds(need, "time")
             size = max(1, int(_BATCH_SECONDS / each))
             count = max(math.ceil(tasks / size), min(tasks, _cores()))
             seconds = f"{each * math.ceil(tasks / count):.3f}s"
@@ -110,6 +114,13 @@ class PoolBackend(ParallelBackendBase):  # type: ignore[misc]
         cpus = need.get("cpus", 1)
         slots = max(1, int(_cores() / (cpus if isinstance(cpus, int | float) and cpus else 1)))
         return pool, slots if tasks >= 4 * slots else tasks
+
+
+def _seconds(need: dict[str, Any], key: str) -> float:
+    try:
+        return parse_time(str(need[key]))
+    except ValueError:
+        raise ValueError(f"resources.{key} is {need[key]!r}; give it a unit, as in '5m'") from None
 
 
 def _cores() -> int:

@@ -5,7 +5,7 @@ import contextlib
 import importlib.util
 import sys
 import sysconfig
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 
 _MOST_DATA = 1 << 20
@@ -26,6 +26,23 @@ def own_files(names: Iterable[str]) -> dict[str, Path]:
     return files
 
 
+def named_by(words: Collection[str]) -> set[str]:
+    """Those of the words that are a module of the user's, other than the running script."""
+    script = Path(getattr(sys.modules["__main__"], "__file__", "")).absolute()
+    found = set()
+    for root in filter(_is_own, (Path(entry).absolute() for entry in sys.path)):
+        for path in root.iterdir() if root.is_dir() else ():
+            if path.stem in words and not script.is_relative_to(path):
+                with contextlib.suppress(OSError):
+                    if (
+                        path.suffix == ".py"
+                        or any(path.glob("*.py"))
+                        or any(path.glob("*/__init__.py"))
+                    ):
+                        found.add(path.stem)
+    return found
+
+
 def versions(names: Iterable[str]) -> dict[str, str]:
     tops = sorted({name.partition(".")[0] for name in names})
     found = {top: vars(sys.modules[top]).get("__version__") for top in tops if top in sys.modules}
@@ -38,13 +55,12 @@ def _places(name: str) -> list[Path]:
     except (ImportError, ValueError):
         return []
     found = spec and (spec.submodule_search_locations or (spec.has_location and [str(spec.origin)]))
-    library = Path(sysconfig.get_path("stdlib"))
-    return [
-        path
-        for path in (Path(str(place)).absolute() for place in found or ())
-        if not {"site-packages", "dist-packages"} & set(path.parts)
-        and not path.is_relative_to(library)
-    ]
+    return list(filter(_is_own, (Path(str(place)).absolute() for place in found or ())))
+
+
+def _is_own(path: Path) -> bool:
+    is_installed = {"site-packages", "dist-packages"} & set(path.parts)
+    return not is_installed and not path.is_relative_to(sysconfig.get_path("stdlib"))
 
 
 def _files_of(place: Path) -> Iterator[Path]:
@@ -55,6 +71,8 @@ def _files_of(place: Path) -> Iterator[Path]:
         if path.is_dir():
             if path.name.isidentifier() and path.name != "__pycache__" and any(path.rglob("*.py")):
                 yield from _files_of(path)
+        elif path.suffix in (".log", ".out", ".pyc"):
+            continue
         elif path.is_file() and (path.suffix in (".py", ".so") or path.stat().st_size < _MOST_DATA):
             yield path
 

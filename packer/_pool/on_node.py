@@ -18,11 +18,14 @@ def run_batch(tasks: Sequence[Task]) -> tuple[list[Any], list[tuple[str, type[Wa
     return results, list(dict.fromkeys((str(w.message), w.category) for w in caught))
 
 
-def run_hydra_job(config: Any, *, task: Any, context: Any, state: Any, home: str | None) -> Any:
+def run_hydra_job(
+    config: Any, env: dict[str, Any], *, task: Any, context: Any, state: Any, home: str | None
+) -> Any:
     """Without a ``home``, the user's disk is out of reach and the job's folder is made here."""
     from hydra.core.singleton import Singleton
     from hydra.core.utils import run_job, setup_globals
 
+    os.environ.update({name: str(text) for name, text in env.items() if text is not None})
     Singleton.set_state(state)
     setup_globals()
     if home:

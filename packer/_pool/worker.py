@@ -10,10 +10,13 @@ import os
 import pickle
 import sys
 import traceback
+import types
 from pathlib import Path
 from typing import Any, ClassVar
 
 _HERE = Path(__file__).absolute().parent
+_SCRIPT = types.ModuleType("__main__")
+"""Stands for the caller's script, where ``multiprocessing`` looks its functions up by name."""
 
 
 class _Loader(pickle.Unpickler):
@@ -23,6 +26,18 @@ class _Loader(pickle.Unpickler):
         if name not in self._shared:
             self._shared[name] = _load(name)
         return self._shared[name]
+
+    def find_class(self, module: str, name: str) -> Any:
+        found = super().find_class(module, name)
+        if not module.startswith("cloudpickle") or not name.endswith("_setstate"):
+            return found
+
+        def set_up(thing: Any, state: Any) -> None:
+            found(thing, state)
+            if thing.__module__ == "__main__":
+                setattr(_SCRIPT, thing.__qualname__, thing)
+
+        return set_up
 
 
 def _load(name: str) -> Any:
@@ -56,6 +71,7 @@ def _save(name: str, content: bytes) -> None:
 
 def main() -> None:
     sys.path[:1] = [str(_HERE / "modules")]
+    sys.modules["_worker"], sys.modules["__main__"] = sys.modules["__main__"], _SCRIPT
     task = sys.argv.pop()
     try:
         result = _call(task)

@@ -11,7 +11,8 @@ from omegaconf import OmegaConf
 
 class SweeppackLauncher(Launcher):
     def __init__(self, **settings: Any) -> None:
-        settings.pop("resources", None)  # Read from each job's own config.
+        for key in ("resources", "env"):  # These are read from each job's own config.
+            settings.pop(key, None)
         self.settings = {
             key: OmegaConf.to_container(value, resolve=True)
             if OmegaConf.is_config(value)

@@ -11,7 +11,7 @@ from packer._model import InputError, Sweep
 from packer._results import ResultFolder
 from packer._results.summary import Row, setting_rows, summary_rows
 from packer._rounds import completed
-from packer._rounds.snapshot import Snapshot
+from packer._rounds.staleness import Staleness
 
 Record = dict[str, Any]
 
@@ -22,7 +22,7 @@ class Results(list[Record]):
     def __init__(self, sweep: Sweep) -> None:
         self._sweep, self._folder = sweep, ResultFolder(sweep.results)
         self._outcomes = self._folder.outcomes()
-        stale = Snapshot(sweep).stale(self._outcomes)
+        stale = Staleness(sweep, self._outcomes).ids
         super().__init__(_records(summary_rows(sweep, self._outcomes, stale, lambda v: v.data)))
 
     @cached_property

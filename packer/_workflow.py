@@ -50,6 +50,7 @@ class Order:
     """The user's working folder."""
     only: Sequence[Trial] | None = None
     echoes: bool = False
+    again: bool = False
 
 
 class Call:
@@ -107,7 +108,9 @@ class Call:
     def driver(self) -> Driver:
         with exit_on_bad_input():
             only, order = self.order.only or self._targeted(), self.order
-            return Driver(self.sweep, self.backend, only, order.base, echoes=order.echoes)
+            return Driver(
+                self.sweep, self.backend, only, order.base, echoes=order.echoes, again=order.again
+            )
 
     def _targeted(self) -> list[Trial] | None:
         trials = {trial.id: trial for trial in self.sweep.trials}

@@ -12,6 +12,7 @@ from pathlib import Path
 from unittest import mock
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -20,6 +21,7 @@ from hypothesis import strategies as st
 
 from packer import _data
 from packer._data import text
+from packer._data.tables import open_table
 from packer._model.data import Data
 
 ROWS = int(os.environ.get("DATA_ROWS", 100_000))
@@ -180,3 +182,58 @@ def test_a_gap_is_named_a_rerun_fills_it_and_changed_data_is_new_work(project):
     project.write("rows.csv", "n\n001\n002\n009\n")
     assert "the output of shard 1 (trial" in project.run(code=1)
     assert not (project.results / "x=a/out.csv").exists()
+
+
+def test_what_pandas_and_spark_keep_outside_the_columns_survives(tmp_path):
+    def through(frame, **options):
+        folder = Path(tempfile.mkdtemp(dir=tmp_path))
+        (folder / "in").mkdir()
+        frame.to_parquet(folder / ("in" if "partition_cols" in options else "in/a.pq"), **options)
+        paths = split(folder, ("rows", 2))[1]
+        _data.merge(dict(enumerate(paths)), folder / "all.parquet", True)
+        return paths[1], folder / "all.parquet"
+
+    named = pd.DataFrame({"x": range(5)}, index=pd.RangeIndex(100, 110, 2, name="id"))
+    second, merged = map(pd.read_parquet, through(named))
+    assert second.equals(named[2:4])
+    assert merged.equals(named)
+    hive = pd.DataFrame({"x": range(4), "year": [2023] * 3 + [2024], "site": ["007"] * 3 + ["a b"]})
+    merged = pq.read_table(through(hive, partition_cols=["year", "site"], index=False)[1])
+    assert merged.to_pydict() == hive.to_dict("list")
+    for moment, unit in (("9999-12-31", "us"), ("2020-01-01T00:00:00.000000001", "ns")):
+        stamps = np.array([moment] * 3, f"datetime64[{unit}]")
+        merged = through(pd.DataFrame({"t": stamps}), use_deprecated_int96_timestamps=True)[1]
+        read = pq.read_table(merged, coerce_int96_timestamp_unit=unit)
+        assert (read["t"].to_numpy() == stamps).all()
+
+
+def test_long_texts_in_a_dictionary_are_read_in_small_batches(tmp_path):
+    pq.write_table(pa.table({"prompt": ["a" * 12_000] * 5000}), tmp_path / "a.parquet")
+    assert max(batch.nbytes for _, batch in open_table(tmp_path / "a.parquet").chunks()) < 20e6
+
+
+def test_a_folder_means_its_tables_and_says_what_else_it_holds(tmp_path):
+    for name in ("a.csv", "b.csv.bz2", "README.txt", "results/s/summary.csv"):
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).touch()
+    found = _data.find_files(str(tmp_path), [tmp_path / "results/s"])
+    assert list(found.files) == [tmp_path / "a.csv"]
+    assert "README.txt and 1 more, which is passed over" in found.doubts[0][0]
+
+
+def test_a_shard_with_no_output_fails_and_outputs_with_no_header_lose_no_row(project):
+    project.script("""
+        rows = Path(args[0]).read_text().split()[1:]
+        if "c" not in rows or Path(os.environ["DIARY"], "open").exists():
+            Path("out.csv").write_text("yes\\n" * len(rows))
+    """)
+    project.write("rows.csv", "n\na\nb\nc\nd\n")
+    data = {"path": "rows.csv", "rows": 2, "merge": "out.csv"}
+    keys = {"command": "python3 train.py {shard}", "discard": ["*.csv"]}
+    project.manifest(data=data, **keys)
+    assert "Failed (exit code 0: it wrote no out.csv)" in project.run(code=1)
+    project.open_gate()
+    assert "set `output_header: false`" in project.run(code=1)
+    project.manifest(data=data | {"output_header": False}, **keys)
+    project.run()
+    assert ((project.results / "out.csv").read_text(), len(project.ran())) == ("yes\n" * 4, 3)

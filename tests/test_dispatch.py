@@ -36,3 +36,15 @@ def test_once_the_estimates_prove_wrong_long_trials_go_first():
         return list(started(rule, now))
 
     assert (next_after(10), next_after(7)) == (["5"], ["50"])
+
+
+def test_a_card_that_something_else_fills_is_used_only_by_what_fits_or_needs_them_all():
+    small, whole = Need(0, 0, 1, 1, 0), Need(1, 0, 0, 1, 0)
+    for need, gpus, expected in [
+        (SLICE, (0,), {"t": (1,)}),
+        (whole, (0,), {"t": (1,)}),
+        (small, (0,), {"t": (0,)}),
+        (PAIR, (0, 1), {"t": (0, 1)}),
+    ]:
+        rule = Dispatcher(Capacity(8, math.inf, [1, 16], math.inf), [Ticket("t", need, 1, gpus)])
+        assert started(rule, 0) == expected

@@ -190,3 +190,12 @@ def test_check_jsonschema_takes_the_examples_and_refuses_a_typo(project):
     examples = [REPOSITORY / "sweep.yaml", *REPOSITORY.glob("examples/*/sweep.yaml")]
     assert subprocess.run([*command, *examples]).returncode == 0
     assert subprocess.run([*command, project.write("a.yaml", HEAD + "retrys: 1")]).returncode == 1
+
+
+@pytest.mark.parametrize("nodes", [None, {"n": {"cpus": 1}}])
+def test_an_impossible_deadline_is_told_with_the_other_errors(project, nodes):
+    keys = {"resources": {"time": "1h"}, "plan": {"deadline": "1m"}, "nodes": nodes}
+    project.manifest(command="t {y}", parameters={"x": 1}, **keys)
+    output = project.call("sweeppack", "validate", "sweep.yaml", code=2)
+    assert "unknown placeholder {y}" in output
+    assert "the deadline of 1m is impossible: the longest trial takes 1h" in output

@@ -12,6 +12,8 @@ from packer._model.units import GIB, MIB
 from packer._planning import make_plan
 from packer._results import Outcome
 from packer._rounds import measuring, sharing
+from packer._rounds.advice import advise
+from packer._rounds.pilots import Space
 
 
 def test_pilots_span_what_may_matter_and_the_sweep_costs_little_more_than_with_exact_sizes(project):
@@ -177,3 +179,22 @@ def test_mps_is_started_for_the_job_limits_each_trial_and_is_stopped(project):
     assert (
         project.home / "bin/nvidia-cuda-mps-control.log"
     ).read_text() == f"-d {pipe}\nquit {pipe}\n"
+
+
+def test_a_models_name_gets_a_pilot_and_a_look_during_start_up_gives_no_advice(project):
+    parameters = {"model_name": ["svm", "bert"], "run_name": ["a", "b"], "fold_id": [0, 1]}
+    resources = {"gpu_memory": "8GB", "time": "1m"}
+    nodes = {"n": project.node(gpus=1, gpu_memory="16GB")}
+    sweep = load(
+        project.manifest(
+            command="t {args}", parameters=parameters, resources=resources, nodes=nodes
+        )
+    )
+    assert Space(sweep.trials).names == ["model_name"]
+
+    def advice(seen):
+        usage = {"cpu_s": 60, "gpu_memory": 300 * MIB, "gpu_seen_s": seen}
+        outcome = Outcome({"state": "succeeded", "duration_s": 60, "usage": usage}, {})
+        return "".join(advise(sweep, {t.id: outcome for t in sweep.trials}, sweep.nodes))
+
+    assert ("gpu_memory" in advice(1), "gpu_memory" in advice(50)) == (False, True)

@@ -7,6 +7,8 @@ from collections import Counter
 import pytest
 from support.tools import wait_for
 
+from packer._manifest import load
+from packer._results import Outcome, best_of
 from packer._runner.stopping import Policy, Record
 
 SCORE = {"metric": "score", "goal": "maximize"}
@@ -147,3 +149,12 @@ def test_no_job_starts_that_would_pass_the_budget(project):
     assert "would pass the budget of 3" in project.run(code=1)
     assert Counter(project.states())["pending"] >= 2
     assert json.loads(project.call("sweeppack", "status", "--json"))["node_hours_used"] > 1.5 / 3600
+
+
+@pytest.mark.parametrize(("take", "first"), [("last", 2), ("best", 1)])
+def test_a_stopped_trial_competes_with_its_best_value_only(project, take, first):
+    sweep = load(project.manifest(parameters={"x": [1, 2]}, objective=SCORE | {"take": take}))
+    stopped = Outcome({"state": "stopped", "ranges": {"score": [0.6, 0.9]}}, {"score": 0.6})
+    steady = Outcome({"state": "succeeded"}, {"score": 0.5})
+    outcomes = {sweep.trials[0].id: stopped, sweep.trials[1].id: steady}
+    assert best_of(sweep, outcomes).trial.data == {"x": first}

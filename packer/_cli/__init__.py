@@ -3,16 +3,19 @@
 import importlib.metadata
 import json
 import sys
+from collections.abc import Callable
+from dataclasses import replace
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from packer._manifest import load
+from packer._manifest import FlawedManifest, load
 from packer._model import InputError, Sweep
 from packer._model.units import count
 from packer._reports import say, shown
+from packer._results import ResultFolder
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -34,11 +37,38 @@ class Backend(StrEnum):
     azureml = "azureml"
 
 
-def _open(file: Path) -> Sweep:
-    sweep = load(file)  # Before the slower imports, so that bad input is refused at once.
+def _open(file: Path, read: Callable[[Path], Sweep] = load) -> Sweep:
+    sweep = read(file)  # Before the slower imports, so that bad input is refused at once.
     from packer._rounds.opening import completed
 
     return completed(sweep)
+
+
+def _load_running(file: Path) -> Sweep:
+    """An edit that is half done must not put running jobs out of reach."""
+    try:
+        return load(file)
+    except FlawedManifest as flawed:
+        folder = ResultFolder(flawed.sweep.results)
+        if not folder.holder() and not folder.open_jobs():
+            raise
+        say(f"{flawed}\nThe sweep is running, so this goes on regardless.", "yellow", stderr=True)
+        return replace(flawed.sweep, is_flawed=True)
+
+
+def _validated(file: Path) -> Sweep:
+    try:
+        sweep = load(file)
+    except FlawedManifest as flawed:
+        if not flawed.can_plan:
+            raise
+        from packer._rounds import with_limits
+
+        raise with_limits(flawed) from None
+    from packer._rounds import validate
+
+    validate(sweep)
+    return sweep
 
 
 def _print_version(wanted: bool) -> None:
@@ -73,20 +103,13 @@ def validate(files: Annotated[list[Path], typer.Argument(metavar="FILE...")]) ->
     bad = False
     for file in files:
         try:
-            sweep = load(file)
-            from packer import _rounds
-
-            _rounds.validate(sweep)
+            sweep = _validated(file)
         except InputError as error:
             say(str(error), "red", stderr=True)
             bad = True
         else:
-            _rounds.warn(sweep)
-            size = (
-                count(sweep.search.count, "setting")
-                if sweep.search
-                else count(len(sweep.trials), "trial")
-            )
+            search = sweep.search
+            size = count(search.count, "setting") if search else count(len(sweep.trials), "trial")
             say(f"{file}: valid, {size}{' for each shard' * bool(sweep.data)}")
     raise typer.Exit(2 if bad else 0)
 
@@ -164,13 +187,11 @@ def rerun(
         raise InputError("say which trials to run again: --stale, or --where NAME=VALUE")
     sweep = _open(file)
     from packer._cli.launch import launch, profile_folder
-    from packer._rounds.rerunning import last_backend, set_aside
+    from packer._rounds.rerunning import last_backend, to_rerun
 
     folder = profile_folder(profile or last_backend(sweep))
-    if trials := set_aside(sweep, stale=stale, where=where or ()):
-        earlier = shown(sweep.results / "earlier", Path.cwd())
-        say(f"Set {count(len(trials), 'result')} aside in {earlier}")
-        launch(sweep, folder, trials)
+    if trials := to_rerun(sweep, stale=stale, where=where or ()):
+        launch(sweep, folder, trials, again=True)
     else:
         say(f"{sweep.name}: no result is like that")
 
@@ -192,7 +213,7 @@ def status(
     as_json: Annotated[bool, typer.Option("--json", help="For scripts.")] = False,
 ) -> None:
     """Show progress, the best trial so far, node-hours and the time left, from any terminal."""
-    sweep = _open(file)
+    sweep = _open(file, _load_running)
     from packer._reports.status import status_lines
     from packer._rounds.status import status
 
@@ -213,7 +234,7 @@ def logs(
     ] = False,
 ) -> None:
     """Print a trial's output: its stdout to stdout, and its stderr to stderr."""
-    sweep = _open(file)
+    sweep = _open(file, _load_running)
     from packer._rounds.logs import by_hand, find_trial, show_logs
 
     if command:
@@ -240,7 +261,7 @@ def report(
 @app.command()
 def cancel(file: Manifest = _DEFAULT) -> None:
     """Stop the sweep and its jobs. Finished trials are kept, and the next run continues."""
-    sweep = load(file)
+    sweep = _load_running(file)
     from packer import _rounds
 
     _rounds.cancel(sweep)

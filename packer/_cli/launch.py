@@ -22,9 +22,14 @@ def profile_folder(profile: str) -> Path:
 
 
 def launch(
-    sweep: Sweep, folder: Path, only: Sequence[Trial] | None, *, echoes: bool = False
+    sweep: Sweep,
+    folder: Path,
+    only: Sequence[Trial] | None,
+    *,
+    echoes: bool = False,
+    again: bool = False,
 ) -> None:
-    Call.handed_over = Order(sweep, Path.cwd(), only, echoes)
+    Call.handed_over = Order(sweep, Path.cwd(), only, echoes, again)
     os.environ["PATH"] = os.pathsep.join(map(os.path.abspath, os.get_exec_path()))
     # Snakemake keeps its own files in the working folder, so that is not the user's.
     results = ResultFolder(sweep.results)

@@ -3,8 +3,9 @@
 from packer._model.errors import needs_extra
 
 with needs_extra("data"):
+    from packer._data.finding import NoTable, find_files
     from packer._data.formats import DataError
     from packer._data.merging import merge
-    from packer._data.sharding import find_files, plan_shards, write_shards
+    from packer._data.sharding import plan_shards, write_shards
 
-__all__ = ["DataError", "find_files", "merge", "plan_shards", "write_shards"]
+__all__ = ["DataError", "NoTable", "find_files", "merge", "plan_shards", "write_shards"]

@@ -7,11 +7,19 @@ from pathlib import Path
 import pyarrow as pa
 
 from packer._data.formats import DataError, ending
+from packer._data.pandas_index import with_index
 from packer._data.tables import ParquetTable, open_table
 
+_NO_HEADER = "set `output_header: false` if the outputs have no row of names"
 
-def merge(parts: Mapping[str, Path], target: Path, has_header: bool) -> None:
-    """``parts`` are in order, by the name that an error is to give them. It appears whole."""
+
+def merge(
+    parts: Mapping[str, Path], target: Path, has_header: bool, rows_in: int | None = None
+) -> None:
+    """``parts`` are in order, by the name that an error is to give them. It appears whole.
+
+    Give ``rows_in``, the rows that they were made from, if the header is only assumed.
+    """
     tables = {
         name: open_table(path, has_header) for name, path in parts.items() if path.stat().st_size
     }
@@ -33,9 +41,17 @@ def merge(parts: Mapping[str, Path], target: Path, has_header: bool) -> None:
                 agrees = False
         if not agrees:
             cause = f"{name} has the columns {table.layout}, and {first_name} has {first.layout}"
-            raise DataError(
-                cause, "make the script write the same columns and types for every shard"
-            )
+            fix = "make the script write the same columns and types for every shard"
+            raise DataError(cause, fix if schema else f"{fix}, or {_NO_HEADER}")
+    if schema:
+        schemas = [
+            (t.schema, 0, t.measure()[0]) for t in tables.values() if isinstance(t, ParquetTable)
+        ]
+        schema = with_index(schema, schemas)
+    has_names = rows_in and not schema and first.layout and len(tables) > 1
+    if has_names and sum(table.measure()[0] + 1 for table in tables.values()) == rows_in:
+        cause = f"each output is a row short, so its first line ({first.layout}) may be data"
+        raise DataError(cause, f"{_NO_HEADER}, or `true` if they do")
     partial = target.with_name(f".merging{ending(target.name)}")
     try:
         with first.writer(partial, schema) as write:

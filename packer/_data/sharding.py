@@ -2,19 +2,19 @@
 
 import bisect
 import contextlib
-import glob
 import hashlib
 import itertools
 import json
 import math
 import os
-import re
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from packer._data.formats import KINDS, DataError, ending, kind_of, reading
-from packer._data.tables import Table, open_table
+from packer._data.finding import Found
+from packer._data.formats import DataError, ending, reading
+from packer._data.pandas_index import with_index
+from packer._data.tables import ParquetTable, Table, open_table
 from packer._model.data import Data, Piece, Shard
 
 _WORTH_CACHING = 16 << 20
@@ -26,32 +26,10 @@ class _Facts(NamedTuple):
     size: int
 
 
-def find_files(path: str) -> list[Path]:
-    """In natural order, so that part-2 comes before part-10."""
-    is_pattern = not os.path.exists(path)
-    found: list[Path] = []
-    for top in map(Path, glob.glob(path, recursive=True) if is_pattern else [path]):
-        inside = (p for p in top.rglob("*") if kind_of(p.name) and p.is_file())
-        seen = (p for p in inside if not any(n[0] in "._" for n in p.relative_to(top).parts))
-        found += [top] if top.is_file() else seen
-    if not found:
-        raise DataError(f"there is no table at {path}", "check the path")
-    for file in found:
-        if not kind_of(file.name):
-            raise DataError(f"{file} is of no known format", f"name it {', '.join(KINDS)} or .gz")
-        if kind_of(file.name) != kind_of(found[0].name):
-            raise DataError(f"{file} and {found[0]} differ in format", "pick one with a pattern")
-
-    def natural(file: Path) -> list[Any]:
-        return [int(p) if n % 2 else p for n, p in enumerate(re.split(r"([0-9]+)", str(file)))]
-
-    return sorted(set(found), key=lambda file: (natural(file), file))
-
-
-def plan_shards(data: Data, files: Sequence[Path], cache: Path, most: int) -> list[Shard]:
+def plan_shards(data: Data, found: Found, cache: Path, most: int) -> list[Shard]:
     """Reads the files, and writes nothing but a note of what it found in large ones."""
-    facts = {file: _facts(file, data.header, cache) for file in files}
-    files = [file for file in files if facts[file].rows] or files[:1]
+    facts = {file: _facts(file, data.header, cache) for file in found.files}
+    files = [file for file in facts if facts[file].rows] or list(facts)[:1]
     starts = [0, *itertools.accumulate(facts[file].rows for file in files)]
     if data.by != "files" or data.amount > 1:
         _check_alike(files, data.header)
@@ -79,8 +57,9 @@ def plan_shards(data: Data, files: Sequence[Path], cache: Path, most: int) -> li
         first = min(bisect.bisect_right(starts, start), len(files)) - 1
         for at in range(first, max(first + 1, bisect.bisect_left(starts, stop))):
             low, high = starts[at], starts[at + 1]
-            pieces.append(Piece(files[at], max(start, low) - low, min(stop, high) - low))
-        contents = [(facts[p.file].digest, p.start, p.stop) for p in pieces]
+            rows = max(start, low) - low, min(stop, high) - low
+            pieces.append(Piece(files[at], *rows, found.files[files[at]]))
+        contents = [(facts[p.file].digest, p.start, p.stop, *p.partition) for p in pieces]
         name = hashlib.sha256(json.dumps([contents, data.header]).encode()).hexdigest()[:20]
         shards.append(Shard(number, name + ending(pieces[0].file.name), start, tuple(pieces)))
     return shards
@@ -138,6 +117,14 @@ class _Cursor:
             at = stop
 
 
+def _schema_of(shard: Shard, first: Table) -> Any:
+    if not isinstance(first, ParquetTable):
+        return None
+    tables = [first, *(ParquetTable(piece.file) for piece in shard.pieces[1:])]
+    spans = zip(tables, shard.pieces, strict=True)
+    return with_index(first.schema, [(t.schema, piece.start, piece.stop) for t, piece in spans])
+
+
 def write_shards(shards: Iterable[Shard], folder: Path, has_header: bool) -> None:
     """Those that are not in the folder yet, in one pass over the input."""
     folder.mkdir(parents=True, exist_ok=True)
@@ -150,8 +137,10 @@ def write_shards(shards: Iterable[Shard], folder: Path, has_header: bool) -> Non
             write = None
             for piece in shard.pieces:
                 if not cursor or cursor.table.path != piece.file:
-                    cursor = _Cursor(open_table(piece.file, has_header))
-                write = write or stack.enter_context(cursor.table.writer(partial))
+                    cursor = _Cursor(open_table(piece.file, has_header, piece.partition))
+                if not write:
+                    schema = _schema_of(shard, cursor.table)
+                    write = stack.enter_context(cursor.table.writer(partial, schema))
                 for rows in cursor.rows(piece):
                     write(rows)
         partial.chmod(0o444)  # Several trials may read one shard.

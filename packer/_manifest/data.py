@@ -45,6 +45,5 @@ def read_data(
     size = max(
         1, parse_size(amount.text) if splits == ["size"] and amount.data else int(amount.data)
     )
-    return Data(
-        path, splits[0], size, block.get("merge").data, block.get("header").data is not False
-    )
+    header, output_header = block.get("header").data is not False, block.get("output_header").data
+    return Data(path, splits[0], size, block.get("merge").data, header, output_header)

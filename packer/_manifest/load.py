@@ -29,7 +29,19 @@ from packer._model import (
 )
 from packer._model.sweep import Resumable
 
+_UNPLANNED = {
+    *("command", "code", "env", "inputs", "link", "setup", "objective", "early_stopping"),
+    *("retries", "max_failures", "discard"),
+}
 _URI = re.compile(r"azureml:|[a-z][a-z0-9+]*://", re.IGNORECASE)
+
+
+class FlawedManifest(InputError):
+    """One that still says where its results are, and so can name a sweep that is running."""
+
+    def __init__(self, problems: Sequence[Problem], sweep: Sweep, can_plan: bool) -> None:
+        super().__init__(*sorted(problems))
+        self.sweep, self.can_plan = sweep, can_plan
 
 
 def load(path: Path) -> Sweep:
@@ -74,10 +86,10 @@ class _Loader:
         objective = read_objective(root, self.problems, "objective" in self.broken)
         early_stopping = read_early_stopping(root.get("early_stopping"), self.problems)
         resumable = self.resumable()
-        if self.problems:
+        if self.broken & {"name", "results"} or not root.get("name").text:
             raise InputError(*sorted(self.problems))
         max_failures = root.get("max_failures").data
-        return Sweep(
+        sweep = Sweep(
             name=root.get("name").text,
             manifest=_absolute(self.path),
             sources=tuple(_absolute(source) for source in self.sources),
@@ -104,6 +116,18 @@ class _Loader:
             discard=tuple(node.text for node in root.get("discard").listed()),
             resumable=resumable,
         )
+        if self.problems:
+            raise FlawedManifest(self.problems, sweep, bool(trials) and not self.touches_plan())
+        return sweep
+
+    def touches_plan(self) -> bool:
+        """Whether a problem may lie in anything that the planner reads."""
+        keys = self.root.keys
+        for where in (problem.where for problem in self.problems):
+            above = [key for key in keys if keys[key].file == where.file and keys[key] <= where]
+            if max(above, key=keys.__getitem__, default="") not in _UNPLANNED:
+                return True
+        return False
 
     def resumable(self) -> Resumable | None:
         block = self.root.get("resumable")
@@ -264,6 +288,9 @@ class _Loader:
                 if node.price is None and "local" not in node.backends:
                     cause = f"plan.{key} needs prices, and node type '{node.name}' has none"
                     self.problems.append(block.get(key).problem(cause, "add its `price`"))
+        if goal.budget is not None and all(node.price is None for node in nodes):
+            cause = "no node type has a price, so the budget limits nothing"
+            self.warnings.append(block.get("budget").problem(cause, "add one with a `price`"))
         return goal
 
 

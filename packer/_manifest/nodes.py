@@ -11,6 +11,7 @@ from packer._manifest.resources import read_amounts
 from packer._manifest.tree import Node
 from packer._manifest.yaml_file import read_yaml
 from packer._model import BACKENDS, Location, NodeType, Problem, Resources, Trial, suggest
+from packer._model.nodes import azure_gaps
 from packer._model.units import count
 from packer._model.vm_sizes import VM_SIZES, VmSize, vm_size
 
@@ -40,13 +41,15 @@ def node_types(block: Node, problems: list[Problem], warnings: list[Problem]) ->
                 if type(child.data) is int and key != "time_margin"
             }
         if "azureml" in backends:
-            backends["azureml"] = _azure_settings(node.get("azureml"), problems)
+            backends["azureml"] = _azure_settings(node.get("azureml"), problems, warnings)
         if named := node.find(["azureml", "size"]).text or node.get("size").text:
             sizes.pop("size", None)
             known = _known_size(node, named, "cpus" in sizes, problems, warnings)
             sizes = {key: getattr(known, key) for key in _SIZES if known} | sizes
             if "azureml" in backends:
                 backends["azureml"]["size"] = known.name if known else named
+        if "azureml" in backends:
+            warnings += azure_gaps(name, backends["azureml"], node.get("azureml").where)
         if "local" in backends:
             backends["local"]["given"] = tuple(sizes)
         elif "cpus" not in sizes:
@@ -63,7 +66,9 @@ def node_types(block: Node, problems: list[Problem], warnings: list[Problem]) ->
     return types
 
 
-def _azure_settings(block: Node, problems: list[Problem]) -> dict[str, Any]:
+def _azure_settings(
+    block: Node, problems: list[Problem], warnings: list[Problem]
+) -> dict[str, Any]:
     settings = read_amounts(block, problems)
     if "tags" in settings:
         settings["tags"] = {key: tag.text for key, tag in block.get("tags").entries.items()}
@@ -75,6 +80,8 @@ def _azure_settings(block: Node, problems: list[Problem]) -> dict[str, Any]:
     if conda.text:
         path = os.path.abspath(Path(conda.where.file).parent / conda.text)
         settings["environment"] = settings["environment"] | {"conda_file": path}
+        if not os.path.isfile(path):
+            warnings.append(conda.problem(f"{path} is not here", "a run will need it"))
     return settings
 
 

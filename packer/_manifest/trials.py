@@ -90,7 +90,8 @@ class Expander:
         if method == "tpe":
             seed, batch = (options.get(key).data for key in ("seed", "batch"))
             count = int(min(wanted, sampling.size_of(self.grids)))
-            found.search = Search(self.grids, count, seed or 0, batch, self.trials_of)
+            excluded = repr(self.root.get("exclude").data)
+            found.search = Search(self.grids, count, seed or 0, batch, self.trials_of, excluded)
             wanted = min(count, _SAMPLE)
         seen: dict[str, Trial] = {}
         settings = misses = 0

@@ -103,3 +103,5 @@ class Search:
     batch: int | None
     trials_of: Callable[[Setting], list[Trial]]
     """With its repeats; none for a setting that is excluded."""
+    excluded: str = ""
+    """The manifest's ``exclude``, as text that changes when it does."""

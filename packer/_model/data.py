@@ -15,6 +15,12 @@ class Data:
     amount: int
     merge: str | None = None
     header: bool = True
+    output_header: bool | None = None
+    """None if the manifest does not say: then it is as in the input."""
+
+
+Partition = tuple[tuple[str, str, int | str | None], ...]
+"""The columns that a file's folders name, as ``year=2024``: name, Arrow type and value."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,6 +30,7 @@ class Piece:
     file: Path
     start: int
     stop: int
+    partition: Partition = ()
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,8 +1,9 @@
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from packer._model.errors import Location, Problem
 from packer._model.trial import Resources
 from packer._model.units import count, format_size, format_time
 
@@ -66,3 +67,13 @@ class NodeType:
                 f"and the trial needs {format_time(needed)} with the startup"
             )
         return None
+
+
+def azure_gaps(name: str, settings: Mapping[str, Any], where: Location) -> Iterator[Problem]:
+    """What a node type's ``azureml`` block lacks for a run. A plan needs none of it."""
+    if not settings.keys() & {"compute", "size"}:
+        fix = "add `compute: NAME` for a cluster, or `size: NAME` for serverless"
+        yield Problem(where, f"'{name}' names no compute", fix)
+    if "environment" not in settings:
+        fix = "add `environment: azureml:NAME@latest`, or `environment: {image: IMAGE}`"
+        yield Problem(where, f"'{name}' names no environment", fix)

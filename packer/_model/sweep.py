@@ -65,6 +65,8 @@ class Sweep:
     resumable: Resumable | None = None
     to_come: int = 0
     """Trials that a search has yet to suggest."""
+    is_flawed: bool = False
+    """The manifest has errors, so trials may be missing. It serves to watch and cancel only."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -66,7 +66,7 @@ class Search:
                 f"at least {math.floor(least * 100 + 1e-7) / 100:.2f}"
                 if least > budget * (1 + 1e-6)
                 else _not_found(f"the budget of {budget:g}"),
-                f"a budget of {math.ceil(cheapest.value('cost') * 100 - 1e-7) / 100:.2f} works",
+                f"a budget of {_enough_for(cheapest)} works",
             )
         return self._spend(cheapest)
 
@@ -122,7 +122,10 @@ class Search:
         else:
             cause = _not_found(limit)
         end = math.ceil(fastest.makespan / SECOND - 1e-6)
-        raise PlanError(("plan", "deadline"), cause, f"a deadline of {format_time(end)} works")
+        fix = f"a deadline of {format_time(end)} works"
+        if not self._affordable(fastest):
+            fix += f", with a budget of {_enough_for(fastest)}"
+        raise PlanError(("plan", "deadline"), cause, fix)
 
     @cached_property
     def _fastest(self) -> Schedule:
@@ -193,3 +196,7 @@ def _first_true(
 
 def _not_found(limit: str) -> str:
     return f"no plan was found within {limit} (one may exist: raise plan.effort)"
+
+
+def _enough_for(schedule: Schedule) -> str:
+    return f"{math.ceil(schedule.value('cost') * 100 - 1e-7) / 100:.2f}"

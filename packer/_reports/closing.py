@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from packer._model import Sweep, Trial, suggest
-from packer._model.units import count, format_size
+from packer._model.units import MIB, count, format_size
 from packer._reports.terminal import shown
 from packer._results import Outcome, ResultFolder, best_of
 from packer._results.io import last_lines
@@ -58,7 +58,9 @@ def _outgrown(trials: Sequence[Trial], outcomes: Mapping[str, Outcome]) -> Itera
             and not outcome.failed
             and outcome.status["attempts"] > 1
         ):
-            had, asked = outcome.resources, trial.resources
+            had, asked = dict(outcome.resources), trial.resources
+            if had.get("memory", 0) > asked.memory:  # It may have outgrown even that, unharmed.
+                had["memory"] = max(had["memory"], -(-outcome.usage.get("memory", 0) // MIB) * MIB)
             if asked.auto:
                 continue
             more = [f"gpus: {had['gpus']:g}"] if had.get("gpus", 0) > asked.gpus else []

@@ -89,7 +89,10 @@ def report_page(
         planned = sum(job.record.get("planned_s", 0) for job in jobs) / 3600
         tiles += [(f"{hours:.3g}", f"node-hours used, {planned:.3g} planned")]
         tiles += _savings(hours, baselines)
-        lines.append("The comparisons use the trials' times as measured, with their neighbours.")
+        lines.append(
+            "The comparisons use the trials' measured times. Unless pilots have timed them alone "
+            "on a GPU, those include what neighbours cost, and the saving is a ceiling."
+        )
     order = ranked(sweep, outcomes)
     table = [[_cell(cell) for cell in row] for row in summary_rows(sweep, outcomes, stale)]
     settings = [[_cell(cell) for cell in row] for row in setting_rows(sweep, outcomes)]

@@ -59,7 +59,7 @@ class Display:
     def update(self, done: int, failed: int, running: int, waiting_for: str) -> None:
         text = f"{running} running, {failed} failed" + (f"; {waiting_for}" if waiting_for else "")
         if self._console.is_terminal:
-            self._bar.update(self._task, completed=done, description=text)
+            self._bar.update(self._task, completed=done + failed, description=text)
             self._bar.start()
             return
         line = f"{done}/{self._total} done, {text}"

@@ -19,7 +19,8 @@ def status_lines(status: Mapping[str, Any]) -> Iterator[str]:
     if planned:
         yield f"Node-hours: {used:.3g} used, {planned:.3g} planned"
     if status["time_left_s"] is not None:
-        yield f"Time left: about {format_time(max(1, status['time_left_s']))}, queue wait aside"
+        left = format_time(max(1, status["time_left_s"])) + " in this round" * status["more_rounds"]
+        yield f"Time left: about {left}, queue wait aside"
     for job in status["jobs"][:_MOST_JOBS]:
         yield f"  {job['name']}: {job['state']}, {job['where']}"
     if len(status["jobs"]) > _MOST_JOBS:

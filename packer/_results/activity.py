@@ -21,6 +21,8 @@ class Activity:
     name: str
     record: dict[str, Any]
     is_open: bool
+    is_running: bool = False
+    """And not waiting in a queue, for the first time or after a pre-emption."""
     lives: list[list[float]] = field(default_factory=list)
     """The start and end of each time that it ran, by the node's clock."""
     spans: list[Span] = field(default_factory=list)
@@ -44,10 +46,12 @@ class Activity:
                 running.pop(event["trial"]).end = at
             if found.lives:
                 found.lives[-1][1] = at
+            found.is_running = kind == "began" or (found.is_running and kind != "finished")
             found.is_open &= kind not in ("finished", "fatal") or bool(event.get("interrupted"))
-        if not found.is_open:
+        found.is_running &= found.is_open
+        if not found.is_running:
             found._close(running)
-        elif found.lives:
+        else:
             found.lives[-1][1] = max(found.lives[-1][1], time.time())
         return found
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import fcntl
+import itertools
 import os
 import socket
 from collections.abc import Iterator, Mapping
@@ -36,6 +37,22 @@ class Outcome:
     def usage(self) -> Mapping[str, Any]:
         return dict(self.status.get("usage", {}))
 
+    @property
+    def seconds(self) -> float:
+        """Of the last attempt, at speed 1, as the manifest counts."""
+        return float(self.status.get("duration_s", 0) * self.status.get("speed", 1))
+
+    @property
+    def is_timed(self) -> bool:
+        """Whether it succeeded in one go, so that ``seconds`` is what such a trial takes."""
+        return self.state == "succeeded" and not self.status.get("continued")
+
+    @property
+    def gpu_peak(self) -> int | None:
+        """None if its GPU was looked at only while it was starting."""
+        is_late = 3 * self.usage.get("gpu_seen_s", 0) >= self.status.get("duration_s", 0)
+        return self.usage.get("gpu_memory") if is_late else None
+
 
 class ResultFolder:
     def __init__(self, root: Path) -> None:
@@ -50,7 +67,7 @@ class ResultFolder:
         self.shards = self.state / "shards"
         self.cancel_mark = self.state / "cancelled"
         self.queue = self.state / "queue.json"
-        """The planned lengths of the current round's jobs."""
+        """The planned lengths of the current round's jobs, and its trials."""
         self._lock: IO[str] | None = None
 
     def trial(self, trial_id: str) -> Path:
@@ -77,6 +94,21 @@ class ResultFolder:
         unknown = dict.fromkeys(("exit_code", "code_hash", "commit", "host", "gpu_model"))
         status = {"version": 1, "state": "failed", "cause": "lost", "detail": detail}
         write_object(folder / "status.json", status | unknown | {"attempts": attempts, "job": job})
+
+    def set_aside(self, trial_id: str) -> None:
+        places = (self.earlier / trial_id / str(number) for number in itertools.count(1))
+        place = next(place for place in places if not place.exists())
+        place.parent.mkdir(parents=True, exist_ok=True)
+        with contextlib.suppress(FileNotFoundError):
+            self.trial(trial_id).rename(place)
+
+    def queued_again(self, outcomes: Mapping[str, Outcome]) -> set[str]:
+        """Trials whose failure is from before the round that a driver now runs them in."""
+        queue = read_object(self.queue) if self.holder() else {}
+        failed = (
+            key for key in queue.get("trials", ()) if key in outcomes and outcomes[key].failed
+        )
+        return {key for key in failed if outcomes[key].status.get("job") not in queue["jobs"]}
 
     def job(self, name: str) -> JobFolder:
         return JobFolder(self.state / "jobs" / name)

@@ -1,4 +1,4 @@
-"""Which trial is the best. With ``repeat``, it is the best trial of the best setting."""
+"""Which trial is the best. With ``repeat`` or ``data``, the best one of the best setting."""
 
 import statistics
 from collections.abc import Mapping
@@ -12,7 +12,7 @@ _STATES = ("succeeded", "stopped", "failed", "pending")
 
 @dataclass(frozen=True)
 class Group:
-    """A setting: one trial, or its repeats with the best first."""
+    """A setting: one trial, or its repeats or shards with the best first."""
 
     trials: list[Trial]
     scores: list[float]
@@ -54,25 +54,26 @@ def groups(sweep: Sweep, outcomes: Mapping[str, Outcome]) -> list[Group]:
     """Best first. Whole settings come before the others, and a missing or NaN metric is last."""
     sign = -1 if sweep.objective and sweep.objective.maximize else 1
 
+    # A stopped trial's last value is not its final one, but its best value is as good as any.
+    takes_best = bool(sweep.objective and sweep.objective.best)
+
     def rank(trial: Trial) -> tuple[int, bool, float]:
         outcome = outcomes.get(trial.id)
-        score = score_of(outcome, sweep.objective)
-        return (
-            _STATES.index(outcome.state if outcome else "pending"),
-            score is None,
-            sign * (score or 0),
-        )
+        score, state = score_of(outcome, sweep.objective), outcome.state if outcome else "pending"
+        place = 0 if takes_best and state == "stopped" else _STATES.index(state)
+        return place, score is None, sign * (score or 0)
 
+    is_grouped = bool(sweep.repeat or sweep.data)
     alike: dict[object, list[Trial]] = {}
     for trial in sorted(sweep.trials, key=rank):
         setting = tuple((n, v.text) for n, v in trial.params.items() if n not in sweep.repeat)
-        alike.setdefault(setting if sweep.repeat else trial.id, []).append(trial)
+        alike.setdefault(setting if is_grouped else trial.id, []).append(trial)
     found = []
     for trials in alike.values():
         ended = (outcomes[t.id] for t in trials if t.id in outcomes and not outcomes[t.id].failed)
         scores = (score_of(outcome, sweep.objective) for outcome in ended)
         found.append(Group(trials, [score for score in scores if score is not None]))
-    if sweep.repeat:
+    if is_grouped:
         found.sort(
             key=lambda g: (
                 not g.scores,
@@ -93,9 +94,9 @@ def best_of(sweep: Sweep, outcomes: Mapping[str, Outcome]) -> Best | None:
         if sweep.objective and group.mean is not None:
             trial = group.trials[0]
             params = {n: value for n, value in trial.params.items() if n not in sweep.repeat}
-            setting = Trial(trial.id, params, trial.resources, trial.shard)
+            setting = Trial(trial.id, params, trial.resources)
             words = setting.describe()[:300]
-            if sweep.repeat:
+            if sweep.repeat or sweep.data:
                 spread = "" if group.spread is None else f", spread {group.spread:.3g}"
                 words += f" (mean of {len(group.scores)} of {len(group.trials)}{spread})"
             return Best(trial, sweep.objective.metric, group.mean, setting.data, words)

@@ -11,7 +11,7 @@ from packer._model import Goal, NodeType, Plan, Resources, Sweep, Trial
 from packer._model.units import count, format_size, format_time
 from packer._planning import make_plan
 from packer._results import Outcome
-from packer._rounds.sizing import real_time, tidy_size, timed
+from packer._rounds.sizing import tidy_size, timed
 
 _SHORTEST = 1.0
 """Seconds. A shorter trial is mostly the interpreter starting."""
@@ -24,7 +24,7 @@ def advise(sweep: Sweep, outcomes: Mapping[str, Outcome], nodes: Sequence[NodeTy
     groups: dict[Resources, list[Trial]] = {}
     for trial in sweep.trials:
         outcome, need = outcomes.get(trial.id), trial.resources
-        if outcome and outcome.state == "succeeded" and outcome.usage and not need.auto:
+        if outcome and outcome.is_timed and outcome.usage and not need.auto:
             groups.setdefault(need, []).append(trial)
     largest = Counter({need: len(alike) for need, alike in groups.items()}).most_common(
         _MOST_GROUPS
@@ -50,7 +50,7 @@ class _Group:
     ) -> None:
         self.sweep, self.trials, self.nodes, self.need = sweep, trials, nodes, trials[0].resources
         self.outcomes = [outcomes[trial.id] for trial in trials]
-        self.times = [real_time(outcome, nodes) for outcome in self.outcomes]
+        self.times = [outcome.seconds for outcome in self.outcomes]
         self._plans: dict[Resources, Plan] = {}
 
     def advice(self) -> Iterator[str]:
@@ -72,8 +72,14 @@ class _Group:
             yield self._line("cpus", 1, "1", cause, times)
         elif need.cpus >= 2 * fewer and need.cpus > 1:
             yield self._line("cpus", fewer, f"{fewer:g}", f"{asked};")
-        for key, label in (("gpu_memory", "GPU memory"), ("memory", "memory")):
-            peak = max(outcome.usage.get(key, 0) for outcome in self.outcomes)
+        on_gpu = [peak for outcome in self.outcomes if (peak := outcome.gpu_peak)]
+        peaks = {
+            # Too little would make trials fail, so the advice needs a look at nearly all.
+            "gpu_memory": max(on_gpu) if len(on_gpu) >= 0.9 * len(self.outcomes) else 0,
+            "memory": max(outcome.usage.get("memory", 0) for outcome in self.outcomes),
+        }
+        for key, peak in peaks.items():
+            label = key.replace("gpu_", "GPU ")
             enough, declared = tidy_size(peak * _HEADROOM), getattr(need, key)
             if key == "gpu_memory" and need.whole_gpus:
                 yield from self._whole_card(peak, enough)

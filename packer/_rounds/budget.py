@@ -1,6 +1,8 @@
 """``plan.budget`` while the sweep runs. It covers every job in the result folder."""
 
-from packer._model import BackendError, Job
+from collections.abc import Iterator, Sequence
+
+from packer._model import BackendError, Job, Plan
 from packer._results import JobFolder, ResultFolder
 from packer._results.activity import Activity
 
@@ -10,17 +12,23 @@ class Budget:
         self._folder, self._limit = folder, limit
         self._ended: dict[str, float] = {}
 
-    def admit(self, job: Job, name: str) -> None:
-        """Raises BackendError if the job's planned cost would pass the budget."""
+    def admit(self, what: str, jobs: Sequence[Job], name: str = "") -> None:
+        """Raises BackendError if their planned cost would pass the budget."""
         if self._limit is None:
             return
         spent = sum(self._cost(other) for other in self._folder.jobs() if other.name != name)
-        cost = job.duration_s * (job.node.price or 0) / 3600
-        if spent + cost > self._limit * (1 + 1e-8):
+        cost = sum(job.duration_s * (job.node.price or 0) / 3600 for job in jobs)
+        if jobs and spent + cost > self._limit * (1 + 1e-8):
             raise BackendError(
-                f"the next job ({cost:.3g}) would pass the budget of {self._limit:g}, of which "
+                f"{what} ({cost:.3g}) would pass the budget of {self._limit:g}, of which "
                 f"{spent:.3g} is spent or promised; raise plan.budget to go on"
             )
+
+    def notes(self, plan: Plan) -> Iterator[str]:
+        try:
+            self.admit("this plan", plan.jobs)
+        except BackendError as error:
+            yield f"Warning: {error}."
 
     def _cost(self, folder: JobFolder) -> float:
         """A job that has not ended counts for no less than its plan."""

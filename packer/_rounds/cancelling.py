@@ -43,5 +43,6 @@ def cancel(sweep: Sweep) -> None:
         cause = f"the jobs were asked to end, but the sweep's driver ({holder}) does not react"
         raise BackendError(f"{cause}; end that process, and run this again")
     say(f"{sweep.name}: cancelled {count(len(jobs), 'job')}; the next run continues the sweep")
-    whole = completed(sweep)
-    Ending(whole, folder.outcomes(), Snapshot(whole)).write_tables()
+    if not sweep.is_flawed:
+        whole = completed(sweep)
+        Ending(whole, folder.outcomes(), Snapshot(whole)).write_tables()

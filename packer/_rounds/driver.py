@@ -46,8 +46,13 @@ class Driver:
         base: Path,
         *,
         echoes: bool = False,
+        again: bool = False,
     ) -> None:
-        """With ``echoes``, a single trial's output is shown as it comes."""
+        """With ``echoes``, a single trial's output is shown as it comes.
+
+        With ``again``, the results of ``only`` are set aside, once it is clear that they can run.
+        """
+        self._again = {trial.id for trial in only or () if again}
         self.echoes, self.has_first_result = echoes, False
         self.tail: Tail | None = None
         self.sweep, self.backend, self.base = sweep, backend, base
@@ -55,7 +60,7 @@ class Driver:
         self.trials = sweep.trials if only is None else only
         self.merged: list[str] = []
         self.folder = ResultFolder(sweep.results)
-        self.outcomes = self.folder.outcomes()
+        self.outcomes = self._read_outcomes()
         self.token = secrets.token_hex(4)
         self.rounds: list[list[str]] = []
         self.barren = self.steps_before = 0
@@ -64,6 +69,9 @@ class Driver:
         """Only further jobs are the trouble, such as for the budget; those submitted may finish."""
         self.released: set[str] = set()
         self.guard = threading.RLock()
+
+    def _read_outcomes(self) -> dict[str, Outcome]:
+        return {key: o for key, o in self.folder.outcomes().items() if key not in self._again}
 
     @property
     def is_complete(self) -> bool:
@@ -88,8 +96,11 @@ class Driver:
         if holder := self.folder.lock():
             fix = "wait for it, or stop it with `sweeppack cancel`"
             raise InputError(f"the sweep '{sweep.name}' is already being run by {holder}; {fix}")
+        if self._again and self.folder.open_jobs():
+            raise InputError("jobs may still run; use `sweeppack run` or `sweeppack cancel` first")
         self.folder.cancel_mark.unlink(missing_ok=True)
-        self.outcomes = self.folder.outcomes()
+        self.folder.queue.unlink(missing_ok=True)
+        self.outcomes = self._read_outcomes()
         if sweep.search and not self.is_part:  # Another driver may have suggested more meanwhile.
             self.sweep = sweep = search.with_suggested(sweep)
             self.trials = sweep.trials
@@ -174,6 +185,9 @@ class Driver:
         plan = planning.plan_round(sweep, todo, self.nodes, strict=number == 1)
         notes = self.fleet.backend.check(plan.jobs) if number == 1 else []
         shards.write(sweep, todo)
+        if self._again:
+            self.budget.admit("running them again", plan.jobs)
+            self._set_aside()
         stored = self.folder.state / "plans" / f"{self.token}-{number}.json"
         write_object(stored, plan.to_json(sweep.name))
         self.display.say(
@@ -189,7 +203,15 @@ class Driver:
             name = f"{stem}-{self.token}-{number}-{index}"
             self.fleet.queued[name] = Voyage(self.folder.job(name), job)
         lengths = {name: v.job.duration_s for name, v in self.fleet.queued.items() if v.job}
-        write_object(self.folder.queue, {"jobs": lengths})
+        write_object(self.folder.queue, {"jobs": lengths, "trials": [t.id for t in todo]})
+
+    def _set_aside(self) -> None:
+        for key in self._again:
+            self.folder.set_aside(key)
+        place = shown(self.folder.earlier, self.base)
+        say(f"Set {count(len(self._again), 'result')} aside in {place}")
+        self._again.clear()
+        self.write_summary()
 
     def step(self) -> set[str]:
         """Move the jobs along, and return those of the released ones that are over."""
@@ -207,7 +229,7 @@ class Driver:
             reasons = sorted({v.state.detail for v in fleet.live.values()} - {"", "None"})
             waiting = fleet.trouble or (f"queued ({', '.join(reasons)})" if reasons else "")
             if not self.tail:
-                self.display.update(len(self.ledger.settled), failures, running, waiting)
+                self.display.update(len(self.ledger.settled) - failures, failures, running, waiting)
             over = self.released - fleet.live.keys() - fleet.queued.keys()
             self.released -= over
             return over
@@ -317,9 +339,10 @@ class Driver:
         return Ending(self.sweep, self.outcomes, self.snapshot)
 
     def write_summary(self, *, merge: bool = False) -> None:
+        ending = self.ending
         try:
-            self.ending.write_tables()
-            self.merged += self.ending.merge(self.base) if merge else ()
+            ending.write_tables()
+            self.merged += ending.merge(self.base) if merge else ()
         except InputError as error:
             self.halted = self.halted or str(error)
 

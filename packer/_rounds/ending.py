@@ -8,24 +8,24 @@ from packer._reports import closing_lines, say
 from packer._results import Outcome, tables
 from packer._results.io import write_whole
 from packer._rounds.advice import advise
-from packer._rounds.planning import stale_notes
 from packer._rounds.shards import Merges
 from packer._rounds.snapshot import Snapshot
+from packer._rounds.staleness import Staleness
 
 
 class Ending:
     def __init__(self, sweep: Sweep, outcomes: Mapping[str, Outcome], snapshot: Snapshot) -> None:
         self.sweep, self.outcomes = sweep, outcomes
-        self.stale = snapshot.stale(outcomes)
+        self.stale = Staleness(sweep, outcomes, snapshot)
 
     @property
     def is_written(self) -> bool:
-        due = tables(self.sweep, self.outcomes, self.stale)
+        due = tables(self.sweep, self.outcomes, self.stale.ids)
         return all(path.is_file() and path.read_bytes() == text for path, text in due.items())
 
     def write_tables(self) -> None:
         """Raises InputError."""
-        for path, content in tables(self.sweep, self.outcomes, self.stale).items():
+        for path, content in tables(self.sweep, self.outcomes, self.stale.ids).items():
             try:
                 write_whole(path, content)
             except OSError as error:
@@ -43,7 +43,7 @@ class Ending:
         self, trials: Sequence[Trial], base: Path, halted: str | None, nodes: Sequence[NodeType]
     ) -> None:
         """``nodes`` are those that this call has used."""
-        for note in stale_notes(self.sweep, self.stale):
+        for note in self.stale.notes():
             say(note, "yellow", stderr=True)
         if halted:
             say(f"Stopped: {halted}", "red", stderr=True)

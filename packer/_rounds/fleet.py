@@ -63,7 +63,7 @@ class Fleet:
                 continue  # Local types are all this one machine.
             if time.monotonic() < self._next_submit:
                 return
-            budget.admit(job, name)
+            budget.admit("the next job", [job], name)
             write_object(folder.spec, package.spec(job, name, so_far))
             trials = [placed.trial.id for placed in job.placements]
             folder.remember(
@@ -71,6 +71,7 @@ class Fleet:
                 node=job.node.name,
                 trials=trials,
                 planned_s=job.duration_s,
+                guessed=not all(p.trial.resources.time_known for p in job.placements),
                 startup=job.node.startup,
                 price=job.node.price,
             )

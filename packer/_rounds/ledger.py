@@ -45,7 +45,7 @@ class Ledger:
         waiting = [t for key, t in self.todo.items() if key not in self.settled and key not in held]
         stage = measuring.stage(self.trials, waiting, self.outcomes, self.nodes)
         declared = [trial for trial in self.trials if "time" not in trial.resources.auto]
-        paces = sizing.paces(declared, self.outcomes, self.nodes) if learn else {}
+        paces = sizing.paces(declared, self.outcomes) if learn else {}
         sized = []
         for trial in stage.trials:
             key, need, written = trial.id, trial.resources, self.todo[trial.id].resources

@@ -35,10 +35,14 @@ class Tail:
     def __init__(self, folder: ResultFolder, key: str) -> None:
         self.folder, self.key = folder, key
         self._offsets = {"stdout.log": 0, "stderr.log": 0}
+        self._attempts = 0
 
     def copy(self) -> bool:
         """Says whether there is a log."""
-        found = False
+        found, attempts = False, self.folder.trial(self.key) / "attempts"
+        # Each attempt has logs of its own.
+        if (earlier := len(list(attempts.glob("*/stdout.log")))) != self._attempts:
+            self._offsets, self._attempts = dict.fromkeys(self._offsets, 0), earlier
         for name, stream in zip(self._offsets, (sys.stdout, sys.stderr), strict=True):
             live = sorted(self.folder.state.glob(f"jobs/*/live/{self.key}.{name}"))
             try:
@@ -61,7 +65,11 @@ def show_logs(sweep: Sweep, trial: Trial, *, follow: bool) -> None:
         if not folder.holder() and time.monotonic() > asked:
             ended, asked = refresh(sweep, folder), time.monotonic() + 10
         is_live = folder.holder() or any(job.name not in ended for job in folder.open_jobs())
-        is_over = folder.outcome(trial.id) or not is_live
+        outcome = folder.outcome(trial.id)
+        if follow and outcome and folder.queued_again({trial.id: outcome}):
+            time.sleep(0.25)  # Its logs are still those of the last failure.
+            continue
+        is_over = outcome or not is_live
         found = tail.copy()
         if not follow or is_over:
             break

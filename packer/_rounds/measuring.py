@@ -11,7 +11,7 @@ from packer._model.units import MIB, count, format_size, format_time
 from packer._results import Outcome
 from packer._rounds import sharing
 from packer._rounds.pilots import MOST_PILOTS, Space
-from packer._rounds.sizing import homes_of, real_time, timed
+from packer._rounds.sizing import homes_of, timed
 
 MARGIN = 0.05
 """On measured memory. It can be small, since a trial that runs out is run again with more."""
@@ -39,6 +39,14 @@ def stage(
     return _Survey(everyone, outcomes, nodes).stage(todo)
 
 
+def times_alone(trials: Sequence[Trial], outcomes: Mapping[str, Outcome]) -> dict[str, float]:
+    """For the trials that were slowed by neighbours, as far as the pilots tell."""
+    if not any(trial.resources.auto for trial in trials):
+        return {}
+    found = _Survey(trials, outcomes, ()).times_alone()
+    return {trial.id: min(time, outcomes[trial.id].seconds) for trial, time in found}
+
+
 class _Survey:
     def __init__(
         self, everyone: Sequence[Trial], outcomes: Mapping[str, Outcome], nodes: Sequence[NodeType]
@@ -49,14 +57,18 @@ class _Survey:
         ended = [(t, outcomes[t.id]) for t in self.auto if t.id in outcomes]
         self.failures = sum(outcome.failed for _, outcome in ended)
         self.done = [t for t, outcome in ended if outcome.state == "succeeded" and outcome.usage]
-        self.alone = [t for t in self.done if outcomes[t.id].usage.get("per_gpu", 1) <= _ALONE]
+        whole = [trial for trial in self.done if outcomes[trial.id].is_timed]
+        self.alone = [t for t in whole if outcomes[t.id].usage.get("per_gpu", 1) <= _ALONE]
+        self.crowded = [t for t in whole if outcomes[t.id].usage.get("per_gpu", 1) > _ALONE]
 
     def stage(self, todo: Sequence[Trial]) -> Stage:
         waiting = [trial for trial in todo if trial.resources.auto]
         given = [trial for trial in todo if not trial.resources.auto]
         pilots = self.space.pilots(waiting, self.done)
         # Once many have run, the trials nearest to the corners would teach nothing new.
-        enough = len(self.done) >= 3 * MOST_PILOTS or self.failures >= MOST_PILOTS
+        enough = len(self.done) >= 3 * MOST_PILOTS or self.failures >= (
+            2 if self.done else MOST_PILOTS
+        )
         if not self.done or (pilots and not enough):
             pilots = waiting if enough else pilots
             keys = sorted({key for trial in waiting for key in trial.resources.auto})
@@ -68,6 +80,11 @@ class _Survey:
             return Stage([self._as_pilot(t, len(pilots)) for t in pilots], [note], measuring=True)
         sized = self._sized(waiting)
         notes = [self._summary(sized)]
+        if any(n.gpus for n in self.nodes) and any(
+            "gpu_memory" in before.resources.auto and not after.resources.gpu_count
+            for before, after in zip(waiting, sized, strict=True)
+        ):
+            notes.append("No pilot used its GPU, so trials get none; if some do, state gpu_memory.")
         slices = [trial for trial in sized if trial.resources.is_slice]
         if not slices:
             return Stage(given + sized, notes)
@@ -126,13 +143,15 @@ class _Survey:
         for trial in (self.alone or self.done) if key in ("time", "cpus") else self.done:
             outcome = self.outcomes[trial.id]
             if key == "time":
-                seen[trial.id] = real_time(outcome, self.nodes)
+                seen[trial.id] = outcome.seconds
             elif key == "cpus":
                 seen[trial.id] = outcome.usage["cpu_s"] / max(outcome.status["duration_s"], 0.01)
             elif key in outcome.usage:
                 seen[trial.id] = outcome.usage[key]
         if key == "gpu_memory" and any(seen.values()):
             seen = {name: size for name, size in seen.items() if size}
+            late = {name: size for name, size in seen.items() if self.outcomes[name].gpu_peak}
+            seen = late or seen
         if not seen or not any(seen.values()):
             return [0] * len(trials) if seen else None
         is_size = key.endswith("memory")
@@ -169,15 +188,18 @@ class _Survey:
             need = replace(timed(need, figures["time"], self.nodes), time_known=True)
         return replace(need, auto=frozenset())
 
+    def times_alone(self) -> list[tuple[Trial, float]]:
+        """What each trial that shared its GPU would have taken with one to itself."""
+        times = self._estimates("time", self.crowded) if self.alone and self.crowded else None
+        return list(zip(self.crowded, times or (), strict=False))
+
     def _slowdowns(self) -> dict[int, float]:
-        crowded = [t for t in self.done if self.outcomes[t.id].usage.get("per_gpu", 1) > _ALONE]
-        alone = self._estimates("time", crowded) if self.alone and crowded else None
         seen: dict[int, list[float]] = {}
-        for trial, time in zip(crowded, alone or (), strict=False):
+        for trial, time in self.times_alone():
             outcome = self.outcomes[trial.id]
             crowd, share = outcome.usage["per_gpu"], outcome.resources["gpus"]
             density = round(1 / share) if 0 < share < 1 and crowd > 0.7 / share else round(crowd)
-            slowdown = real_time(outcome, self.nodes) / max(time, 1e-3)
+            slowdown = outcome.seconds / max(time, 1e-3)
             seen.setdefault(max(2, density), []).append(
                 slowdown * max(2, density) / crowd if slowdown > 1.15 else slowdown
             )

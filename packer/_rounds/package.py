@@ -1,5 +1,6 @@
 """What a node gets: the runner, the code, and a description of its job."""
 
+import glob
 import hashlib
 import io
 import math
@@ -73,7 +74,11 @@ class Package:
             "resumable": (pause := sweep.resumable)
             and {"signal": pause.signal, "notice": pause.notice_for(limit or math.inf)},
             "early_stopping": sweep.early_stopping,
-            "discard": sweep.discard,
+            "merge": (merge := sweep.data and sweep.data.merge),
+            "discard": [
+                *sweep.discard,
+                *([f"!/{glob.escape(merge)}"] if merge and sweep.discard else ()),
+            ],
             **so_far,
             "trials": [
                 describe(sweep, self.command, job.node, placed) for placed in job.placements

@@ -11,7 +11,8 @@ from packer._model import Trial
 MOST_PILOTS = 8
 _HARMLESS = re.compile(
     r"(.*[._-])?(seed|lr|learning.?rate|momentum|weight.?decay|wd|dropout|eps|epsilon|beta\d?"
-    r"|fold|run|rep|repeat|index|id|name|label.?smoothing|random.?state)",
+    r"|fold|run|rep|repeat|label.?smoothing|random.?state"
+    r"|(run|exp|experiment|job|trial|fold).?(name|id|index))|id|index",
     re.IGNORECASE,
 )
 """Names of parameters that change what a model learns, but not what it takes to train."""

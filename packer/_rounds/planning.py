@@ -3,21 +3,23 @@
 import contextlib
 import math
 import os
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from packer._manifest import misfit_problems
 from packer._model import InputError, NodeType, Plan, PlanError, Problem, Sweep, Trial
 from packer._model.units import count, format_time
-from packer._planning import check_goal, make_plan, sooner_plans
+from packer._planning import make_plan, sooner_plans
 from packer._reports import print_review, say, solving
-from packer._results import ResultFolder
+from packer._results import Outcome, ResultFolder
 from packer._rounds import legs, search, shards
+from packer._rounds.budget import Budget
 from packer._rounds.ledger import Ledger, unfinished
 from packer._rounds.machine import nodes_for
 from packer._rounds.measuring import Stage
 from packer._rounds.snapshot import Snapshot
+from packer._rounds.staleness import Staleness
 
 
 def plan_round(
@@ -25,7 +27,7 @@ def plan_round(
 ) -> Plan:
     """Unless ``strict``, a limit that can no longer be met is let go: the budget has its guard."""
     goal = sweep.goal if strict else replace(sweep.goal, budget=None)
-    with _located(sweep), solving(len(trials)) as progress:
+    with located(sweep), solving(len(trials)) as progress:
         leg = legs.split(sweep, fitted(sweep, trials, nodes), nodes)[0]
         try:
             return make_plan(leg, nodes, goal, progress)
@@ -36,24 +38,29 @@ def plan_round(
 
 
 def first_round(
-    sweep: Sweep, backend: str | None, only: Sequence[Trial] | None = None
+    sweep: Sweep,
+    backend: str | None,
+    only: Sequence[Trial] | None = None,
+    outcomes: dict[str, Outcome] | None = None,
 ) -> tuple[Plan, Stage, str]:
     """What a run would start with, and a title for it."""
     folder, nodes = ResultFolder(sweep.results), nodes_for(sweep, backend)
-    outcomes = folder.outcomes()
+    outcomes = folder.outcomes() if outcomes is None else outcomes
     if only is None and sweep.to_come and not unfinished(sweep.trials, outcomes):
         sweep = search.advance(sweep, outcomes, search.round_size(sweep, nodes), store=False)
     trials = sweep.trials if only is None else only
     sized = fitted(sweep, trials, nodes)
     ledger = Ledger(folder, sized, outcomes, nodes, lambda _: None, bool(sweep.resumable))
     stage = ledger.next_stage((), learn=False)
-    with _located(sweep):
+    with located(sweep):
         plan = legs.whole_plan(
             sweep, stage.trials, nodes, lambda leg: plan_round(sweep, leg, nodes, strict=True)
         )
     if only is None and sweep.to_come and stage.trials:
         rounds = 1 + sweep.to_come / len(stage.trials)
         cost = f", cost {plan.cost * rounds:,.2f}" if plan.cost else ""
+        if (budget := sweep.goal.budget) and (plan.cost or 0) * rounds > budget:
+            cost += f" (over the budget of {budget:g}, which would end it early)"
         stage.notes.append(
             f"This is one round of the search; {sweep.to_come:,} more trials follow. In all, about "
             f"{math.ceil(rounds)} rounds: {plan.node_hours * rounds:.3g} node-hours{cost}, "
@@ -62,35 +69,12 @@ def first_round(
     return plan, stage, title(sweep, len(trials) + sweep.to_come * (only is None), plan)
 
 
-def validate(sweep: Sweep) -> None:
-    """What needs the planner. Without node types, the answer would depend on this machine."""
-    if sweep.data:  # As with inputs, a checkout in CI may not have it.
-        try:
-            sweep = sweep if sweep.data.path.startswith("azureml:") else shards.with_shards(sweep)
-        except InputError as error:
-            if "there is no table at" not in str(error):
-                raise
-            say(str(error).replace(": there", ": warning: there"), "yellow", stderr=True)
-    is_sized = not sweep.search and not any(trial.resources.auto for trial in sweep.trials)
-    if (
-        is_sized
-        and sweep.nodes
-        and all(node.cpus or "local" not in node.backends for node in sweep.nodes)
-    ):
-        with _located(sweep):
-            trials = fitted(sweep, sweep.trials, sweep.nodes)
-            if len(legs.split(sweep, trials, sweep.nodes)) > 1:
-                first_round(sweep, None)
-            else:
-                check_goal(trials, sweep.nodes, sweep.goal)
-
-
 def review(sweep: Sweep, backend: str | None, only: Sequence[Trial] | None = None) -> Plan:
-    plan, stage, heading = first_round(sweep, backend, only)
-    snapshot = Snapshot(sweep)
-    stale = snapshot.stale(ResultFolder(sweep.results).outcomes())
+    folder, snapshot = ResultFolder(sweep.results), Snapshot(sweep)
+    plan, stage, heading = first_round(sweep, backend, only, outcomes := folder.outcomes())
     notes = [*shards.notes(sweep), *stage.notes, *notes_on(sweep, plan), *snapshot.notes()]
-    notes += stale_notes(sweep, stale)
+    notes += Budget(folder, sweep.goal.budget).notes(plan)
+    notes += Staleness(sweep, outcomes, snapshot).notes()
     warn(sweep)
     is_whole = sum(len(job.placements) for job in plan.jobs) == len(stage.trials)
     sooner = sooner_plans(plan, nodes_for(sweep, backend)) if is_whole else []
@@ -141,14 +125,6 @@ def notes_on(sweep: Sweep, plan: Plan) -> Iterator[str]:
         yield f"Not set in this shell, and so not copied: {', '.join(unset)}."
 
 
-def stale_notes(sweep: Sweep, stale: Collection[str]) -> Iterator[str]:
-    if old := sum(trial.id in stale for trial in sweep.trials):
-        yield (
-            f"Warning: {count(old, 'result')} may be stale: the code or a local input has changed "
-            "since. The summary marks them, and `sweeppack rerun --stale` runs them again."
-        )
-
-
 def fitted(sweep: Sweep, trials: Sequence[Trial], nodes: Sequence[NodeType]) -> Sequence[Trial]:
     if not any(node.gpus for node in nodes):
         trials = [
@@ -163,7 +139,7 @@ def fitted(sweep: Sweep, trials: Sequence[Trial], nodes: Sequence[NodeType]) -> 
 
 
 @contextlib.contextmanager
-def _located(sweep: Sweep) -> Iterator[None]:
+def located(sweep: Sweep) -> Iterator[None]:
     try:
         yield
     except PlanError as error:

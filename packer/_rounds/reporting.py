@@ -11,8 +11,9 @@ from packer._results.io import write_whole
 from packer._rounds import planning
 from packer._rounds.advice import advise
 from packer._rounds.machine import nodes_for
-from packer._rounds.sizing import real_time, timed
-from packer._rounds.snapshot import Snapshot
+from packer._rounds.measuring import times_alone
+from packer._rounds.sizing import timed
+from packer._rounds.staleness import Staleness
 
 
 def write_report(sweep: Sweep, path: Path) -> None:
@@ -27,18 +28,18 @@ def write_report(sweep: Sweep, path: Path) -> None:
         name for name in backends if name == "local" or any(name in n.backends for n in sweep.nodes)
     ]
     nodes = nodes_for(sweep, used[0] if len(used) == 1 else None)
-    ran = []
+    ran, alone = [], times_alone(sweep.trials, outcomes)
     for trial in sweep.trials:
         if (outcome := outcomes.get(trial.id)) and outcome.resources:
             need = replace(trial.resources, **outcome.resources, auto=frozenset())
-            need = timed(need, real_time(outcome, nodes), nodes)
+            need = timed(need, alone.get(trial.id, outcome.seconds), nodes)
             if any(not node.lacks(need) for node in nodes):
                 ran.append(replace(trial, resources=need))
     unpacked = make_plan(ran, nodes, Goal(effort=0.05)).baselines if ran else {}
     baselines = {name: plan.node_hours for name, plan in unpacked.items()}
-    stale = Snapshot(sweep).stale(outcomes)
-    notes, advice = list(planning.stale_notes(sweep, stale)), advise(sweep, outcomes, nodes)
-    _write(path, report_page(sweep, outcomes, baselines, advice, notes, stale))
+    stale = Staleness(sweep, outcomes)
+    notes, advice = list(stale.notes()), advise(sweep, outcomes, nodes)
+    _write(path, report_page(sweep, outcomes, baselines, advice, notes, stale.ids))
 
 
 def write_plan(sweep: Sweep, backend: str | None, path: Path) -> None:

@@ -1,6 +1,5 @@
 """``sweeppack rerun`` and ``run --first``: which trials they mean."""
 
-import itertools
 from collections.abc import Sequence
 
 from packer._manifest.tree import meaning
@@ -8,7 +7,7 @@ from packer._model import InputError, Sweep, Trial, suggest
 from packer._results import ResultFolder
 from packer._rounds import search
 from packer._rounds.ledger import unfinished
-from packer._rounds.snapshot import Snapshot
+from packer._rounds.staleness import Staleness
 
 
 def first_trials(sweep: Sweep, count: int) -> tuple[Sweep, list[Trial]]:
@@ -26,25 +25,10 @@ def last_backend(sweep: Sweep) -> str:
     return str(jobs[-1].record["backend"]) if jobs else "local"
 
 
-def set_aside(sweep: Sweep, *, stale: bool, where: Sequence[str]) -> list[Trial]:
-    """Moves the chosen trials' results to ``earlier/<id>/<n>``, and returns the trials."""
-    folder = ResultFolder(sweep.results)
-    outcomes = folder.outcomes()
-    chosen = [trial for trial in _matching(sweep, where) if trial.id in outcomes]
-    if stale:
-        old = Snapshot(sweep).stale(outcomes)
-        chosen = [trial for trial in chosen if trial.id in old]
-    with folder.briefly() as is_ours:
-        if not is_ours or folder.open_jobs():
-            raise InputError(
-                "the sweep is running; wait for it, or stop it with `sweeppack cancel`"
-            )
-        for trial in chosen:
-            places = (folder.earlier / trial.id / str(number) for number in itertools.count(1))
-            place = next(place for place in places if not place.exists())
-            place.parent.mkdir(parents=True, exist_ok=True)
-            folder.trial(trial.id).rename(place)
-    return chosen
+def to_rerun(sweep: Sweep, *, stale: bool, where: Sequence[str]) -> list[Trial]:
+    outcomes = ResultFolder(sweep.results).outcomes()
+    among = Staleness(sweep, outcomes).ids if stale else outcomes
+    return [trial for trial in _matching(sweep, where) if trial.id in among]
 
 
 def _matching(sweep: Sweep, where: Sequence[str]) -> list[Trial]:

@@ -9,7 +9,7 @@ from dataclasses import replace
 from typing import Any
 
 from packer._manifest.sampling import draws
-from packer._model import NodeType, Sweep
+from packer._model import NodeType, Sweep, Trial
 from packer._model.axis import Axis, Search, Setting
 from packer._model.errors import needs_extra
 from packer._results import Outcome, ResultFolder, score_of
@@ -46,7 +46,8 @@ def with_suggested(sweep: Sweep, more: Sequence[Setting] = ()) -> Sweep:
 
 
 def _space(search: Search) -> str:
-    return repr([[(n, replace(a, where=None)) for n, a in grid.items()] for grid in search.grids])  # type: ignore[arg-type]
+    grids = [[(name, replace(a, where=None)) for name, a in g.items()] for g in search.grids]  # type: ignore[arg-type]
+    return repr([grids, search.excluded])
 
 
 def _is_used_up(sweep: Sweep) -> bool:
@@ -54,7 +55,8 @@ def _is_used_up(sweep: Sweep) -> bool:
     return read_object(ResultFolder(sweep.results).search).get("used_up") == _space(sweep.search)
 
 
-def _sample(search: Search) -> list[Any]:
+def _sample(search: Search) -> list[Trial]:
+    """The trials of some one setting."""
     drawn = zip(range(_DRAWS), draws(search.grids, "random", search.seed), strict=False)
     return next(filter(None, (search.trials_of(setting) for _, setting in drawn)), [])
 
@@ -63,12 +65,12 @@ def round_size(sweep: Sweep, nodes: Sequence[NodeType]) -> int:
     """Settings that fill the nodes once; but a search needs at least two rounds to learn."""
     search = sweep.search
     assert search
-    sample = _sample(search)
-    need = sample[0].resources
+    repeats = _sample(search)
+    need = repeats[0].resources
     need = need if any(node.gpus for node in nodes) else replace(need, gpus=0, gpu_memory=0)
     capped = sum(node.at_once(need) * node.max_count for node in nodes if node.max_count)
     slots = max(capped, *(node.at_once(need) for node in nodes))
-    return search.batch or max(1, min(slots // len(sample), math.ceil(search.count / 2)))
+    return search.batch or max(1, min(slots // len(repeats), math.ceil(search.count / 2)))
 
 
 def advance(sweep: Sweep, outcomes: Mapping[str, Outcome], size: int, *, store: bool) -> Sweep:

@@ -19,14 +19,21 @@ from packer._results import Outcome, ResultFolder
 from packer._results.io import read_object, write_object
 
 
+class MissingData(InputError):
+    def __init__(self, problem: Problem) -> None:
+        super().__init__(problem)
+        self.problem = problem
+
+
 @contextlib.contextmanager
 def _located(sweep: Sweep, key: str) -> Iterator[None]:
-    from packer._data import DataError
+    from packer._data import DataError, NoTable
 
     try:
         yield
     except DataError as error:
-        raise InputError(Problem(sweep.locate("data", key), error.cause, error.fix)) from None
+        problem = Problem(sweep.locate("data", key), error.cause, error.fix)
+        raise (MissingData if isinstance(error, NoTable) else InputError)(problem) from None
 
 
 def with_shards(sweep: Sweep) -> Sweep:
@@ -42,7 +49,8 @@ def with_shards(sweep: Sweep) -> Sweep:
         path = fetch(sweep, path, cache / "datastores")
     with _located(sweep, "path"):
         most = MAX_TRIALS // len(sweep.trials)
-        shards = _data.plan_shards(data, _data.find_files(path), cache / "tables", most)
+        found = _data.find_files(path, (sweep.results, *sweep.sources))
+        shards = _data.plan_shards(data, found, cache / "tables", most)
     largest = max(shard.rows for shard in shards) or 1
     copies: Counter[str] = Counter()
     marks = []
@@ -55,7 +63,8 @@ def with_shards(sweep: Sweep) -> Sweep:
             key = hashlib.sha256(f"{trial.id} {mark}".encode()).hexdigest()[:12]
             seconds = max(0.001, round(trial.resources.time * shard.rows / largest, 3))
             trials.append(Trial(key, trial.params, replace(trial.resources, time=seconds), shard))
-    return replace(sweep, trials=tuple(trials))
+    doubts = (Problem(sweep.locate("data", "path"), *doubt) for doubt in found.doubts)
+    return replace(sweep, trials=tuple(trials), warnings=(*doubts, *sweep.warnings))
 
 
 def notes(sweep: Sweep) -> Iterator[str]:
@@ -104,7 +113,8 @@ class Merges:
             for t in trials
             if (o := self.outcomes.get(t.id))
         ]
-        return hashlib.sha256(json.dumps([len(trials), ran]).encode()).hexdigest()
+        header = self.sweep.data and self.sweep.data.output_header
+        return hashlib.sha256(json.dumps([len(trials), ran, header]).encode()).hexdigest()
 
     def _due(self) -> list[Path]:
         made = read_object(self._ledger)
@@ -140,13 +150,14 @@ class Merges:
         report = target.with_name(f"{target.name}.missing.json")
         for earlier in (target, partial, report):
             earlier.unlink(missing_ok=True)
-        parts, gaps = {}, []
+        parts, gaps, rows = {}, [], 0
         for trial in trials:
             shard, outcome = trial.shard, self.outcomes.get(trial.id)
             assert shard
             path = self.folder.trial(trial.id) / data.merge
             if outcome and outcome.state == "succeeded" and path.is_file():
                 parts[f"the output of shard {shard.number} (trial {trial.id})"] = path
+                rows += shard.rows
             else:
                 state = outcome.state if outcome else "not run"
                 gaps.append(
@@ -154,13 +165,16 @@ class Merges:
                         "shard": shard.number,
                         "trial": trial.id,
                         "why": f"it wrote no {data.merge}" if state == "succeeded" else state,
+                        "files": [str(piece.file) for piece in shard.pieces],
                         "first_row": shard.first_row + 1,
                         "last_row": shard.first_row + shard.rows,
                     }
                 )
         if parts:
             with _located(self.sweep, "merge"):
-                merge(parts, partial if gaps else target, data.header)
+                is_assumed = data.output_header is None
+                has_header = data.header if is_assumed else bool(data.output_header)
+                merge(parts, partial if gaps else target, has_header, rows if is_assumed else None)
         if not gaps:
             write_object(
                 self._ledger, read_object(self._ledger) | {self._key(target): self._mark(trials)}

@@ -52,20 +52,14 @@ def tidy_size(size: float) -> int:
     return math.ceil(size / step) * step
 
 
-def real_time(outcome: Outcome, nodes: Sequence[NodeType]) -> float:
-    """At speed 1, as the manifest counts."""
-    speed = next((node.speed for node in nodes if node.name == outcome.status.get("node")), 1)
-    return float(outcome.status.get("duration_s", 0) * speed)
-
-
 def paces(
-    trials: Sequence[Trial], outcomes: Mapping[str, Outcome], nodes: Sequence[NodeType]
+    trials: Sequence[Trial], outcomes: Mapping[str, Outcome]
 ) -> dict[Resources | None, float]:
     """Real time over the estimate, for each declared size and (under None) for all."""
     seen: dict[Resources | None, list[float]] = {}
     for trial in trials:
-        if (outcome := outcomes.get(trial.id)) and outcome.state == "succeeded":
-            pace = real_time(outcome, nodes) / trial.resources.time
+        if (outcome := outcomes.get(trial.id)) and outcome.is_timed:
+            pace = outcome.seconds / trial.resources.time
             seen.setdefault(trial.resources, []).append(pace)
             seen.setdefault(None, []).append(pace)
     # An estimate is lowered only as far as the slowest trial allows.

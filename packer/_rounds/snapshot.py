@@ -1,12 +1,15 @@
 """The code as it is at submission."""
 
+import base64
 import contextlib
 import hashlib
 import io
+import json
 import os
+import re
 import subprocess
 import tarfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
 
@@ -14,7 +17,7 @@ from pathspec import GitIgnoreSpec
 
 from packer._model import InputError, Problem, Sweep
 from packer._model.units import GIB, MIB, count, format_size
-from packer._results import Outcome
+from packer._results.io import write_object
 
 MAX_SIZE = 2 * GIB
 MAX_FILES = 50_000
@@ -29,6 +32,8 @@ _NEVER = {
     ".DS_Store",
 }
 _NEVER |= {".hypothesis", ".mypy_cache", ".pytest_cache", ".ruff_cache"}
+_OUTPUTS = re.compile(r"(output|out|log|result|checkpoint|ckpt|run|figure|plot|artifact)s?", re.I)
+_OURS = re.compile(rb'<meta name="generator" content="sweeppack">|(?m:^executor: sweeppack$)')
 _IGNORE_FILES = (".gitignore", ".amlignore")
 
 Rules = list[tuple[Path, GitIgnoreSpec]]
@@ -51,9 +56,17 @@ class Snapshot:
         for path in sorted(folder.iterdir()):
             name = path.relative_to(self.root).as_posix()
             is_folder = os.path.isdir(path)
-            if path.name in _NEVER or name in self.links or (is_folder and self._is_not_code(path)):
+            if path.name in _NEVER or name in self.links or (is_folder and _is_not_code(path)):
                 continue
-            if _is_ignored(path, is_folder, rules) or not os.access(path, os.R_OK):
+            is_ignored = _is_ignored(path, is_folder, rules) or not os.access(path, os.R_OK)
+            if is_folder and path in (self.sweep.results, self.sweep.results.parent):
+                others = [other for other in path.iterdir() if not self._is_ours(other)]
+                if path == self.sweep.results or not others:
+                    continue
+                is_ignored |= not any(other.suffix == ".py" for other in others)
+            if is_ignored and is_folder and (_OUTPUTS.fullmatch(path.name) or _is_empty(path)):
+                self.folders.append(name)  # The script may count on finding it there.
+            elif is_ignored:
                 self.left_out.append(name + "/" * is_folder)
             elif is_folder and path.is_symlink():
                 target = path.resolve()
@@ -69,10 +82,8 @@ class Snapshot:
                 if len(self.files) > MAX_FILES:
                     raise self._too_large(f"more than {MAX_FILES:,} files")
 
-    def _is_not_code(self, folder: Path) -> bool:
-        results = self.sweep.results
-        marks = ("pyvenv.cfg", "conda-meta", ".sweeppack")
-        return folder in (results, results.parent) or any(os.path.exists(folder / m) for m in marks)
+    def _is_ours(self, path: Path) -> bool:
+        return path == self.sweep.results or path.name == ".calls" or _is_not_code(path)
 
     def _too_large(self, amount: str) -> InputError:
         cause = f"the code folder {self.root} holds {amount}, and each trial would get a copy"
@@ -86,16 +97,6 @@ class Snapshot:
             weights[top] = weights.get(top, 0) + size + 4096
         return max(weights, key=weights.__getitem__)
 
-    def stale(self, outcomes: Mapping[str, Outcome]) -> set[str]:
-        """The results that came from other code or other local inputs."""
-        return {
-            key
-            for key, outcome in outcomes.items()
-            if not outcome.failed
-            and (outcome.status.get("code_hash"), outcome.status.get("inputs_hash"))
-            != (self.code_hash, self.inputs_hash)
-        }
-
     def notes(self) -> Iterator[str]:
         size = sum(self.files.values())
         linked = f"; linked: {', '.join(self.links)}" if self.links else ""
@@ -106,7 +107,7 @@ class Snapshot:
             names = sorted(self.left_out, key=lambda n: (n.startswith("."), not n.endswith("/"), n))
             more = f" and {len(names) - 5} more" if len(names) > 5 else ""
             yield f"Left out by ignore files: {', '.join(names[:5])}{more}."
-            yield f"If trials need one, add it to the manifest: `link: [{names[0].rstrip('/')}]`."
+            yield f"If trials read one, add it to the manifest: `link: [{names[0].rstrip('/')}]`."
 
     def write(self, folder: Path) -> str:
         """The same code gives the same bytes, and so the same name."""
@@ -129,15 +130,23 @@ class Snapshot:
                 tar.addfile(entry, io.BytesIO(content))
         name = f"{_digest(partial).hex()[:16]}.tar"
         partial.replace(folder / name)
+        write_object(folder / f"{self.code_hash}.json", self.digests)
         return name
 
     @cached_property
+    def digests(self) -> dict[str, str]:
+        """Of the files that may bear on a result."""
+        bystanders = {*self.sweep.sources, *_made_by_snakemake(self.sweep.manifest.parent)}
+        paths = {name: self.root / name for name in self.files}
+        return {
+            name: _digest(path).hex()[:16]
+            for name, path in paths.items()
+            if path not in bystanders and not _is_paperwork(path)
+        }
+
+    @cached_property
     def code_hash(self) -> str:
-        whole = hashlib.sha256()
-        for name in self.files:
-            if self.root / name not in self.sweep.sources:
-                whole.update(os.fsencode(name) + b"\0" + _digest(self.root / name))
-        return whole.hexdigest()[:16]
+        return hashlib.sha256(json.dumps(self.digests).encode()).hexdigest()[:16]
 
     @cached_property
     def inputs_hash(self) -> str | None:
@@ -161,6 +170,31 @@ class Snapshot:
             )
             return done.stdout.strip() or None
         return None
+
+
+def _is_not_code(folder: Path) -> bool:
+    return any(os.path.exists(folder / mark) for mark in ("pyvenv.cfg", "conda-meta", ".sweeppack"))
+
+
+def _is_empty(folder: Path) -> bool:
+    return os.access(folder, os.R_OK) and not any(folder.iterdir())
+
+
+def _is_paperwork(path: Path) -> bool:
+    """Logs and notes, our own pages, other sweeps' manifests, and what runs the workflow."""
+    if path.suffix in (".html", ".yaml", ".yml"):
+        with path.open("rb") as file:
+            start = file.read(1 << 16)
+        keys = set(re.findall(rb"(?m)^(version|name|command):", start))
+        return len(keys) == 3 or _OURS.search(start) is not None
+    return path.suffix in (".log", ".out", ".err") or path.name in ("README.md", "Snakefile")
+
+
+def _made_by_snakemake(project: Path) -> Iterator[Path]:
+    """It keeps a record for each output, under the output's path in base 64."""
+    for record in project.glob(".snakemake/metadata/*"):
+        with contextlib.suppress(ValueError):
+            yield project / base64.urlsafe_b64decode(record.name).decode()
 
 
 def _digest(path: Path) -> bytes:

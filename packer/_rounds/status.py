@@ -20,6 +20,8 @@ def status(sweep: Sweep) -> dict[str, Any]:
     ended = set() if holder else refresh(sweep, folder)
     jobs = {job: Activity.of(job, alive=job.name not in ended) for job in folder.jobs()}
     outcomes = folder.outcomes()
+    for key in folder.queued_again(outcomes):
+        del outcomes[key]
     running = {s.trial for job in jobs.values() for s in job.spans if s.end is None}
     states = Counter(
         "running" if t.id in running else outcomes[t.id].state if t.id in outcomes else "waiting"
@@ -28,9 +30,17 @@ def status(sweep: Sweep) -> dict[str, Any]:
     states["waiting"] += sweep.to_come
     best = best_of(sweep, outcomes)
     submitted = {job.name for job in jobs}
-    queued = read_object(folder.queue).get("jobs", {}) if holder else {}
-    queued = {name: seconds for name, seconds in queued.items() if name not in submitted}
-    planned = sum(job.record.get("planned_s", 0) for job in jobs) + sum(queued.values())
+    queue = read_object(folder.queue) if holder else {}
+    queued = [seconds for name, seconds in queue.get("jobs", {}).items() if name not in submitted]
+    # Where no time was known, the plan's is a placeholder, which says nothing.
+    planned = sum(queued) + sum(
+        job.hours * 3600 if job.record.get("guessed") else job.record.get("planned_s", 0)
+        for job in jobs.values()
+    )
+    in_hand = {key for job in jobs.values() if job.is_open for key in job.record["trials"]}
+    unplanned = (
+        {t.id for t in sweep.trials} - outcomes.keys() - in_hand - {*queue.get("trials", ())}
+    )
     return {
         "version": 1,
         "name": sweep.name,
@@ -47,10 +57,11 @@ def status(sweep: Sweep) -> dict[str, Any]:
         },
         "node_hours_used": round(sum(job.hours for job in jobs.values()), 6),
         "node_hours_planned": round(planned / 3600, 6),
-        "time_left_s": _time_left(jobs, list(queued.values()), outcomes),
+        "time_left_s": _time_left(jobs, queued, outcomes),
+        "more_rounds": bool(unplanned or sweep.to_come),
         "jobs": [
             {"name": a.name, "backend": a.record["backend"], "where": a.record.get("where")}
-            | {"state": "running" if a.lives else "queued"}
+            | {"state": "running" if a.is_running else "queued"}
             for a in jobs.values()
             if a.is_open
         ],
@@ -73,22 +84,26 @@ def _time_left(
     jobs: Mapping[JobFolder, Activity], queued: Sequence[float], outcomes: Mapping[str, Outcome]
 ) -> float | None:
     """Each open job's planned length, less what is done of it, at the pace so far."""
-    paces = [
-        o.status["duration_s"] * o.status.get("speed", 1) / o.resources["time"]
-        for o in outcomes.values()
-        if o.state == "succeeded" and o.resources
-    ]
-    pace = statistics.median(paces) if paces else 1
+    paces: dict[str, list[float]] = {}
+    for outcome in outcomes.values():
+        if outcome.is_timed and outcome.resources:
+            pace = outcome.seconds / outcome.resources["time"]
+            paces.setdefault(outcome.status.get("job", ""), []).append(pace)
+    known = [j.name for j in jobs.values() if not j.record.get("guessed")]
+    usual = statistics.median([pace for name in known for pace in paces.get(name, ())] or [1])
+    guesses = [p for j in jobs.values() if j.is_open for p in paces.get(j.name, ())]
     left = []
     for folder, job in jobs.items():
         if job.is_open and (planned := planned_spans(folder)):
+            if job.name not in known and not guesses:
+                return None
+            usual = pace = usual if job.name in known else statistics.median(guesses)
             times = {span.trial: ((span.end or 0) - span.start) * pace for span in planned}
             whole = sum(times.values()) or 1
-            for span in job.spans:
-                age = time.time() - span.start
-                times[span.trial] = max(0, times[span.trial] - age) if span.end is None else 0
+            ages = {s.trial: time.time() - s.start for s in job.spans if s.end is None}
+            rest = [max(0, t - ages.get(key, 0)) for key, t in times.items() if key not in outcomes]
             length = max(span.end or 0 for span in planned) * pace
-            left.append(max(length * sum(times.values()) / whole, *times.values()))
+            left.append(max([length * sum(rest) / whole, *rest]))
     if not left:
         return None
-    return round(max(*left, (sum(left) + sum(queued) * pace) / len(left)), 1)
+    return round(max(*left, (sum(left) + sum(queued) * usual) / len(left)), 1)

@@ -48,7 +48,9 @@ class Attempt:
     def run(self) -> None:
         """Blocks until the trial and all that it started have ended."""
         node, space, spec = self.node, self.space, self.node.spec
-        number = space.begin(node.code, spec["code"]["hash"], self.trial["params"])
+        number = space.begin(
+            node.code, spec["code"]["hash"], self.trial["params"], bool(spec["resumable"])
+        )
         began = datetime.datetime.now(datetime.timezone.utc)
         scratch = Path(tempfile.mkdtemp(prefix="", dir=node.scratch))
         kills = node.oom_kills
@@ -61,7 +63,7 @@ class Attempt:
             "state": "failed" if code or self.stopped else "succeeded",
             "exit_code": code,
             "attempts": number,
-            "code_hash": spec["code"]["hash"],
+            "code_hash": space.code_hash,
             "inputs_hash": spec["code"]["inputs_hash"],
             "commit": spec["code"]["commit"],
             "host": node.host,
@@ -75,10 +77,16 @@ class Attempt:
             "resources": self.trial["resources"],
             "usage": self.meter.summary(duration, cpu_seconds, largest),
         }
+        if space.continues:
+            self.status["continued"] = True
         if self.stopped == "early":
             self.status.update(state="stopped", detail=self.detail)
         elif code or self.stopped:
             self._explain(code == 128 + signal.SIGKILL and memory.oom_kills() > kills)
+        elif (due := spec["merge"]) and not any(
+            (f / due).is_file() for f in (space.output, space.cwd)
+        ):
+            self.status.update(state="failed", cause="exit", detail=f"it wrote no {due}")
 
     def _explain(self, killed_for_memory: bool) -> None:
         if killed_for_memory or self.stopped == "out-of-memory":
@@ -94,10 +102,12 @@ class Attempt:
     def deliver(self) -> None:
         space = self.space
         self.node.code.strip(space.cwd)
-        logged = self.tracked.logged(space.cwd)
+        logged = self.tracked.logged(space.cwd, self.node.code.folder)
         objective = self.node.objective
         folders = filter(os.path.isdir, (space.cwd, space.output))
-        curves = metrics.collect(space.logs, list(filter(os.listdir, folders)), logged, objective)
+        curves = metrics.collect(
+            space.streams, list(filter(os.listdir, folders)), logged, objective
+        )
         found = {name: curve.last for name, curve in curves.items()}
         varied = {name: curve for name, curve in curves.items() if curve.count > 1}
         if ranges := {n: [c.lowest, c.highest] for n, c in varied.items() if c.lowest <= c.highest}:

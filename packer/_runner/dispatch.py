@@ -17,6 +17,8 @@ from typing import Collection, Iterator, NamedTuple, Sequence
 
 _SLACK = 1e-6
 _DRIFT = 0.03
+MUCH_LESS = 0.8
+"""With less than this share of its memory free, a card is in use by something else."""
 
 
 class Need(NamedTuple):
@@ -52,6 +54,7 @@ class Capacity:
         self.tenants = [0.0] * len(cards)
         self.per_gpu = [per_gpu] * len(cards)
         self.closed: Collection[int] = ()
+        self._ranked = sorted(cards, reverse=True)
 
     def copy(self) -> Capacity:
         twin = copy.copy(self)
@@ -61,7 +64,10 @@ class Capacity:
 
     def accepts(self, need: Need, gpu: int) -> bool:
         if need.whole or not self.tenants[gpu]:
-            return not self.tenants[gpu] and gpu not in self.closed
+            # An empty card takes what it has too little room for, unless others have much more.
+            usual = MUCH_LESS * self._ranked[max(1, need.whole) - 1]
+            is_roomy = self.gpu_memory[gpu] >= min(need.gpu_memory or math.inf, usual)
+            return not self.tenants[gpu] and gpu not in self.closed and is_roomy
         return (
             self.tenants[gpu] < self.per_gpu[gpu]
             and gpu not in self.closed

@@ -18,6 +18,8 @@ from typing import Any, Iterator, Sequence
 OUR_NAMES = ("params.json", "metrics.json", "status.json", "stdout.log", "stderr.log")
 HISTORY = ".history.json"
 STATE = ".sweeppack"
+UNTOUCHED = 1_000_000_000
+"""The modification time of every file that is copied from the code. Any write moves it."""
 _encode = json.JSONEncoder(ensure_ascii=False).encode
 
 
@@ -79,16 +81,20 @@ def walk(root: Path, prefix: str = "") -> Iterator[tuple[str, os.DirEntry[str]]]
 
 
 def matches(path: str, patterns: Sequence[str]) -> bool:
-    """A pattern names the file or a folder above it: at any depth, unless it holds a slash."""
+    """A pattern names the file or a folder above it: at any depth, unless it holds a slash.
+
+    The last pattern that names it decides, and one that starts with ``!`` spares it.
+    """
     parts = path.split("/")
     leads = ["/".join(parts[: n + 1]) for n in range(len(parts))]
-    for written in patterns:
-        pattern = written.rstrip("/")
+    for written in reversed(patterns):
+        spares = written.startswith("!")
+        pattern = written[spares:].rstrip("/")
         names = leads if "/" in pattern else parts
         pattern = re.sub(r"^\.?/", "", pattern)
         forms = {pattern, pattern.replace("**/", "")}
         if any(fnmatch.fnmatchcase(name, form) for name in names for form in forms):
-            return True
+            return not spares
     return False
 
 

@@ -25,14 +25,17 @@ class GpuWatch:
             threading.Thread(target=self._repeat, daemon=True).start()
 
     def _repeat(self) -> None:
-        # A pilot is there to be measured: however slow nvidia-smi is, a peak must not slip by.
-        longest_pause = 0.2 if self._node.spec["measuring"] else 60
+        first = time.monotonic()
         while True:
             began = time.monotonic()
             attempts = [a for a in self._running() if a.cards and a.process]
             if attempts:
                 self._look(attempts)
-            time.sleep(min(longest_pause, max(0.2, (time.monotonic() - began) / _SHARE)))
+            now = time.monotonic()
+            # A pilot is there to be measured: however slow nvidia-smi is, no peak may slip by.
+            # Other jobs look often while they are young, so that short trials are seen too.
+            longest = 0 if self._node.spec["measuring"] else min(60, (now - first) / 2)
+            time.sleep(max(0.2, min(longest, (now - began) / _SHARE)))
 
     def _look(self, attempts: Sequence[Attempt]) -> None:
         rows = query("--query-gpu=uuid,memory.used,utilization.gpu")

@@ -24,6 +24,8 @@ from .workspace import Workspace
 
 GRACE = 10.0
 """Seconds from TERM to KILL."""
+_SLURM_GRACE = 25.0
+"""Just under SLURM's usual ``KillWait``."""
 _TICK = 0.1
 
 
@@ -44,7 +46,9 @@ class Job:
         self.inbox: queue.SimpleQueue[tuple[str, Ticket]] = queue.SimpleQueue()
         self.watch = Watch(node, self._running)
         self.referee = Referee(node, news, self._running) if self.spec["early_stopping"] else None
-        self.grace, self.stop_signal = GRACE, signal.SIGTERM
+        self.grace = GRACE
+        self.stop_signal: int | None = None
+        """For all trials, once the job is interrupted. It is 0 if they have had theirs."""
         self.cards = health.Cards(len(node.cards))
         self.script = health.Script(self.spec["trusted"])
         self.retried: Counter[str] = Counter()
@@ -188,11 +192,15 @@ class Job:
             self.interrupted, self.grace = True, 0.6 * notice
             self.stop_signal = signal.Signals[f"SIG{pause['signal']}"]
             self.events.emit("paused")
+        if self.interrupted and self.stop_signal is None:
+            # A second TERM could cut short the checkpoint that the first one set off.
+            is_told = self.node.canary and self.node.canary.has_died(0.5)
+            self.stop_signal, self.grace = (0, _SLURM_GRACE) if is_told else (signal.SIGTERM, GRACE)
         self.watch.look()
         suspect = self.script.is_suspect
         for attempt in self.attempts.values():
             age = now - attempt.started if attempt.process else 0
-            if self.interrupted:
+            if self.stop_signal is not None:
                 attempt.stop("interrupted", self.stop_signal)
             elif age > (attempt.trial["timeout"] or math.inf):
                 attempt.stop("timeout")

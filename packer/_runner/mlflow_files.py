@@ -9,19 +9,32 @@ from typing import Iterable, Iterator, Tuple
 
 Point = Tuple[int, int, str, float]
 """Step, time, name and value."""
+_DEFAULT_STORES = ("mlruns", "mlflow.db")
 
 
-def points(folder: Path, uri: str, tag: tuple[str, str]) -> list[Point]:
-    """All that is in the default stores of the working folder, and the tagged runs at ``uri``."""
-    found = [*_in_files((folder / "mlruns").glob("*/*")), *_in_database(folder / "mlflow.db", None)]
+def points(folder: Path, code: Path, uri: str, tag: tuple[str, str]) -> list[Point]:
+    """What is in the default stores of the working folder, and the tagged runs at ``uri``.
+
+    A store that came with the ``code`` holds other runs too, so there also the tag decides.
+    """
+    files, database = (tag if (code / name).exists() else None for name in _DEFAULT_STORES)
+    stores = {folder / "mlruns": files}
+    databases = {folder / "mlflow.db": database}
     if uri.startswith("sqlite:///"):
-        found += _in_database(folder / uri[len("sqlite:///") :], tag)
+        databases.setdefault(folder / uri[len("sqlite:///") :], tag)
     elif uri and (uri.startswith("file:") or ":" not in uri):
-        store = folder / urllib.parse.unquote(urllib.parse.urlparse(uri).path)
-        with contextlib.suppress(OSError):
-            marks = store.glob(f"*/*/tags/{tag[0]}")
-            found += _in_files(mark.parents[1] for mark in marks if mark.read_text() == tag[1])
+        stores.setdefault(folder / urllib.parse.unquote(urllib.parse.urlparse(uri).path), tag)
+    found = [point for store in databases.items() for point in _in_database(*store)]
+    with contextlib.suppress(OSError):
+        found += [point for store in stores.items() for point in _in_files(_runs(*store))]
     return found
+
+
+def _runs(store: Path, tag: tuple[str, str] | None) -> Iterable[Path]:
+    if not tag:
+        return store.glob("*/*")
+    marks = store.glob(f"*/*/tags/{tag[0]}")
+    return (mark.parents[1] for mark in marks if mark.read_text() == tag[1])
 
 
 def _in_files(runs: Iterable[Path]) -> Iterator[Point]:

@@ -16,14 +16,14 @@ from pathlib import Path
 from typing import Any, Mapping
 
 from .cores import Cores
-from .dispatch import Capacity, Need
+from .dispatch import MUCH_LESS, Capacity, Need
 from .environment import SHELL, Ports, on_its_own
 from .files import STATE, Events, Fatal, read_json
 from .gpus import Card, given_cards
 from .memory import oom_kills
 from .metrics import Objective
 from .mps import Mps
-from .processes import Nursery
+from .processes import Canary, Nursery
 from .tracking import Tracker
 from .workspace import Code
 
@@ -64,6 +64,7 @@ class Node:
         self.mps = Mps(self.env, scratch / "mps")
         if spec["node"]["mps"] and self.cards:
             self.mps.start(self.cards, events)
+        self.canary = Canary() if spec["backend"] == "slurm" else None
         self.nursery = Nursery()
 
     def capacity(self) -> Capacity:
@@ -90,10 +91,16 @@ class Node:
         if card.free is None or card.free >= planned:
             return planned
         needs = [trial["need"]["gpu_memory"] for trial in self.spec["trials"]]
-        if self._shares and min(sum(needs), planned) > card.free:
+        free = f"{card.free >> 20}MB"
+        if card.free < MUCH_LESS * (card.total or 0):
             self.events.note(
-                f"A GPU of node type '{node['name']}' has {card.free >> 20}MB free, less than "
-                f"planned, so fewer trials may share it. Write `gpu_memory: {card.free >> 20}MB`."
+                f"Something else uses GPU {card.device} of {self.host}, and only {free} is free. "
+                "Trials that need more wait for a roomier card, if the job has one."
+            )
+        elif self._shares and min(sum(needs), planned) > card.free:
+            self.events.note(
+                f"A GPU of node type '{node['name']}' has {free} free, less than planned, so "
+                f"fewer trials may share it. Write `gpu_memory: {free}` in the node type."
             )
         return card.free
 

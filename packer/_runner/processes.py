@@ -122,6 +122,23 @@ def kill_children(spared: Callable[[int], bool]) -> None:
                 os.waitpid(pid, os.WNOHANG)
 
 
+class Canary:
+    """An idle process in a session of its own, as a trial is. It shows whom a signal reached.
+
+    Whether SLURM's TERM goes to all of a job's processes depends on the site's ``ProctrackType``.
+    """
+
+    def __init__(self) -> None:
+        self._process = None
+        with contextlib.suppress(OSError):
+            self._process = subprocess.Popen(["sleep", "2000000000"], start_new_session=True)
+
+    def has_died(self, patience: float) -> bool:
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            return bool(self._process and self._process.wait(patience) == -signal.SIGTERM)
+        return False
+
+
 class Ended(NamedTuple):
     code: int
     """As a shell gives it."""

@@ -21,7 +21,10 @@ class _Reader:
 
     def __init__(self, attempt: Attempt, policy: Policy, objective: metrics.Objective) -> None:
         self.attempt, self.record, self._objective = attempt, Record(policy), objective
-        self._followers = [metrics.Follower(log, objective) for log in attempt.space.logs[::-1]]
+        # Only a script that is known to continue goes on with its count of reports.
+        first = 0 if attempt.node.spec["resumable"] else -1
+        streams = attempt.space.streams[::-1]
+        self._followers = [metrics.Follower(logs[first:], objective) for logs in streams]
         self._prints, self._taken, self._due = False, 0, 0.0
 
     def read(self, is_over: bool) -> None:
@@ -39,7 +42,8 @@ class _Reader:
         if is_over or began > self._due:
             space, tracked = self.attempt.space, self.attempt.tracked
             name = self._objective.metric
-            for pairs in (tracked.logged(space.cwd), metrics.written([space.cwd, space.output])):
+            logged = tracked.logged(space.cwd, self.attempt.node.code.folder)
+            for pairs in (logged, metrics.written([space.cwd, space.output])):
                 values = [value for key, value in pairs if key == name][self._taken :]
                 self._taken += len(values)
                 yield from values

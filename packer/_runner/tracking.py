@@ -107,10 +107,10 @@ class Tracked:
             tags = {**json.loads(env["MLFLOW_RUN_CONTEXT"]), **tags}
         env["MLFLOW_RUN_CONTEXT"] = json.dumps(tags)
 
-    def logged(self, folder: Path) -> list[tuple[str, float]]:
+    def logged(self, folder: Path, code: Path) -> list[tuple[str, float]]:
         """What the script's runs hold. From a server: the objective's series, and last values."""
         uri = self.env.get("MLFLOW_TRACKING_URI", "")
-        points = mlflow_files.points(folder, uri, (_TAG, self.mark))
+        points = mlflow_files.points(folder, code, uri, (_TAG, self.mark))
         if Server.is_named_in(self.env):
             with self.tracker.guarded("read a trial's metrics"):
                 server = self.tracker.server_in(self.env)
@@ -126,7 +126,7 @@ class Tracked:
                             )
                             for m in series
                         ]
-        return [(name, value) for _, _, name, value in sorted(points, key=lambda p: p[:2])]
+        return [(name, value) for _, _, name, value in sorted(points, key=lambda p: (p[1], p[0]))]
 
     def _series(self, server: Server, run: str, name: str) -> list[Any]:
         found: list[Any] = []

@@ -21,6 +21,7 @@ class Meter:
         self.memory = self.peak_memory = self._file_pages = 0
         self.gpu_memory: int | None = None
         self.peak_gpu_memory: int | None = None
+        self._gpu_seen: float | None = None
         self.gpu_use: list[float] = []
         self.crowd = 0.0
         """Trials on its GPU, itself included, summed over its seconds."""
@@ -76,7 +77,7 @@ class Meter:
 
     def on_gpu(self, memory: int | None, use: float | None) -> None:
         if memory is not None:
-            self.gpu_memory = memory
+            self.gpu_memory, self._gpu_seen = memory, round(time.monotonic() - self._began, 1)
             self.peak_gpu_memory = max(memory, self.peak_gpu_memory or 0)
         if use is not None:
             self.gpu_use.append(use)
@@ -90,6 +91,7 @@ class Meter:
             "busy_threads": self._busy.most_common(1)[0][0] if self._busy else None,
             "top_process_share": round(self._top_share, 2) if self._busy else None,
             "gpu_memory": self.peak_gpu_memory,
+            "gpu_seen_s": self._gpu_seen,
             "gpu_use": round(sum(self.gpu_use) / len(self.gpu_use), 1) if self.gpu_use else None,
             "per_gpu": round(max(1, self.crowd / seconds), 2) if self.crowd else None,
         }

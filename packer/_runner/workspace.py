@@ -4,14 +4,23 @@ from __future__ import annotations
 
 import contextlib
 import os
+import re
 import shutil
 from pathlib import Path
 from typing import Any, Iterator, Mapping, Sequence
 
-from .files import HISTORY, OUR_NAMES, STATE, matches, read_json, remove, unpack, walk, write_json
-
-_UNTOUCHED = 1_000_000_000
-"""The modification time of every copied file. Any write moves it."""
+from .files import (
+    HISTORY,
+    OUR_NAMES,
+    STATE,
+    UNTOUCHED,
+    matches,
+    read_json,
+    remove,
+    unpack,
+    walk,
+    write_json,
+)
 
 
 class Code:
@@ -49,7 +58,7 @@ class Code:
             if not os.path.lexists(path):
                 shutil.copyfile(os.path.join(self.folder, name), path)
                 os.chmod(path, mode)
-                os.utime(path, (_UNTOUCHED, _UNTOUCHED))
+                os.utime(path, (UNTOUCHED, UNTOUCHED))
         for name, link in self.links.items():
             if not os.path.lexists(target / name):
                 (target / name).symlink_to(link)
@@ -63,7 +72,7 @@ class Code:
                     os.unlink(entry)
             elif entry.is_dir():
                 folders.append(name)
-            elif name in self.files and entry.stat().st_mtime == _UNTOUCHED:
+            elif name in self.files and entry.stat().st_mtime == UNTOUCHED:
                 os.unlink(entry)
         for name in reversed(folders):
             if os.path.basename(name) == "__pycache__":
@@ -87,6 +96,16 @@ class Workspace:
         self.journal = self.home / "ended.json"
         self._unwanted: list[str] = []
         self.logs = [self.result / "stderr.log", self.result / "stdout.log"]
+        self.continues = range(0)
+        """The interrupted attempts whose files this one has found in place."""
+        self.code_hash = ""
+        """Of the code that the first of those ran."""
+
+    @property
+    def streams(self) -> list[list[Path]]:
+        """Each log, after those of the attempts that this one continues."""
+        earlier = [self.result / "attempts" / str(number) for number in self.continues]
+        return [[*(folder / log.name for folder in earlier), log] for log in self.logs]
 
     def status(self) -> dict[str, Any] | None:
         """The last outcome, after finishing what a killed runner left half done."""
@@ -102,59 +121,82 @@ class Workspace:
         for top in filter(Path.is_dir, (self.result, self.home)):
             yield top
             for name, entry in walk(top):
-                is_copy = entry.stat(follow_symlinks=False).st_mtime == _UNTOUCHED
+                is_copy = entry.stat(follow_symlinks=False).st_mtime == UNTOUCHED
                 if not is_copy and "__pycache__" not in name:
                     yield top / name
 
-    def begin(self, code: Code, code_hash: str, params: Mapping[str, Any]) -> int:
+    def begin(self, code: Code, code_hash: str, params: Mapping[str, Any], resumable: bool) -> int:
         """Set up the next attempt, and return its number."""
         last: dict[str, Any] = {}
-        number = 0
+        earlier: dict[str, Any] = {}
         if os.path.exists(self.result):
             last = read_json(self.home / "attempt.json") or {}
             earlier = read_json(self.result / "status.json") or {}
-            number = max(last.get("number", 0), earlier.get("attempts", 0))
         elif os.path.exists(self.home):
             remove(self.home)  # Deleting a result is how a user asks for a fresh start.
+        number: int = max(last.get("number", 0), earlier.get("attempts", 0))
         for folder in (self.result, self.cwd, self.output):
             os.makedirs(folder, exist_ok=True)
+        # What other code left behind could mislead its replacement. But days of checkpoints are
+        # not given up for an edit: that trial goes on, and its result counts as the old code's.
+        was_cut_off = bool(last) and earlier.get("cause", "lost") == "lost"
+        keeps_files = last.get("code") == code_hash or (was_cut_off and resumable)
+        goes_on = was_cut_off and keeps_files
+        self.continues = range(last.get("first", number) if goes_on else number + 1, number + 1)
+        self.code_hash = last["code"] if goes_on else code_hash
         if number:
-            self._reopen(self.result / "attempts" / str(number), last.get("code") == code_hash)
             code.strip(self.cwd)
-        write_json(
-            self.home / "attempt.json", {"number": number + 1, "code": code_hash}, whole=False
-        )
+            self._reopen(self.result / "attempts" / str(number), keeps_files)
+        record = {"number": number + 1, "code": self.code_hash, "first": self.continues.start}
+        write_json(self.home / "attempt.json", record, whole=bool(number))
         write_json(self.result / "params.json", params, whole=False)
         code.copy_to(self.cwd)
         return number + 1
 
-    def _reopen(self, aside: Path, same_code: bool) -> None:
+    def _reopen(self, aside: Path, keeps_files: bool) -> None:
         aside.mkdir(parents=True, exist_ok=True)
         for source, target in (read_json(self.journal) or {}).get("moves", ()):
-            # What failed code left behind could mislead its replacement.
-            _move(self.result / target, self.home / source if same_code else aside / target)
+            _move(self.result / target, self.home / source if keeps_files else aside / target)
         self.journal.unlink(missing_ok=True)
         for name in (*OUR_NAMES[1:], HISTORY):
             _move(self.result / name, aside / name)
+        for source, target in () if keeps_files else self._all_moves(aside):
+            _move(self.home / source, aside / target)
 
     def discard(self, patterns: Sequence[str]) -> None:
         """Notes what to delete. That waits until the outcome is safely recorded."""
-        self._unwanted = [
-            f"{top.name}/{name}"
-            for top in ((self.cwd, self.output) if patterns else ())
-            for name, _ in walk(top)
-            if matches(name, patterns)
-        ]
+        self._unwanted = []
+        for top in (self.cwd, self.output) if patterns else ():
+            verdicts = {name: matches(name, patterns) for name, _ in walk(top)}
+            spared = (Path(name).parents for name, goes in verdicts.items() if not goes)
+            needed = {str(parent) for parents in spared for parent in parents}
+            doomed = (name for name, goes in verdicts.items() if goes and name not in needed)
+            self._unwanted += [f"{top.name}/{name}" for name in doomed]
 
     def end(self, status: Mapping[str, Any], metrics: Mapping[str, Any], history: object) -> None:
         if history:
             write_json(self.result / HISTORY, history)
-        taken: dict[str, bool] = dict.fromkeys(os.listdir(self.result), False)
-        moves = [*self._moves("output", "", taken), *self._moves("code", "", taken)]
+        moves = self._all_moves(self.result)
         ended = {"status": status, "metrics": metrics, "moves": moves, "discard": self._unwanted}
         if moves:
+            self._loosen_links()
             write_json(self.journal, ended)
         self._deliver(ended)
+
+    def _loosen_links(self) -> None:
+        """An absolute link to one of the trial's own files would not survive the move."""
+        for top in (self.cwd, self.output):
+            homes = re.compile(f"(?:{re.escape(str(top))}|{re.escape(str(top.resolve()))})/")
+            for _, entry in walk(top):
+                if entry.is_symlink() and (home := homes.match(target := os.readlink(entry))):
+                    relative = os.path.relpath(top / target[home.end() :], Path(entry).parent)
+                    with contextlib.suppress(PermissionError):
+                        os.unlink(entry)
+                        os.symlink(relative, entry)
+
+    def _all_moves(self, target: Path) -> list[tuple[str, str]]:
+        taken: dict[str, bool] = dict.fromkeys(os.listdir(target), False)
+        return [*self._moves("output", "", taken), *self._moves("code", "", taken)]
 
     def _moves(self, side: str, prefix: str, taken: dict[str, bool]) -> Iterator[tuple[str, str]]:
         """``taken`` maps a name to whether it is a folder of ``output``, which can take more."""

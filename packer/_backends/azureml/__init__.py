@@ -12,7 +12,8 @@ from packer._backends.azureml.client import Login
 from packer._backends.azureml.homecoming import bring_home
 from packer._backends.azureml.workspace import Workspace
 from packer._backends.base import JobState, Later
-from packer._model import BackendError, Job, NodeType, Problem, Sweep
+from packer._model import BackendError, Job, NodeType, Sweep
+from packer._model.nodes import azure_gaps
 from packer._results import JobFolder
 
 _ENDED = ("Completed", "Failed", "Canceled")
@@ -43,12 +44,8 @@ class AzureBackend:
     def _of_node(self, node: NodeType) -> Workspace:
         settings = node.backends["azureml"]
         where = self.sweep.locate("nodes", node.name, "azureml")
-        if not settings.keys() & {"compute", "size"}:
-            fix = "add `compute: NAME` for a cluster, or `size: NAME` for serverless"
-            raise BackendError(Problem(where, f"'{node.name}' names no compute", fix))
-        if "environment" not in settings:
-            fix = "add `environment: azureml:NAME@latest`, or `environment: {image: IMAGE}`"
-            raise BackendError(Problem(where, f"'{node.name}' names no environment", fix))
+        if gaps := list(azure_gaps(node.name, settings, where)):
+            raise BackendError(*gaps)
         return self._workspace(find_address(settings, self.sweep.manifest.parent))
 
     def _of_job(self, folder: JobFolder) -> Workspace:

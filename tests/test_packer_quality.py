@@ -18,7 +18,9 @@ from packer._model import Goal, PlanError
 from packer._planning import make_plan
 from packer._planning.bounds import plain_cuts
 from packer._planning.check import violations
+from packer._planning.nudge import nudged
 from packer._planning.problem import HOUR, Sweep
+from packer._planning.tidy import compact
 from packer._planning.tiles import tile
 from packer._planning.work import Work
 
@@ -211,3 +213,16 @@ def test_a_long_solve_reports_its_progress():
     assert len(told) > 10
     assert told == sorted(told)
     assert told[-1] > 0.9
+
+
+def test_a_plan_in_which_cpus_and_cards_interlock_is_found():
+    sweep = [
+        *trials(2, 30, gpus=1, cpus=1),
+        *trials(3, 20, gb=6, cpus=3),
+        *trials(1, 60, gb=10, cpus=4),
+    ]
+    problem = Sweep(sweep, [node(gpus=2, cpus=8)]).problem("node-hours")
+    in_turn = compact(problem.sweep, problem.kinds[0], [], problem.sweep.items, Work(0))
+    assert in_turn.duration > HOUR
+    *_, (job,) = nudged(problem, [in_turn], in_turn.cost - 1, random.Random(0), Work(3e5))
+    assert (job.duration, sorted(job.items)) == (HOUR, problem.sweep.items)

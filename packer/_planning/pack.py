@@ -9,6 +9,7 @@ from packer._planning.bounds import card_cut, lower_bound, plain_cuts
 from packer._planning.cover import cover
 from packer._planning.fluid import MOST_SHAPES, Cut, Fluid, Pool
 from packer._planning.improve import Improver
+from packer._planning.nudge import nudged
 from packer._planning.problem import Batch, Problem, Sweep
 from packer._planning.schedule import Schedule, best_of
 from packer._planning.stock import Stock, Taste
@@ -18,7 +19,7 @@ from packer._planning.work import Work
 
 _CLOSE_ENOUGH = 1e-4
 _FAR = 1.02
-"""From the bound: enough to be worth an exact model."""
+"""From the bound: enough to be worth more than the allowance."""
 _MANY_SHAPES = 32
 """With more, and with varied times, a node's patterns are too many to be of use."""
 
@@ -115,6 +116,11 @@ class Packer:
                 search.squeeze(bound, Work(min(work.left, work.allowance / 5), squeezing))
             else:
                 search.step(rebuilding)
+        if not search.best.left and (cost := search.best.key[1]) > max(enough, bound * _FAR):
+            for plan in nudged(problem, search.best.batches, cost - bound, rng, work.extra(0.5)):
+                search.consider(plan)
+                if search.best.key[1] <= max(enough, bound):
+                    break
         if not (found := search.schedule):
             return None
         return best_of(problem, [found, Schedule(problem, cut(found.batches))])

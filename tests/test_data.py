@@ -201,7 +201,7 @@ def test_what_pandas_and_spark_keep_outside_the_columns_survives(tmp_path):
     merged = pq.read_table(through(hive, partition_cols=["year", "site"], index=False)[1])
     assert merged.to_pydict() == hive.to_dict("list")
     for moment, unit in (("9999-12-31", "us"), ("2020-01-01T00:00:00.000000001", "ns")):
-        stamps = np.array([moment] * 3, f"datetime64[{unit}]")
+        stamps = np.array(["2020-01-01", "2020-01-01", moment], f"datetime64[{unit}]")
         merged = through(pd.DataFrame({"t": stamps}), use_deprecated_int96_timestamps=True)[1]
         read = pq.read_table(merged, coerce_int96_timestamp_unit=unit)
         assert (read["t"].to_numpy() == stamps).all()

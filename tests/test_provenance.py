@@ -21,6 +21,7 @@ from packer._runner.workspace import Code, Workspace
         ("run.log", "more", False),
         ("analysis.py", "new", False),
         ("other.yaml", "version: 1\nname: b\ncommand: edited", False),
+        ("config.yaml", "version: 1\nname: b\ncommand: c\nlr: 2", True),
         ("top.csv", "made by a rule", False),
     ],
 )
@@ -28,6 +29,7 @@ def test_only_what_may_bear_on_a_result_makes_it_stale(project, name, text, is_s
     for existing in ("train.py", "run.log", "top.csv", ".snakemake/metadata/dG9wLmNzdg=="):
         project.write(existing, "")
     project.write("other.yaml", "version: 1\nname: b\ncommand: c")
+    project.write("config.yaml", "version: 1\nname: b\ncommand: c\nlr: 1")
     sweep = load(project.manifest(parameters={"x": 1}))
     (before := Snapshot(sweep)).write(ResultFolder(sweep.results).code)
     outcome = Outcome({"state": "succeeded", "code_hash": before.code_hash}, {})
@@ -41,7 +43,7 @@ def test_an_ignored_output_folder_is_there_but_empty_and_a_package_named_results
     for name in ("outputs/old.pt", "data/a.csv", "results/__init__.py", "results/s/summary.csv"):
         project.write(name, "")
     snapshot = Snapshot(load(project.manifest(parameters={"x": 1})))
-    assert (snapshot.folders, snapshot.left_out) == (["outputs", "results"], ["data/"])
+    assert (snapshot.folders, snapshot.left_out) == (["outputs", "results"], ["data/", "outputs/"])
     assert list(snapshot.files) == [".gitignore", "results/__init__.py", "sweep.yaml"]
 
 
@@ -70,6 +72,10 @@ def test_new_code_never_passes_off_the_old_codes_checkpoint_as_its_own(
     assert (space.cwd / "checkpoint").exists() == goes_on == (len(space.streams[0]) == 2)
     assert (space.result / "attempts/1/checkpoint").exists() != goes_on
     assert space.code_hash == counts_as
+    space.write_off()
+    space = attempt(code_hash, resumable)
+    assert ((space.cwd / "checkpoint").exists(), space.code_hash) == (goes_on, counts_as)
+    assert len(space.streams[0]) == 1, "a failed attempt's metrics do not count"
 
 
 def test_links_between_a_trials_files_and_what_discard_spares_arrive_whole(attempt):

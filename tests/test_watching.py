@@ -7,6 +7,9 @@ import pytest
 from playwright.sync_api import sync_playwright
 from support.tools import require, wait_for
 
+from packer._results import ResultFolder
+from packer._rounds.logs import Tail
+
 
 @pytest.mark.slow_for("slurm")
 def test_status_and_logs_work_from_another_terminal_with_or_without_a_driver(anywhere):
@@ -80,3 +83,14 @@ def test_the_pages_of_a_1000_trial_sweep_work_offline_and_keep_text_as_text(proj
     assert tag in page.locator("pre").all_inner_texts()
     assert tag in page.locator(".xtick").all_text_contents()
     assert not trouble
+
+
+def test_a_follower_sees_each_attempts_log_whole(project, capfd):
+    tail, folder = Tail(ResultFolder(project.results), "t"), project.results / "trials/t"
+    (folder / "attempts/1").mkdir(parents=True)
+    (folder / "stdout.log").write_text("first ")
+    tail.copy()
+    (folder / "attempts/1/stdout.log").write_text("first failed\n")
+    (folder / "stdout.log").write_text("the second is longer\n")
+    tail.copy()
+    assert capfd.readouterr().out == "first failed\nthe second is longer\n"

@@ -52,7 +52,8 @@ def _load_running(file: Path) -> Sweep:
         folder = ResultFolder(flawed.sweep.results)
         if not folder.holder() and not folder.open_jobs():
             raise
-        say(f"{flawed}\nThe sweep is running, so this goes on regardless.", "yellow", stderr=True)
+        anyway = "The sweep is running, so this goes on; trials may be missing or miscounted."
+        say(f"{flawed}\n{anyway}", "yellow", stderr=True)
         return replace(flawed.sweep, is_flawed=True)
 
 

@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from packer._data.formats import DataError, ending
 from packer._data.pandas_index import with_index
-from packer._data.tables import ParquetTable, open_table
+from packer._data.tables import ParquetTable, open_table, widened
 
 _NO_HEADER = "set `output_header: false` if the outputs have no row of names"
 
@@ -31,12 +31,12 @@ def merge(
         target.write_bytes(b"")
         return
     first_name, first = next(iter(tables.items()))
-    schema = first.schema if isinstance(first, ParquetTable) else None
+    schema = first.plain if isinstance(first, ParquetTable) else None
     for name, table in tables.items():
         agrees = table.layout == first.layout
         if isinstance(table, ParquetTable) and schema and table.schema.names == schema.names:
             try:  # A column that is all null in one shard has no type there.
-                schema, agrees = pa.unify_schemas([schema, table.schema]), True
+                schema, agrees = pa.unify_schemas([schema, table.plain]), True
             except pa.ArrowException:
                 agrees = False
         if not agrees:
@@ -44,10 +44,8 @@ def merge(
             fix = "make the script write the same columns and types for every shard"
             raise DataError(cause, fix if schema else f"{fix}, or {_NO_HEADER}")
     if schema:
-        schemas = [
-            (t.schema, 0, t.measure()[0]) for t in tables.values() if isinstance(t, ParquetTable)
-        ]
-        schema = with_index(schema, schemas)
+        files = [table for table in tables.values() if isinstance(table, ParquetTable)]
+        schema = with_index(widened(schema, files), [(f.schema, 0, f.measure()[0]) for f in files])
     has_names = rows_in and not schema and first.layout and len(tables) > 1
     if has_names and sum(table.measure()[0] + 1 for table in tables.values()) == rows_in:
         cause = f"each output is a row short, so its first line ({first.layout}) may be data"

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 from packer._data.finding import Found
 from packer._data.formats import DataError, ending, reading
 from packer._data.pandas_index import with_index
-from packer._data.tables import ParquetTable, Table, open_table
+from packer._data.tables import ParquetTable, Table, open_table, widened
 from packer._model.data import Data, Piece, Shard
 
 _WORTH_CACHING = 16 << 20
@@ -122,7 +122,9 @@ def _schema_of(shard: Shard, first: Table) -> Any:
         return None
     tables = [first, *(ParquetTable(piece.file) for piece in shard.pieces[1:])]
     spans = zip(tables, shard.pieces, strict=True)
-    return with_index(first.schema, [(t.schema, piece.start, piece.stop) for t, piece in spans])
+    return with_index(
+        widened(first.schema, tables), [(t.schema, piece.start, piece.stop) for t, piece in spans]
+    )
 
 
 def write_shards(shards: Iterable[Shard], folder: Path, has_header: bool) -> None:

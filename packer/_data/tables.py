@@ -1,14 +1,15 @@
 """Reading and writing rows in bounded memory, alike for Parquet and for text."""
 
 import contextlib
-from collections.abc import Iterator
+import functools
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from packer._data.formats import create_bytes, kind_of, reading
+from packer._data.formats import DataError, create_bytes, kind_of, reading
 from packer._data.text import Block, Records
 from packer._model.data import Partition
 
@@ -18,13 +19,13 @@ _SAMPLE_ROWS = 16
 
 class ParquetTable:
     def __init__(self, path: Path, partition: Partition = ()) -> None:
-        self.path, self._unit = path, None
+        self.path = path
         with reading(path), pq.ParquetFile(path) as file:
-            self._facts = file.metadata
+            self._facts, self.plain = file.metadata, file.schema_arrow
             old = [column.path for column in file.schema if column.physical_type == "INT96"]
         # Spark's timestamps reach the year 9999, which wraps around when read as nanoseconds.
-        self._unit = "us" if old and not self._has_nanoseconds(old) else None
-        with reading(path), self._open() as file:
+        self.is_wide = bool(old) and _reaches_far(path, path.stat().st_mtime_ns, tuple(old))
+        with reading(path), _open(path, self.is_wide) as file:
             self.schema = file.schema_arrow
         stamps = [field.name for field in self.schema if pa.types.is_timestamp(field.type)]
         self._is_int96 = bool(old) and stamps == old
@@ -36,25 +37,10 @@ class ParquetTable:
         for name, value in self._added.items():
             self.schema = self.schema.append(pa.field(name, value.type))
 
-    def _open(self, unit: str | None = None) -> Any:
-        # With a buffer, a row group is read page by page, however large it is.
-        options = {"buffer_size": 1 << 20, "pre_buffer": False}
-        return pq.ParquetFile(self.path, coerce_int96_timestamp_unit=unit or self._unit, **options)
-
-    def _has_nanoseconds(self, columns: list[str]) -> bool:
-        """Judged by the first rows: a writer keeps them in all its timestamps or in none."""
-        read = []
-        for unit in ("ns", "us"):
-            with reading(self.path), self._open(unit) as file:
-                batch = next(file.iter_batches(columns=columns), None)
-            flat = [c for c in batch.columns if pa.types.is_timestamp(c.type)] if batch else []
-            read.append([column.drop_null().cast("int64").to_numpy() for column in flat])
-        return any((fine != coarse * 1000).any() for fine, coarse in zip(*read, strict=True))
-
     @property
     def layout(self) -> object:
         """Equal for files that can be joined."""
-        return [f"{field.name}: {field.type}" for field in self.schema]
+        return [f"{field.name}: {field.type}" for field in self.plain]
 
     def measure(self) -> tuple[int, int]:
         """Rows and bytes."""
@@ -63,7 +49,7 @@ class ParquetTable:
     def chunks(self) -> Iterator[tuple[int, Any]]:
         groups = map(self._facts.row_group, range(self._facts.num_row_groups))
         widest = max((g.total_byte_size / g.num_rows for g in groups if g.num_rows), default=1)
-        with reading(self.path), self._open() as file:
+        with reading(self.path), _open(self.path, self.is_wide) as file:
             # A dictionary makes long texts look short, until they are read.
             if sample := next(file.iter_batches(_SAMPLE_ROWS), None):
                 widest = max(widest, sample.nbytes / sample.num_rows)
@@ -85,9 +71,42 @@ class ParquetTable:
 
             def write(batch: Any) -> None:
                 same = batch.schema.equals(schema)
-                file.write(batch if same else pa.Table.from_batches([batch]).cast(schema))
+                try:
+                    file.write(batch if same else pa.Table.from_batches([batch]).cast(schema))
+                except pa.ArrowInvalid as error:
+                    cause = f"the rows do not fit one type ({error})"
+                    raise DataError(cause, "give the column one type in all files") from None
 
             yield write
+
+
+def _open(path: Path, is_wide: bool) -> Any:
+    # With a buffer, a row group is read page by page, however large it is.
+    options = {"buffer_size": 1 << 20, "pre_buffer": False}
+    return pq.ParquetFile(path, coerce_int96_timestamp_unit="us" if is_wide else "ns", **options)
+
+
+@functools.lru_cache(maxsize=4096)
+def _reaches_far(path: Path, modified: int, columns: tuple[str, ...]) -> bool:
+    """Whether a timestamp is outside the years 1677 to 2262."""
+    with reading(path), _open(path, True) as file:
+        for batch in file.iter_batches(columns=list(columns)):
+            arrays = list(batch.columns)
+            for array in arrays:
+                if not pa.types.is_timestamp(array.type):
+                    inner = array.flatten() if hasattr(array, "flatten") else []
+                    arrays += inner if isinstance(inner, list) else [inner]
+                elif (abs(array.drop_null().cast("int64").to_numpy()) > 2**63 // 1000).any():
+                    return True
+    return False
+
+
+def widened(schema: Any, tables: Sequence[ParquetTable]) -> Any:
+    """With timestamps in microseconds, if one of the tables needs their range."""
+    for table in (table for table in tables if table.is_wide):
+        for at, (field, plain) in enumerate(zip(table.schema, table.plain, strict=False)):
+            schema = schema if field == plain else schema.set(at, field)
+    return schema
 
 
 class TextTable:

@@ -111,7 +111,8 @@ def _command(root: Node, draft: Draft) -> str:
 
     line = re.sub(r"\$\[\[(.*?)\]\]", optional, node.text, flags=re.DOTALL).strip()
     # A line is a command of its own, unless it plainly goes on from the one before.
-    line = re.sub(r"[ \t]*(\\\n|\n(?=[ \t]*(-|\$\{\{)|[ \t]+[^\s#]))\s*", " ", line)
+    indented = "" if re.search(r"(?m)(\bthen|\bdo|\{)[ \t]*$", line) else r"|[ \t]+[^\s#]"
+    line = re.sub(r"[ \t]*(\\\n|\n(?=[ \t]*(-|\$\{\{)" + indented + r"))\s*", " ", line)
     line = re.sub(r"(?<![${])\{(search_space\.[\w.-]+)\}", r"${{\1}}", line)  # An older form.
     parts = _REFERENCE.split(line)
     pieces = [literal(parts[0])]

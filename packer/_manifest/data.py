@@ -45,5 +45,6 @@ def read_data(
     size = max(
         1, parse_size(amount.text) if splits == ["size"] and amount.data else int(amount.data)
     )
+    merge = block.get("merge").data
     header, output_header = block.get("header").data is not False, block.get("output_header").data
-    return Data(path, splits[0], size, block.get("merge").data, header, output_header)
+    return Data(path, splits[0], size, merge and os.path.normpath(merge), header, output_header)

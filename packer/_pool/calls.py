@@ -126,7 +126,11 @@ class Calls:
         waiting = {trial.id: index for index, trial in enumerate(self.sweep.trials)}
         log = self.home / "driver.log"
         while True:
-            if self._driver and self._driver.poll() == 2 and folder.holder():
+            if (
+                self._driver
+                and self._driver.poll() == 2
+                and b"already being run" in log.read_bytes()
+            ):
                 self._driver = None  # It lost the race for the lock.
             is_over = self._driver is not None and self._driver.poll() is not None
             began = time.monotonic()

@@ -18,7 +18,7 @@ from packer._results.io import write_whole
 
 _LARGE = 64 << 10
 """From this many bytes on, an object is stored once, however many calls hold it."""
-_DOTTED = re.compile(r"([^\W\d]\w*)(\.\w+)*")
+_DOTTED = re.compile(r"[^\W\d]\w*(\.\w+)*")
 _OF_CODE = (
     *("code", "consts", "names", "varnames", "freevars", "cellvars", "flags"),
     *("argcount", "posonlyargcount", "kwonlyargcount", "exceptiontable"),
@@ -100,8 +100,8 @@ class _Fingerprinter(_Pickler):
         if isinstance(thing, types.CodeType):
             self._note_imports(thing)
             return [getattr(thing, f"co_{part}") for part in _OF_CODE]
-        if type(thing) is str and len(thing) < 200 and (named := _DOTTED.fullmatch(thing)):
-            self.freezer.words.add(named[1])
+        if type(thing) is str and len(thing) < 200 and _DOTTED.fullmatch(thing):
+            self.freezer.words.add(thing)
         if type(thing).__module__ == "torch.storage":  # Its pickle holds its address.
             return _storage_digest(thing)
         if isinstance(thing, set | frozenset) and all(type(item) is str for item in thing):

@@ -2,12 +2,17 @@
 
 import ast
 import contextlib
+import functools
+import importlib.metadata
 import importlib.util
+import itertools
+import os
 import sys
 import sysconfig
 from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 
+_NEVER_OWN = {"", "None", "__main__", "packer", *sys.stdlib_module_names}
 _MOST_DATA = 1 << 20
 """Other files of a package go along if they are this small, as settings and templates are."""
 
@@ -16,7 +21,7 @@ def own_files(names: Iterable[str]) -> dict[str, Path]:
     """By their path under an import root: these modules' files, and those of what they import."""
     files: dict[str, Path] = {}
     waiting = {name.partition(".")[0] for name in names}
-    seen = {"", "__main__", "packer", *sys.stdlib_module_names}
+    seen = set(_NEVER_OWN)
     while waiting := waiting - seen:
         seen.add(name := min(waiting))
         for place in _places(name):
@@ -27,26 +32,33 @@ def own_files(names: Iterable[str]) -> dict[str, Path]:
 
 
 def named_by(words: Collection[str]) -> set[str]:
-    """Those of the words that are a module of the user's, other than the running script."""
+    """The user's modules that these dotted names start with, other than the running script."""
     script = Path(getattr(sys.modules["__main__"], "__file__", "")).absolute()
+    tops = {word.partition(".")[0] for word in words}
+    packages = {word.partition(".")[0] for word in words if "." in word}
     found = set()
     for root in filter(_is_own, (Path(entry).absolute() for entry in sys.path)):
-        for path in root.iterdir() if root.is_dir() else ():
-            if path.stem in words and not script.is_relative_to(path):
-                with contextlib.suppress(OSError):
-                    if (
-                        path.suffix == ".py"
-                        or any(path.glob("*.py"))
-                        or any(path.glob("*/__init__.py"))
-                    ):
-                        found.add(path.stem)
+        for path in root.iterdir() if os.access(root, os.R_OK) and root.is_dir() else ():
+            if path.stem in (packages if script.is_relative_to(path) else tops) and path != script:
+                inside = itertools.chain(path.glob("*.py"), path.glob("*/__init__.py"))
+                found |= {path.stem} if path.suffix == ".py" or any(inside) else set()
     return found
 
 
 def versions(names: Iterable[str]) -> dict[str, str]:
-    tops = sorted({name.partition(".")[0] for name in names})
-    found = {top: vars(sys.modules[top]).get("__version__") for top in tops if top in sys.modules}
-    return {name: version for name, version in found.items() if isinstance(version, str)}
+    """Of the installed ones, whether or not they have been imported."""
+    tops = {name.partition(".")[0] for name in names} - _NEVER_OWN
+    return {top: _version(top) for top in sorted(tops) if not _places(top)}
+
+
+def _version(top: str) -> str:
+    try:
+        return importlib.metadata.version(top)
+    except importlib.metadata.PackageNotFoundError:
+        return " ".join(map(importlib.metadata.version, _distributions().get(top, ())))
+
+
+_distributions = functools.cache(importlib.metadata.packages_distributions)
 
 
 def _places(name: str) -> list[Path]:

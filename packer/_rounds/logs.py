@@ -1,5 +1,6 @@
 """``sweeppack logs``: a trial's output, as it grows."""
 
+import contextlib
 import re
 import shlex
 import shutil
@@ -35,27 +36,36 @@ class Tail:
     def __init__(self, folder: ResultFolder, key: str) -> None:
         self.folder, self.key = folder, key
         self._offsets = {"stdout.log": 0, "stderr.log": 0}
-        self._attempts = 0
+        self._attempts: list[Path] | None = None
 
     def copy(self) -> bool:
         """Says whether there is a log."""
-        found, attempts = False, self.folder.trial(self.key) / "attempts"
-        # Each attempt has logs of its own.
-        if (earlier := len(list(attempts.glob("*/stdout.log")))) != self._attempts:
-            self._offsets, self._attempts = dict.fromkeys(self._offsets, 0), earlier
-        for name, stream in zip(self._offsets, (sys.stdout, sys.stderr), strict=True):
+        trial = self.folder.trial(self.key)
+        earlier = sorted(
+            trial.glob("attempts/*/stdout.log"), key=lambda log: log.parent.name.zfill(9)
+        )
+        for log in earlier[len(earlier if self._attempts is None else self._attempts) :]:
+            for name in self._offsets:  # An attempt has ended, and its logs have moved.
+                self._copy(log.with_name(name), name)
+                self._offsets[name] = 0
+        self._attempts = earlier
+        found = False
+        for name in self._offsets:
             live = sorted(self.folder.state.glob(f"jobs/*/live/{self.key}.{name}"))
-            try:
-                with (live[-1] if live else self.folder.trial(self.key) / name).open("rb") as file:
-                    size = file.seek(0, 2)
-                    file.seek(self._offsets[name] if self._offsets[name] <= size else 0)
-                    stream.flush()
-                    shutil.copyfileobj(file, stream.buffer)
-                    stream.buffer.flush()
-                    self._offsets[name], found = file.tell(), True
-            except FileNotFoundError:
-                continue
+            found |= self._copy(live[-1] if live else trial / name, name)
         return found
+
+    def _copy(self, log: Path, name: str) -> bool:
+        stream = sys.stdout if name == "stdout.log" else sys.stderr
+        with contextlib.suppress(FileNotFoundError), log.open("rb") as file:
+            size = file.seek(0, 2)
+            file.seek(self._offsets[name] if self._offsets[name] <= size else 0)
+            stream.flush()
+            shutil.copyfileobj(file, stream.buffer)
+            stream.buffer.flush()
+            self._offsets[name] = file.tell()
+            return True
+        return False
 
 
 def show_logs(sweep: Sweep, trial: Trial, *, follow: bool) -> None:

@@ -48,7 +48,7 @@ def with_shards(sweep: Sweep) -> Sweep:
             from packer._backends.azureml.tables import fetch
         path = fetch(sweep, path, cache / "datastores")
     with _located(sweep, "path"):
-        most = MAX_TRIALS // len(sweep.trials)
+        most = MAX_TRIALS // max(1, len(sweep.trials))
         found = _data.find_files(path, (sweep.results, *sweep.sources))
         shards = _data.plan_shards(data, found, cache / "tables", most)
     largest = max(shard.rows for shard in shards) or 1

@@ -15,6 +15,7 @@ from pathlib import Path
 
 from pathspec import GitIgnoreSpec
 
+from packer._manifest.schema import manifest_schema
 from packer._model import InputError, Problem, Sweep
 from packer._model.units import GIB, MIB, count, format_size
 from packer._results.io import write_object
@@ -64,10 +65,11 @@ class Snapshot:
                 if path == self.sweep.results or not others:
                     continue
                 is_ignored |= not any(other.suffix == ".py" for other in others)
-            if is_ignored and is_folder and (_OUTPUTS.fullmatch(path.name) or _is_empty(path)):
-                self.folders.append(name)  # The script may count on finding it there.
-            elif is_ignored:
-                self.left_out.append(name + "/" * is_folder)
+            if is_ignored:
+                is_empty = is_folder and os.access(path, os.R_OK) and not any(path.iterdir())
+                if is_empty or (is_folder and _OUTPUTS.fullmatch(path.name)):
+                    self.folders.append(name)  # The script may count on finding it there.
+                self.left_out += [name + "/" * is_folder] * (not is_empty)
             elif is_folder and path.is_symlink():
                 target = path.resolve()
                 if target.is_relative_to(self.root.resolve()):
@@ -104,10 +106,14 @@ class Snapshot:
         if size > _LARGE:
             yield f"Each trial gets a copy. If this is data, add `link: [{self._heaviest()}]`."
         if self.left_out:
-            names = sorted(self.left_out, key=lambda n: (n.startswith("."), not n.endswith("/"), n))
+            names = sorted(
+                self.left_out,
+                key=lambda n: (n.startswith("."), n[:-1] in self.folders, not n.endswith("/"), n),
+            )
             more = f" and {len(names) - 5} more" if len(names) > 5 else ""
             yield f"Left out by ignore files: {', '.join(names[:5])}{more}."
-            yield f"If trials read one, add it to the manifest: `link: [{names[0].rstrip('/')}]`."
+            link = f"link: [{names[0].rstrip('/')}]"
+            yield f"If trials read one, and never write there, add to the manifest: `{link}`."
 
     def write(self, folder: Path) -> str:
         """The same code gives the same bytes, and so the same name."""
@@ -176,17 +182,16 @@ def _is_not_code(folder: Path) -> bool:
     return any(os.path.exists(folder / mark) for mark in ("pyvenv.cfg", "conda-meta", ".sweeppack"))
 
 
-def _is_empty(folder: Path) -> bool:
-    return os.access(folder, os.R_OK) and not any(folder.iterdir())
-
-
 def _is_paperwork(path: Path) -> bool:
     """Logs and notes, our own pages, other sweeps' manifests, and what runs the workflow."""
     if path.suffix in (".html", ".yaml", ".yml"):
         with path.open("rb") as file:
             start = file.read(1 << 16)
-        keys = set(re.findall(rb"(?m)^(version|name|command):", start))
-        return len(keys) == 3 or _OURS.search(start) is not None
+        keys = {key.decode() for key in re.findall(rb"(?m)^(\w+):", start)}
+        is_manifest = (
+            {"version", "name", "command"} <= keys <= manifest_schema()["properties"].keys()
+        )
+        return is_manifest or _OURS.search(start) is not None
     return path.suffix in (".log", ".out", ".err") or path.name in ("README.md", "Snakefile")
 
 

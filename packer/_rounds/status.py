@@ -97,7 +97,7 @@ def _time_left(
         if job.is_open and (planned := planned_spans(folder)):
             if job.name not in known and not guesses:
                 return None
-            usual = pace = usual if job.name in known else statistics.median(guesses)
+            pace = usual if job.name in known else statistics.median(guesses)
             times = {span.trial: ((span.end or 0) - span.start) * pace for span in planned}
             whole = sum(times.values()) or 1
             ages = {s.trial: time.time() - s.start for s in job.spans if s.end is None}
@@ -106,4 +106,4 @@ def _time_left(
             left.append(max([length * sum(rest) / whole, *rest]))
     if not left:
         return None
-    return round(max(*left, (sum(left) + sum(queued) * usual) / len(left)), 1)
+    return round(max(*left, (sum(left) + sum(queued) * pace) / len(left)), 1)

@@ -83,9 +83,7 @@ class Attempt:
             self.status.update(state="stopped", detail=self.detail)
         elif code or self.stopped:
             self._explain(code == 128 + signal.SIGKILL and memory.oom_kills() > kills)
-        elif (due := spec["merge"]) and not any(
-            (f / due).is_file() for f in (space.output, space.cwd)
-        ):
+        elif (due := spec["merge"]) and not space.has_made(due):
             self.status.update(state="failed", cause="exit", detail=f"it wrote no {due}")
 
     def _explain(self, killed_for_memory: bool) -> None:

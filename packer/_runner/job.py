@@ -127,6 +127,7 @@ class Job:
             if not self.interrupted:
                 retry = attempt.status.get("cause") == "exit"
                 if retry and self.retried[ticket.id] < self.spec["retries"]:
+                    attempt.space.write_off()
                     outcome = "retry"
                 else:
                     attempt.deliver()

@@ -99,7 +99,8 @@ class Workspace:
         self.continues = range(0)
         """The interrupted attempts whose files this one has found in place."""
         self.code_hash = ""
-        """Of the code that the first of those ran."""
+        """Of the oldest code that has had a hand in its files."""
+        self._record: dict[str, Any] = {}
 
     @property
     def streams(self) -> list[list[Path]]:
@@ -139,19 +140,30 @@ class Workspace:
             os.makedirs(folder, exist_ok=True)
         # What other code left behind could mislead its replacement. But days of checkpoints are
         # not given up for an edit: that trial goes on, and its result counts as the old code's.
-        was_cut_off = bool(last) and earlier.get("cause", "lost") == "lost"
+        was_cut_off = (
+            bool(last) and not last.get("failed") and earlier.get("cause", "lost") == "lost"
+        )
         keeps_files = last.get("code") == code_hash or (was_cut_off and resumable)
         goes_on = was_cut_off and keeps_files
         self.continues = range(last.get("first", number) if goes_on else number + 1, number + 1)
-        self.code_hash = last["code"] if goes_on else code_hash
+        self.code_hash = last.get("origin", code_hash) if keeps_files else code_hash
         if number:
             code.strip(self.cwd)
             self._reopen(self.result / "attempts" / str(number), keeps_files)
-        record = {"number": number + 1, "code": self.code_hash, "first": self.continues.start}
-        write_json(self.home / "attempt.json", record, whole=bool(number))
+        record = {"number": number + 1, "code": code_hash, "origin": self.code_hash}
+        self._record = {**record, "first": self.continues.start}
+        write_json(self.home / "attempt.json", self._record, whole=bool(number))
         write_json(self.result / "params.json", params, whole=False)
         code.copy_to(self.cwd)
         return number + 1
+
+    def write_off(self) -> None:
+        """The attempt has failed and another follows, which must not count its metrics."""
+        write_json(self.home / "attempt.json", {**self._record, "failed": True})
+
+    def has_made(self, name: str) -> bool:
+        paths = (top / name for top in (self.output, self.cwd))
+        return any(path.is_file() and path.stat().st_mtime != UNTOUCHED for path in paths)
 
     def _reopen(self, aside: Path, keeps_files: bool) -> None:
         aside.mkdir(parents=True, exist_ok=True)

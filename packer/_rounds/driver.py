@@ -7,21 +7,20 @@ import time
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import Any
 
 from packer._backends import backend_for
 from packer._model import BackendError, InputError, Sweep, Trial
 from packer._model.units import count, format_time
 from packer._reports import Display, say, shown
-from packer._reports.closing import missing_objective
-from packer._results import Outcome, ResultFolder, score_of
-from packer._results.io import last_lines, write_object
+from packer._results import Outcome, ResultFolder
+from packer._results.io import write_object
 from packer._rounds import planning, search, shards
 from packer._rounds.budget import Budget
 from packer._rounds.ending import Ending
 from packer._rounds.fleet import PATIENCE, Fleet, Voyage
 from packer._rounds.ledger import Ledger, unfinished
 from packer._rounds.logs import Tail
+from packer._rounds.lookout import FAILED_AT_ONCE, Lookout
 from packer._rounds.machine import nodes_for
 from packer._rounds.marks import Marks
 from packer._rounds.package import Package
@@ -29,10 +28,6 @@ from packer._rounds.snapshot import Snapshot
 
 _BARREN_ROUNDS = 3
 _HOPELESS = 8
-_FAILED_AT_ONCE = (
-    "the first {} trials all failed at once; fix the error below, "
-    "or set `max_failures` to go on regardless"
-)
 
 
 class Driver:
@@ -53,7 +48,7 @@ class Driver:
         With ``again``, the results of ``only`` are set aside, once it is clear that they can run.
         """
         self._again = {trial.id for trial in only or () if again}
-        self.echoes, self.has_first_result = echoes, False
+        self.echoes = echoes
         self.tail: Tail | None = None
         self.sweep, self.backend, self.base = sweep, backend, base
         self.is_part = only is not None
@@ -112,7 +107,8 @@ class Driver:
         self.budget = Budget(self.folder, sweep.goal.budget)
         earlier = self.folder.jobs() if sweep.early_stopping else ()
         self.marks = Marks(earlier, {t.id for t in sweep.trials if t.id in self.outcomes})
-        self.fleet = Fleet(backend_for(self.backend, sweep), self.display, self._on_event)
+        self.lookout = Lookout(sweep, self.ledger, self.marks, self.display, self.base, self._halt)
+        self.fleet = Fleet(backend_for(self.backend, sweep), self.display, self.lookout.hear)
         self._adopt()
         self.package = Package(sweep, self.snapshot, self.folder, self.backend)
         if self.echoes and len(self.trials) == 1:
@@ -152,7 +148,7 @@ class Driver:
         try:
             todo = self._next_trials(held, learn=number > 1)
             if todo and self.barren > _BARREN_ROUNDS:
-                self.halted = self.halted or f"{_BARREN_ROUNDS} rounds in a row started no trial"
+                self._halt(f"{_BARREN_ROUNDS} rounds in a row started no trial")
             if todo and not self.halted:
                 self._queue(number, todo)
         except InputError as error:
@@ -245,9 +241,9 @@ class Driver:
             self.tail.copy()
         limit, failures = self.sweep.max_failures, len(self.ledger.failed)
         if limit is not None and failures >= limit:
-            self.halted = self.halted or f"max_failures ({limit}) was reached"
+            self._halt(f"max_failures ({limit}) was reached")
         if not self.halted and failures >= 2 * _HOPELESS and self._all_fail_at_once():
-            self.halted = _FAILED_AT_ONCE.format(failures)
+            self.halted = FAILED_AT_ONCE.format(failures)
         if self.halted and self.spares_jobs:
             self.fleet.queued.clear()
         elif self.halted:
@@ -278,55 +274,13 @@ class Driver:
         with self.guard:
             self.released.add(name)
 
-    def _on_event(self, voyage: Voyage, event: dict[str, Any]) -> None:
-        self.marks.hear(event)
-        if event["event"] == "ended":
-            self.ledger.collect(event["trial"], voyage.folder.name)
-            self._check_objective(self.outcomes.get(event["trial"]))
-        elif event["event"] == "started":
-            self.ledger.started(event["trial"])
-        elif event["event"] == "hopeless" and voyage.job:
-            self.halted = self.halted or _FAILED_AT_ONCE.format(event["count"])
-        elif event["event"] == "late":
-            late = count(event["count"], "trial")
-            self._warn(f"{voyage.folder.name} had no time left for {late}; another round follows")
-        elif event["event"] == "began" and voyage.seen["began"] > 1:
-            self.display.say(f"{voyage.folder.name} was interrupted, and has started again")
-        elif event["event"] == "note":
-            self.display.say(event["text"], "yellow")
-        elif event["event"] == "fatal" and voyage.job:
-            self.halted = self.halted or event["text"] + self._log_of(voyage)
-
-    def _check_objective(self, outcome: Outcome | None) -> None:
-        """With the first result, while it is cheap to fix."""
-        if outcome and not outcome.failed and not self.has_first_result:
-            self.has_first_result = True
-            if score_of(outcome, self.sweep.objective) is None:
-                for line in missing_objective(self.sweep, [outcome]):
-                    self._warn(f"Warning: {line}")
+    def _halt(self, why: str) -> None:
+        self.halted = self.halted or why
 
     def _landed(self, voyage: Voyage) -> None:
-        name, keys = voyage.folder.name, voyage.folder.record["trials"]
-        for key in keys:
-            self.ledger.collect(key, name)
-        why = voyage.state.detail or "no reason is known"
-        if voyage.state.hopeless and voyage.job:
-            self.halted = self.halted or f"{name} failed before its first trial: {why}"
-        if self.halted:
-            return
-        cut_off = voyage.cut_off | {k: time.time() - at for k, at in voyage.running.items()}
-        speed = voyage.job.node.speed if voyage.job else 0
-        for key, lasted in cut_off.items():
-            self.ledger.cut_off(key, name, lasted * speed, why)
-        if voyage.seen["paused"]:
-            self.display.say(f"{name} is at its time limit; its trials go on in another job")
-        elif (cut_off or not voyage.seen["finished"]) and not self.ledger.settled.issuperset(keys):
-            self._warn(f"{name} ended early ({why}){self._log_of(voyage)}")
-
-    def _log_of(self, voyage: Voyage) -> str:
-        lines = last_lines(voyage.folder.log, 8)
-        shown_lines = "".join(f"\n  | {line}" for line in lines)
-        return f"\n  {shown(voyage.folder.log, self.base)}{shown_lines}" if lines else ""
+        self.lookout.collect(voyage)
+        if not self.halted:
+            self.lookout.account_for_cut_off(voyage)
 
     def cancel(self) -> None:
         with self.guard:
@@ -344,7 +298,7 @@ class Driver:
             ending.write_tables()
             self.merged += ending.merge(self.base) if merge else ()
         except InputError as error:
-            self.halted = self.halted or str(error)
+            self._halt(str(error))
 
     def say_last(self) -> None:
         if self.rounds:

@@ -3,6 +3,7 @@
 import contextlib
 import math
 import os
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -20,6 +21,8 @@ from packer._rounds.machine import nodes_for
 from packer._rounds.measuring import Stage
 from packer._rounds.snapshot import Snapshot
 from packer._rounds.staleness import Staleness
+
+_MANY_JOBS = 8
 
 
 def plan_round(
@@ -117,6 +120,13 @@ def notes_on(sweep: Sweep, plan: Plan) -> Iterator[str]:
     needs = {placed.trial.resources for job in plan.jobs for placed in job.placements}
     if guessed := next((need for need in needs if not need.time_known), None):
         yield f"resources.time is not known, so {format_time(guessed.time)} a trial is assumed."
+    instant = Counter(job.node for job in plan.jobs if not job.node.startup)
+    for node, jobs in instant.items():
+        if jobs > _MANY_JOBS and not node.max_time and "local" not in node.backends:
+            yield (
+                f"With no `startup` on '{node.name}', more jobs look free, yet each waits for its "
+                "slowest trial. State one, such as 1m, and trials follow each other in fewer jobs."
+            )
     if any(need.gpu_optional and not need.gpu_count for need in needs):
         yield "There is no GPU here, so trials with gpu_optional run on the CPU."
     if unset := [

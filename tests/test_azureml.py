@@ -8,11 +8,15 @@ import subprocess
 import time
 
 import pytest
+from azure.ai.ml.exceptions import ValidationException
+from azure.core.exceptions import ServiceRequestError
 from support.tools import REPOSITORY, wait_for
 
+from packer._backends import Later
 from packer._backends.azureml.address import find_address
+from packer._backends.azureml.client import translated
 from packer._manifest import load
-from packer._model import InputError
+from packer._model import BackendError, InputError
 from packer._model.units import GIB
 
 HELD = 'if int(args[0]) > 2: gate()\nprint("score:", args[0])'
@@ -224,6 +228,7 @@ def test_a_late_trial_gets_a_fresh_token_and_tracking_trouble_fails_none(on_azur
         ({"environment": "azureml:train:7"}, "has no environment 'azureml:train:7'"),
         ({"compute": "other"}, "cpus is 8, and Standard_DS3_v2 has 4"),
         ({"priority": "spot"}, "has dedicated nodes"),
+        ({"environment": {"image": "i", "conda_file": "pip.txt"}}, "pip.txt is no conda file"),
     ],
 )
 @pytest.mark.slow_for("change4", "change5", "change6", "change7")
@@ -233,6 +238,7 @@ def test_what_is_missing_gets_one_message_before_any_job(on_azureml, change, mes
         project.azure.log_out()
     elif change == "config":
         (project.home / "config.json").unlink()
+    project.write("pip.txt", "torch\nnumpy\n")
     block = change if isinstance(change, dict) else None
     project.manifest(parameters={"x": 1}, nodes={"n": project.node(block)})
     output = project.run(code=2)
@@ -312,6 +318,38 @@ def test_the_block_reaches_the_job_and_large_files_stay_in_the_datastore(on_azur
     )
     stored = output + "".join(p.read_text("latin1") for p in project.root.rglob("*") if p.is_file())
     assert "sig=" not in stored and azure.token not in stored
+
+
+def test_a_linked_program_runs_and_the_file_to_merge_passes_the_download_filter(on_azureml):
+    project = on_azureml
+    project.write("rows.csv", "n\n" + "1\n" * 3000)
+    project.write("tools/copy", '#!/bin/sh\ntest -d tools/empty && cp "$1" out.csv').chmod(0o755)
+    (project.root / "tools/empty").mkdir()
+    project.manifest(
+        command="tools/copy {shard}",
+        link=["tools"],
+        data={"path": "rows.csv", "shards": 2, "merge": "out.csv"},
+        nodes={"n": project.node({"download": {"max_size": "1KB"}})},
+    )
+    project.run()
+    assert (project.results / "out.csv").read_text() == (project.root / "rows.csv").read_text()
+
+
+def test_the_sdks_own_verdict_is_no_outage():
+    with pytest.raises(BackendError, match="no such label"), translated("look"):
+        raise ValidationException("no such label", "")
+    with pytest.raises(Later), translated("look"):
+        raise ValidationException("", "") from ServiceRequestError("no route")
+
+
+@pytest.mark.slow
+def test_a_refused_cancel_and_a_lapsed_login_are_told(on_azureml):
+    project = on_azureml
+    held_sweep(project).kill()
+    project.azure.fault = lambda _, path: 403 if "cancel" in path else None
+    assert "Azure refuses to cancel a job" in project.call("sweeppack", "cancel", code=2)
+    project.azure.log_out()
+    assert "This may be out of date" in project.call("sweeppack", "status")
 
 
 @pytest.mark.slow

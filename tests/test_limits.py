@@ -60,6 +60,9 @@ def test_a_csv_file_gives_the_same_trials_however_it_was_saved(project, saved):
         ("n,name\n8,a\n16,b\nTotal,", "4:1: the last row is a total"),
         ('n,name\n8,a\n"1,600",b', "3:1: '1,600' seems to have a thousands separator"),
         ("n;lr\n8;0,5\n1.600;0,1", "3:1: '1.600' seems to have a thousands separator"),
+        ("layers\tlr\n64,64\t0.1", "2:1: '64,64' could be a number or a list"),
+        ("opt,\nadam,\nsgd,try later\nrms,", "3:1: the cell 'try later' has no header"),
+        ("lr;resources.memory\n0,5;1.024MB", "2:2: '1.024MB' seems to have a thousands"),
         ("n,name\n8,a\n#DIV/0!,b", "3:1: #DIV/0! is a spreadsheet's error"),
     ],
 )
@@ -101,3 +104,42 @@ def test_a_point_among_whole_numbers_is_pointed_out(project):
     assert "read as a fraction" in str(
         load(project.write("sweep.yaml", HEAD + "trials: t.csv")).warnings[0]
     )
+
+
+@pytest.mark.parametrize(
+    ("text", "trials", "doubt"),
+    [
+        ("# opt,act\nadam,relu", ["opt=adam act=relu"], ""),
+        ("My sweep\n\nmodel\nvit", ["model=vit"], ""),
+        (",lr,token\n0,0.5,[MASK]", ["lr=0.5 token=[MASK]"], ""),
+        ("Sweep 3,March\nopt,act", ["Sweep 3=opt March=act"], "remove the line if it is a title"),
+        ("prompt\nhi; you\na; b", ["hi=a you=b"], "'prompt' is read as a title"),
+        ('lr,n\n"0,1",2', ["lr=0,1 n=2"], "'0,1' is passed on as text"),
+    ],
+)
+def test_a_guess_about_a_csv_file_is_right_or_told(project, text, trials, doubt):
+    project.write("t.csv", text)
+    sweep = load(project.write("sweep.yaml", HEAD + "trials: t.csv"))
+    assert [trial.describe() for trial in sweep.trials] == trials
+    assert [doubt in str(warning) for warning in sweep.warnings] == [True] * bool(doubt)
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "parameters: {n: [1,000, 10]}",
+        "parameters:\n  lr: 0.1, 0.01",
+        "parameters: {lr: [0.1 0.01]}",
+        "trials: [{lr:0.1}]",
+        "parameters: {act: \u201crelu\u201d}",
+    ],
+)
+def test_a_slip_that_is_valid_yaml_gets_a_warning(project, line):
+    assert len(load(project.write("sweep.yaml", HEAD + line)).warnings) == 1
+
+
+def test_a_command_and_a_path_mean_what_they_would_in_a_shell(project, monkeypatch):
+    monkeypatch.setenv("SCRATCH", "/scratch/me")
+    text = "version: 1\nname: s\nresults: $SCRATCH/r\nparameters: {x: 1}\ncommand: t \\\n  --x {x}"
+    sweep = load(project.write("sweep.yaml", text))
+    assert (sweep.command, str(sweep.results)) == ("t --x {x}", "/scratch/me/r/s")

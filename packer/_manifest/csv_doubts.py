@@ -23,6 +23,9 @@ def find_doubts(
     if last and _TOTAL.fullmatch(last[0].text) and any(cell.data is None for cell in last):
         problems.append(last[0].problem("the last row is a total, not a trial", "remove it"))
         return
+    for size in (size for row in rows if pointed for size in row.get("resources").entries.values()):
+        if size.text in pointed and _POINT_THOUSANDS.fullmatch(size.text.rstrip(" kKMGTiB")):
+            problems.append(_grouped(size))
     for name in rows[0].entries if rows else ():
         cells = [row.get(name) for row in rows if row.get(name).text]
         words = [cell for cell in cells if isinstance(cell.data, str)]
@@ -30,14 +33,21 @@ def find_doubts(
         for cell in cells if pointed else words:
             grouped = cell.text in pointed and _POINT_THOUSANDS.fullmatch(cell.text)
             if grouped or (is_numeric and _THOUSANDS.fullmatch(cell.text)):
-                cause = f"'{cell.text}' seems to have a thousands separator"
-                problems.append(cell.problem(cause, "write the number without it"))
+                problems.append(_grouped(cell))
             elif _SHEET_ERROR.fullmatch(cell.text):
                 problems.append(cell.problem(f"{cell.text} is a spreadsheet's error", "mend it"))
         others = [cell for cell in cells if type(cell.data) is not int]
         if 0 < len(others) < len(cells) and all(_POINT_THOUSANDS.fullmatch(c.text) for c in others):
             cause = f"'{others[0].text}' is read as a fraction, among whole numbers"
             warnings.append(others[0].problem(cause, "remove the point if it marks thousands"))
+        elif comma := next((c for c in words if re.fullmatch(r"-?[0-9]+,[0-9]+", c.text)), None):
+            cause = f"'{comma.text}' is passed on as text"
+            warnings.append(comma.problem(cause, "write it with a point if it is a number"))
         elif is_numeric and words:
             cause = f"'{words[0].text[:40]}' is text, among numbers in the column '{name}'"
             warnings.append(words[0].problem(cause, "it is passed on as it is"))
+
+
+def _grouped(cell: Node) -> Problem:
+    cause = f"'{cell.text}' seems to have a thousands separator"
+    return cell.problem(cause, "write the number without it")

@@ -15,6 +15,8 @@ from packer._model import InputError, Location, Problem
 Row = tuple[int, list[str]]
 _DELIMITERS = ",;\t|"
 _DECIMAL_COMMA = re.compile(r"([-+]?[0-9]+),([0-9]+(?:[eE][-+]?[0-9]+)?)")
+_FRACTION = re.compile(r"[-+]?(0?\.[0-9]+|[0-9]+\.[0-9]{1,2})")
+_WORD = re.compile(r"[^\W\d][\w.-]*")
 _GROUPED = re.compile(r"[-+]?[1-9][0-9]{0,2}([.,])[0-9]{3}")
 
 
@@ -34,15 +36,19 @@ def read_trials(
         if len(rows) > most + 20:
             raise refuse(Location(file, row[0]), f"more than {most:,} trials", "split the sweep")
     start = _header_index(rows)
+    warnings += _header_doubts(rows, start, file)
     if len(rows) < start + 2:
         raise refuse(Location(file), "the file lists no trials", "write a header, then a row each")
     header = _header(rows[start], file)
+    # pandas and R write a first column of row numbers, with no name.
+    is_numbered = not header[0] and all(re.fullmatch("[0-9]*", row[1][0]) for row in rows[start:])
     trials = Node([], Location(file, rows[start][0]))
     for line, cells in rows[start + 1 :]:
         if cells == rows[start][1]:
             continue
         where = Location(file, line)
-        stray = [c for i, c in enumerate(cells) if c and (i >= len(header) or not header[i])]
+        nameless = (c for i, c in enumerate(cells) if i >= len(header) or not header[i])
+        stray = list(filter(None, nameless))[is_numbered and bool(cells[0]) :]
         if stray:
             fix = f"name its column, or put quotes around a value that holds '{delimiter}'"
             problems.append(Problem(where, f"the cell '{stray[0]}' has no header", fix))
@@ -51,6 +57,12 @@ def read_trials(
     typed = {cell for _, cells in rows for cell in cells} if delimiter != "," else set()
     has_commas = any(map(_DECIMAL_COMMA.fullmatch, typed))
     pointed = {cell for cell in typed if has_commas and "." in cell}
+    if any(map(_FRACTION.fullmatch, pointed)):
+        line, cell = next((n, c) for n, row in rows for c in row if _DECIMAL_COMMA.fullmatch(c))
+        cause = f"'{cell}' could be a number or a list, as other numbers have a decimal point"
+        problems.append(
+            Problem(Location(file, line), cause, f"write it with a point, or as [{cell}]")
+        )
     find_doubts(trials.items, pointed, problems, warnings)
     return trials
 
@@ -94,15 +106,34 @@ def _delimiter(text: str) -> str:
 
 def _header_index(rows: list[Row]) -> int:
     """Titles and comments above a table fill one cell, and its header fills more."""
-    for index, (_, cells) in enumerate(rows[:10]):
-        filled = [cell for cell in cells if cell]
-        if len(filled) > 1 and not filled[0].startswith("# "):
+    top = [[cell for cell in cells if cell] for _, cells in rows[:10]]
+    if len(top) > 2 and all(len(cells) == 1 and _WORD.fullmatch(cells[0]) for cells in top[:2]):
+        return 0  # One column, perhaps with remarks beside some rows.
+    for index, filled in enumerate(top):
+        if len(filled) > 1 and (not filled[0].startswith("# ") or _is_commented_header(filled)):
             return index if all(isinstance(meaning(cell), str) for cell in filled) else 0
-    return 0
+    has_title = len(top) > 2 and " " in top[0][0] and rows[1][0] > rows[0][0] + 1
+    return int(has_title)
+
+
+def _is_commented_header(names: list[str]) -> bool:
+    """As NumPy writes it."""
+    return all(_WORD.fullmatch(name.removeprefix("# ")) for name in names)
+
+
+def _header_doubts(rows: list[Row], start: int, file: str) -> Iterator[Problem]:
+    for line, cells in rows[start : start + 1]:
+        if spaced := next((cell for cell in cells if " " in cell.removeprefix("# ")), None):
+            cause = f"'{spaced[:40]}' is read as a parameter's name"
+            yield Problem(Location(file, line), cause, "remove the line if it is a title")
+        elif start and (word := rows[start - 1][1][0]).islower() and _WORD.fullmatch(word):
+            cause = f"'{word}' is read as a title, and line {line} as the header"
+            fix = "if it is the header, put the cells below it in quotes"
+            yield Problem(Location(file, rows[start - 1][0]), cause, fix)
 
 
 def _header(row: Row, file: str) -> list[str]:
-    line, names = row
+    line, names = row[0], [row[1][0].removeprefix("# "), *row[1][1:]]
     for column, name in enumerate(names, 1):
         where = Location(file, line, column)
         if name and name in names[: column - 1]:
@@ -121,7 +152,7 @@ def _trial(
         at = Location(where.file, where.line, column + 1)
         if name.startswith("resources."):
             if text:
-                text = re.sub(r"(?<=\d),(?=\d{1,2}(\D|$))", ".", text)
+                text = re.sub(r"(?<=\d),(?=\d{1,2}(\D|$))|(?<=^0),", ".", text)
                 resources.put(name.removeprefix("resources."), at, Node(meaning(text), at, text))
         elif name:
             trial.put(name, at, _cell(text, at, delimiter, problems))
@@ -136,7 +167,8 @@ def _cell(text: str, where: Location, delimiter: str, problems: list[Problem]) -
             fix = f"write {number[1]}{number[2]} or {number[1]}.{number[2]}"
             problems.append(Problem(where, f"'{text}' could be read as two numbers", fix))
         text = f"{number[1]}.{number[2]}"
-    if text.startswith("[") and text.endswith("]"):
+    # A single word in brackets, such as [MASK], is text.
+    if text.startswith("[") and text.endswith("]") and not _WORD.fullmatch(text[1:-1]):
         try:
             listed = parse_yaml(text, where.file, [])
         except InputError:

@@ -41,7 +41,11 @@ def read_data(
     if not path.startswith("azureml:"):
         whole = os.path.abspath(beside(path))
         folder = glob.escape(os.path.abspath(beside("")))
-        path = whole if os.path.exists(whole) else os.path.join(folder, os.path.expanduser(path))
+        path = (
+            whole
+            if os.path.exists(whole)
+            else os.path.join(folder, os.path.expanduser(os.path.expandvars(path)))
+        )
     size = max(
         1, parse_size(amount.text) if splits == ["size"] and amount.data else int(amount.data)
     )

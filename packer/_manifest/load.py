@@ -14,6 +14,7 @@ from packer._manifest.resources import read_amounts
 from packer._manifest.text import refuse
 from packer._manifest.tree import Node
 from packer._manifest.trials import MAX_TRIALS, Expander, Expansion
+from packer._manifest.yaml_doubts import find_slips
 from packer._manifest.yaml_file import read_yaml
 from packer._model import (
     Goal,
@@ -70,6 +71,10 @@ class _Loader:
             raise InputError(*self.problems)
         self.has_data = "data" in root.entries
         self.set_aside_broken()
+        self.warnings += find_slips(root)
+        results = self.beside(root.get("results").text or "results")
+        if unset := re.search(r"\$\{?(\w+)", os.path.expandvars(root.get("results").text)):
+            self.problems.append(root.get("results").problem(f"${unset[1]} is not set", "set it"))
         nodes = self.nodes()
         code = self.beside(root.get("code").text)
         if not code.is_dir():
@@ -94,8 +99,7 @@ class _Loader:
             manifest=_absolute(self.path),
             sources=tuple(_absolute(source) for source in self.sources),
             code=_absolute(code),
-            results=_absolute(self.beside(root.get("results").text or "results"))
-            / root.get("name").text,
+            results=_absolute(results) / root.get("name").text,
             command=command or "",
             trials=tuple(trials),
             nodes=tuple(nodes),
@@ -151,7 +155,7 @@ class _Loader:
         return self.root.find(map(str, path)).where
 
     def beside(self, relative: str) -> Path:
-        return self.path.parent / os.path.expanduser(relative)
+        return self.path.parent / os.path.expanduser(os.path.expandvars(relative))
 
     def nodes(self) -> list[NodeType]:
         block: Node | None = self.root.get("nodes")
@@ -199,7 +203,9 @@ class _Loader:
         node = self.root.get("command")
         if node.data is not None and not (node.items or node.text.strip()):
             self.problems.append(node.problem("the command is empty", "write what a trial runs"))
-        return tuple(item.text for item in node.items) or node.text.strip() or None
+        # YAML folds the lines, and the backslash that joined them would make the space a word.
+        line = re.sub(r"(?<= )\\ +(?=--?[A-Za-z]|\{)", "", node.text.strip())
+        return tuple(item.text for item in node.items) or line or None
 
     def rows(self) -> Node:
         rows = self.root.get("trials")

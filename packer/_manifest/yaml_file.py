@@ -49,6 +49,8 @@ def _syntax_fix(text: str, error: yaml.MarkedYAMLError) -> str:
         return "indent with spaces, not tabs"
     if "\u00a0" in near:
         return "replace the no-break spaces with plain ones"
+    if re.search("escape|hex", error.problem or ""):
+        return "put text with backslashes in single quotes"
     if error.context_mark and re.search("flow|quoted", error.context or ""):
         return f"close the bracket or quote that opens on line {error.context_mark.line + 1}"
     return "check the indentation, and quote a value that holds ': ' or starts with { [ * or &"
@@ -128,6 +130,10 @@ class _Builder:
             if isinstance(key.data, list | dict):
                 fix = "quote the value if it starts with a placeholder such as {name}"
                 raise refuse(key.where, "a key must be plain text", fix)
+            if key.text.startswith("\u00a0"):
+                raise refuse(
+                    key.where, "the line is indented with no-break spaces", "use plain ones"
+                )
             if key.text == "<<" and all(isinstance(n.data, dict) for n in child.listed()):
                 merged += child.listed()
             elif key.text in node.entries:

@@ -9,7 +9,7 @@ import os
 import re
 import shutil
 import tarfile
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -51,7 +51,9 @@ class Arrival:
         self.job, self.folder = job, job.path / "arrival"
         shutil.rmtree(self.folder, ignore_errors=True)
         with tarfile.open(archive) as tar:
-            tar.extractall(self.folder, filter=_inside)
+            # tarfile's own filters came only with Python 3.11.4, after Debian 12's.
+            tar.extraction_filter = lambda entry, _: entry
+            tar.extractall(self.folder, _inside(tar, self.folder))
         self.contents: dict[str, Any] = json.loads((self.folder / "contents.json").read_bytes())
 
     def deliver(self, keys: Iterable[str]) -> None:
@@ -83,11 +85,13 @@ def _append(path: Path, content: bytes) -> None:
         file.write(content)
 
 
-def _inside(entry: tarfile.TarInfo, folder: str) -> tarfile.TarInfo | None:
+def _inside(tar: tarfile.TarFile, folder: Path) -> Iterator[tarfile.TarInfo]:
     """Nothing is written outside the folder, and files belong to whoever unpacks them."""
-    if entry.isdev() or (
-        entry.islnk() and (os.path.isabs(entry.linkname) or ".." in entry.linkname.split("/"))
-    ):
-        return None
-    safe = tarfile.tar_filter(entry, folder)
-    return safe.replace(uid=os.getuid(), gid=os.getgid(), uname="", gname="", deep=False)
+    home = Path(os.path.realpath(folder))
+    for entry in tar:
+        names = (entry.name, entry.linkname) if entry.islnk() else (entry.name,)
+        places = (Path(os.path.realpath(home / name)) for name in names)
+        if not entry.isdev() and all(place.is_relative_to(home) for place in places):
+            entry.uid, entry.gid, entry.uname, entry.gname = os.getuid(), os.getgid(), "", ""
+            entry.mode &= 0o755
+            yield entry

@@ -1,6 +1,5 @@
 """``sweeppack status``: read from the result folder, in any terminal."""
 
-import contextlib
 import statistics
 import time
 from collections import Counter
@@ -9,6 +8,7 @@ from typing import Any
 
 from packer._backends import Later, backend_for
 from packer._model import InputError, Sweep
+from packer._reports import say
 from packer._results import JobFolder, Outcome, ResultFolder, best_of
 from packer._results.activity import Activity, planned_spans
 from packer._results.io import read_object
@@ -74,8 +74,16 @@ def refresh(sweep: Sweep, folder: ResultFolder) -> set[str]:
     open_jobs = folder.open_jobs()
     for name in sorted({job.record["backend"] for job in open_jobs}):
         mine = [job for job in open_jobs if job.record["backend"] == name]
-        with contextlib.suppress(Later, InputError), folder.briefly() as is_ours:
-            states = backend_for(name, sweep).states(mine) if is_ours else {}
+        try:
+            with folder.briefly() as is_ours:
+                states = backend_for(name, sweep).states(mine) if is_ours else {}
+        except (Later, InputError) as error:
+            say(
+                f"This may be out of date, since {name} could not be asked: {error}",
+                "yellow",
+                stderr=True,
+            )
+        else:
             ended |= {job for job, state in states.items() if not state.alive}
     return ended
 

@@ -68,12 +68,13 @@ class Courier:
             elif event["event"] == "ended":
                 running.discard(event["trial"])
                 done.append(event["trial"])
-        logs = {"job.log": _new_bytes(self.folder / "job.log", offsets, _MOST_LOG)}
+        logs = {"job.log": _new_bytes(self.folder / "job.log", offsets, _MOST_LOG, end_only=True)}
         if time.monotonic() > self.logs_at + _LOG_INTERVAL:
             self.logs_at = time.monotonic()
             for key in running:
                 for name in OUR_NAMES[3:]:
                     log = Workspace(self.root, key).result / name
+                    # With no gap, so that a follower can go on in the whole log.
                     logs[f"live/{key}.{name}"] = _new_bytes(log, offsets, _MOST_LOG)
         if not events and not any(logs.values()):
             return
@@ -99,9 +100,10 @@ class Courier:
         if not status or status["state"] == "failed":  # A further attempt needs all of its files.
             return {}
         patterns, limit = self.settings["exclude"], self.settings["max_size"]
+        always = (*OUR_NAMES, HISTORY, self.settings["merge"])
         left = status.setdefault("in_datastore", {})
         for name, entry in list(walk(space.result)):
-            if name not in (*OUR_NAMES, HISTORY) and entry.is_file(follow_symlinks=False):
+            if name not in always and entry.is_file(follow_symlinks=False):
                 size = entry.stat().st_size
                 if matches(name, patterns) or (limit is not None and size > limit):
                     stored = self.outbox.put(Path(entry), f"{space.result.name}/", f"/{name}")
@@ -146,14 +148,16 @@ def _facts(space: Workspace) -> list[tuple[Path, int, int]]:
     return [(path, facts.st_size, facts.st_mtime_ns) for path, facts in found]
 
 
-def _new_bytes(path: Path, offsets: dict[Path, int], most: int | None) -> bytes:
-    """What was added since the last look: whole lines, or with ``most`` the end of it."""
+def _new_bytes(
+    path: Path, offsets: dict[Path, int], most: int | None, end_only: bool = False
+) -> bytes:
+    """What was added since the last look: whole lines, or up to ``most`` bytes of it."""
     try:
         with path.open("rb") as file:
             size = file.seek(0, os.SEEK_END)
             start = offsets.get(path, 0) if offsets.get(path, 0) <= size else 0
-            start = file.seek(max(start, size - most) if most else start)
-            content = file.read(size - start)
+            file.seek(max(start, size - most) if most and end_only else start)
+            start, content = file.tell(), file.read(min(size - start, most or size))
     except FileNotFoundError:
         return b""
     if most is None:

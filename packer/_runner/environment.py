@@ -11,6 +11,11 @@ import threading
 from typing import Any, Iterator, Mapping, Sequence
 
 SHELL = shutil.which("bash") or "/bin/sh"
+OWN_VARIABLES = {
+    *("CUDA_VISIBLE_DEVICES", "MASTER_PORT", "PET_MASTER_PORT", "PWD", "TMPDIR"),
+    *("SWEEPPACK_OUTPUT_DIR", "SWEEPPACK_TRIAL_ID", "OMP_NUM_THREADS"),
+}
+"""Those that a trial has, whether or not the node has them."""
 _THREADS = (
     "OMP_NUM_THREADS",
     "MKL_NUM_THREADS",

@@ -17,7 +17,7 @@ from typing import Any, Mapping
 
 from .cores import Cores
 from .dispatch import MUCH_LESS, Capacity, Need
-from .environment import SHELL, Ports, on_its_own
+from .environment import OWN_VARIABLES, SHELL, Ports, on_its_own
 from .files import STATE, Events, Fatal, read_json
 from .gpus import Card, given_cards
 from .memory import oom_kills
@@ -61,11 +61,23 @@ class Node:
         if spec["setup"]:
             self._set_up(spec["setup"])
         self.env = on_its_own(self.env)
+        self._mind_unset_variables()
         self.mps = Mps(self.env, scratch / "mps")
         if spec["node"]["mps"] and self.cards:
             self.mps.start(self.cards, events)
         self.canary = Canary() if spec["backend"] == "slurm" else None
         self.nursery = Nursery()
+
+    def _mind_unset_variables(self) -> None:
+        texts = (text for trial in self.spec["trials"][:1] for text in trial["env"].values())
+        named = {
+            p["variable"] for text in texts for p in text if isinstance(p, dict) and "variable" in p
+        }
+        for name in sorted(named - self.env.keys() - OWN_VARIABLES):
+            self.events.note(
+                f"`env` refers to ${{{name}}}, which is not set on the node, so trials get that "
+                f"very text. To copy it from your shell, add `{name}: null`."
+            )
 
     def capacity(self) -> Capacity:
         node = self.spec["node"]

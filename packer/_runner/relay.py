@@ -28,6 +28,13 @@ def relayed(inbox: Path, mount: Path, inputs: Sequence[str]) -> Iterator[Path]:
         for name, path in spec[kind].items():
             index, inside = settings["paths"][path]
             spec[kind][name] = str(Path(inputs[index], inside).absolute())
+    for path, (programs, folders) in settings["lost"].items():
+        home = Path(inputs[settings["paths"][path][0]])
+        with contextlib.suppress(OSError):  # A mount is read-only.
+            for name in programs:
+                (home / name).chmod(0o755)
+            for name in folders:
+                (home / name).mkdir(parents=True, exist_ok=True)
     outbox = Outbox(mount, folder)
     done = _finished_earlier(outbox)
     spec["trials"] = [trial for trial in spec["trials"] if trial["id"] not in done]

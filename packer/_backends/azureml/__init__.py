@@ -1,6 +1,5 @@
 """AzureML: a v2 command job for each packed node, with the workspace's datastore as the mail."""
 
-import contextlib
 import tempfile
 import time
 from collections.abc import Mapping, Sequence
@@ -130,17 +129,21 @@ class AzureBackend:
         """A mount need not show what is written from outside, so a job keeps its first orders."""
 
     def cancel(self, folders: Sequence[JobFolder]) -> None:
-        trouble = None
+        trouble: Exception | None = None
         for folder in folders:
             try:
-                job = "tried" in folder.record and self._of_job(folder).find(folder.name)
-                if job and _status(job) not in (*_ENDED, "CancelRequested"):
-                    with contextlib.suppress(BackendError):  # It has ended meanwhile.
-                        self._of_job(folder).cancel(folder.name)
+                if self._can_cancel(folder):
+                    self._of_job(folder).cancel(folder.name)
             except Later as error:
-                trouble = error
+                trouble = trouble or error
+            except BackendError as error:
+                trouble = error if self._can_cancel(folder) else trouble  # Or it has just ended.
         if trouble:
             raise trouble
+
+    def _can_cancel(self, folder: JobFolder) -> bool:
+        job = "tried" in folder.record and self._of_job(folder).find(folder.name)
+        return bool(job) and _status(job) not in (*_ENDED, "CancelRequested")
 
 
 def _status(job: Any) -> str:

@@ -12,7 +12,12 @@ from typing import Any, cast
 from azure.ai.ml import MLClient
 from azure.ai.ml.exceptions import MlException
 from azure.core.credentials import AccessToken
-from azure.core.exceptions import AzureError, ClientAuthenticationError, HttpResponseError
+from azure.core.exceptions import (
+    AzureError,
+    ClientAuthenticationError,
+    HttpResponseError,
+    ResourceNotFoundError,
+)
 from azure.core.pipeline.policies import RetryPolicy
 from azure.identity import DefaultAzureCredential
 
@@ -101,11 +106,16 @@ def translated(doing: str) -> Iterator[None]:
             yield
     except (AzureError, MlException) as error:
         cause: BaseException | None = error
-        while cause and not isinstance(cause, AzureError | BackendError):
+        # An MlException with nothing behind it is the SDK's own verdict, and no outage.
+        while isinstance(cause, MlException) or not isinstance(
+            cause, AzureError | BackendError | None
+        ):
+            assert cause
             cause = cause.__cause__ or cause.__context__
         if isinstance(cause, BackendError):
             raise cause from None
         status = cause.status_code if isinstance(cause, HttpResponseError) else None
+        status = status or (404 if isinstance(cause, ResourceNotFoundError) else None)
         said = words(getattr(getattr(cause, "error", None), "message", None) or cause or error)
         if status in (*_PASSING, 401) or (cause and status is None):
             raise Later(

@@ -9,7 +9,7 @@ from typing import Any
 from azure.ai.ml import Input, Output, command
 from azure.ai.ml.entities import ManagedIdentityConfiguration, UserIdentityConfiguration
 
-from packer._backends.azureml.preflight import Target
+from packer._backends.azureml.preflight import LONGEST_JOB, Target
 from packer._model import Job, Sweep
 from packer._model.units import GIB, MIB, count, parse_size
 
@@ -54,7 +54,7 @@ def command_job(
         shm_size=_shm_size(settings.get("shm_size"), memory),
         docker_args=settings.get("docker_args"),
         identity=_identity(settings.get("identity")),
-        timeout=math.ceil(job.node.max_time) if job.node.max_time else None,
+        timeout=math.ceil(min(job.node.max_time, LONGEST_JOB)) if job.node.max_time else None,
     )
 
 

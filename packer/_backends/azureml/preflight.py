@@ -15,6 +15,8 @@ from packer._model import BackendError, Input, NodeType, Problem, Sweep, suggest
 from packer._model.units import GIB, count, format_size
 from packer._model.vm_sizes import VmSize, vm_size
 
+LONGEST_JOB = 21 * 86400
+
 
 @dataclass
 class Target:
@@ -38,6 +40,8 @@ class Preflight:
             self.target.size = self._size(self.settings["size"], must_exist=True)
         if self.target.size:
             self._check_claims(self.target.size)
+        if (self.node.max_time or 0) > LONGEST_JOB:
+            self.target.warnings.append("AzureML ends a job after 21 days, whatever max_time says.")
         self.target.environment = self._environment()
         return self.target
 
@@ -111,6 +115,12 @@ class Preflight:
         if wanted.startswith(("azureml://", "/subscriptions/")):
             return wanted  # In a registry, which the workspace cannot answer for.
         name, version, label = _versioned(wanted)
+        if "/" in name:
+            fix = f"write `environment: {{image: {wanted}}}`"
+            raise self._refusal("azureml.environment", "this is an image, not a name", fix)
+        if label not in (None, "latest"):
+            cause = f"AzureML knows no label '{label}'"
+            raise self._refusal("azureml.environment", cause, "write @latest, or :VERSION")
         if name.startswith("AzureML-"):
             return wanted.removeprefix("azureml:")
         try:
@@ -132,12 +142,27 @@ class Preflight:
         conda = wanted.get("conda_file")
         if conda and not Path(conda).is_file():
             raise self._refusal("azureml.environment", f"{conda} does not exist", "check the path")
-        with translated("read the conda file"):
-            return Environment(image=wanted["image"], conda_file=conda)
+        try:
+            with translated("read the conda file"):
+                built = Environment(image=wanted["image"], conda_file=conda)
+        except BackendError as error:
+            raise self._refusal("azureml.environment", str(error), "mend the file") from None
+        if conda and not isinstance(built.conda_file, dict):
+            fix = "list pip packages under `dependencies:` and `- pip:`"
+            raise self._refusal("azureml.environment", f"{conda} is no conda file", fix)
+        return built
 
 
 def resolve_input(client: MLClient, sweep: Sweep, name: str, data: Input) -> tuple[str, str]:
     """The path and the type under which a job asks for remote data."""
+    if store := re.match(r"azureml://datastores/([^/]+)/", data.path):
+        try:
+            with translated(f"describe the datastore '{store[1]}'"):
+                client.datastores.get(store[1])
+        except Missing:
+            cause = f"the workspace '{client.workspace_name}' has no datastore '{store[1]}'"
+            fix = suggest(store[1], _names(client.datastores.list), "see `az ml datastore list`")
+            raise BackendError(Problem(sweep.locate("inputs", name), cause, fix)) from None
     if "://" in data.path:
         is_file = re.search(r"/[^/]+\.\w{1,8}$", data.path.partition("://")[2])
         return data.path, data.type or ("uri_file" if is_file else "uri_folder")

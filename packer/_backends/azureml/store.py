@@ -105,6 +105,16 @@ class Store:
         return prefix
 
 
+def lost_in_upload(source: Path) -> tuple[list[str], list[str]]:
+    """What blobs cannot hold: which files are programs, and the empty folders."""
+    programs = [path for path in _files_under(source) if path.stat().st_mode & 0o100]
+    empty = [Path(parent) for parent, folders, names in os.walk(source) if not folders + names]
+    return (
+        [path.relative_to(source.parent).as_posix() for path in programs],
+        [path.relative_to(source.parent).as_posix() for path in empty],
+    )
+
+
 def _files_under(source: Path) -> Iterator[Path]:
     if source.is_file():
         yield source

@@ -15,7 +15,7 @@ from packer._backends.azureml.address import Address
 from packer._backends.azureml.client import Login, Missing, Retries, connect, translated, words
 from packer._backends.azureml.definition import command_job
 from packer._backends.azureml.preflight import Preflight, Target, resolve_input
-from packer._backends.azureml.store import Store
+from packer._backends.azureml.store import Store, lost_in_upload
 from packer._backends.base import Later
 from packer._model import BackendError, Job, NodeType, Sweep
 from packer._results import JobFolder, ResultFolder
@@ -34,6 +34,7 @@ class Workspace:
         self._stores: dict[str | None, Store] = {}
         self._remote: dict[str, tuple[str, str]] = {}
         self._shared: dict[tuple[str, str], str] = {}
+        self._lost: dict[str, tuple[list[str], list[str]]] = {}
         self._code: dict[tuple[str, str], str] = {}
 
     def check(self) -> None:
@@ -79,6 +80,8 @@ class Workspace:
         download = settings.get("download", {})
         relay = {
             "paths": paths,
+            "lost": {path: self._lost[path] for path in paths if path in self._lost},
+            "merge": spec["merge"],
             "uri": store.uri(f"{prefix}out/"),
             "exclude": download.get("exclude", []),
             "max_size": download.get("max_size"),
@@ -129,6 +132,8 @@ class Workspace:
             else:
                 if (store.name, path) not in self._shared:
                     self._shared[store.name, path] = store.uri(store.share(Path(path)))
+                    if mode == "download":
+                        self._lost[path] = lost_in_upload(Path(path))
                 uri, kind, inside = self._shared[store.name, path], "uri_folder", Path(path).name
             paths[path] = len(data), inside
             key = re.sub(r"\W", "_", f"data{len(data)}_{name}", flags=re.ASCII).lower()[:60]

@@ -64,7 +64,7 @@ def main() -> None:
     parser.add_argument("--data", type=Path, help="the folder of the public data")
     parser.add_argument("--only", default="", help="a part of the names of the workloads to run")
     parser.add_argument("--ilp-seconds", type=float, default=10, help="for the assignment ILP")
-    parser.add_argument("--planted", type=int, default=100, help="sweeps with a known optimum")
+    parser.add_argument("--planted", type=int, default=150, help="sweeps with a known optimum")
     options = parser.parse_args()
     groups = {"Sweeps": list(workloads.sweeps())}
     groups["Planted"] = [workloads.planted(seed) for seed in range(options.planted)]

@@ -60,7 +60,7 @@ def test_yaml_fits_the_schema_and_links_lead_somewhere(page):
 @pytest.mark.parametrize(
     ("arguments", "row"),
     [
-        (["packing", "--only", "planted 63"], "| planted 63 | 3.08 |"),
+        (["packing", "--only", "uniform 100"], "| uniform 100 | 1.75 |"),
         (["overhead", "10"], "| 10 |"),
     ],
 )

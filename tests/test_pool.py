@@ -116,10 +116,11 @@ def test_bad_settings_and_another_python_get_clear_messages(tmp_path):
     with pytest.raises(ValueError, match=r"^unknown key 'cpu' in resources; did you mean 'cpus'"):
         Pool(resources={"cpu": 2}).map(abs, [1])
     older = tmp_path / "python"
-    start = "import sys, runpy; sys.version_info = (3, 9); runpy.run_path('worker.py', run_name='__main__')"
-    older.write_text(f'#!/bin/sh\nexec {sys.executable} -c "{start}" "$2"')
+    older.write_text(
+        f"""#!/bin/sh\necho '{{"python": "3.9"}}' > origin.json\nexec {sys.executable} "$@\""""
+    )
     older.chmod(0o755)
-    with pytest.raises(RuntimeError, match=r"the node runs Python 3\.9 "):
+    with pytest.raises(RuntimeError, match=r"a function sent from 3\.9 cannot be read there"):
         Pool(python=str(older)).map(abs, [1])
 
 

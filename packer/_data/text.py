@@ -86,8 +86,6 @@ class Records:
         if np.isin(before, (self._delimiter, _QUOTE, _CR, _LF)).all():
             return quotes
         delimiter = re.escape(bytes([self._delimiter]))
-        cells = re.finditer(
-            rb"(?:^|(?<=[\r\n" + delimiter + rb']))"(?>(?:[^"]+|"")*)("|\Z)', content
-        )
+        cells = re.finditer(rb"(?:^|(?<=[\r\n" + delimiter + rb']))"(?:[^"]++|"")*+("|\Z)', content)
         marks = [at for cell in cells for at in (cell.start(), cell.start(1))]
         return np.array(marks, dtype=np.int64)

@@ -102,6 +102,8 @@ class _Fingerprinter(_Pickler):
             return [getattr(thing, f"co_{part}") for part in _OF_CODE]
         if type(thing) is str and len(thing) < 200 and _DOTTED.fullmatch(thing):
             self.freezer.words.add(thing)
+        if type(thing) is dict and "__firstlineno__" in thing:  # A class's, from Python 3.13 on.
+            return [item for item in thing.items() if item[0] != "__firstlineno__"]
         if type(thing).__module__ == "torch.storage":  # Its pickle holds its address.
             return _storage_digest(thing)
         if isinstance(thing, set | frozenset) and all(type(item) is str for item in thing):

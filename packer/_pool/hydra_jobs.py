@@ -83,7 +83,7 @@ def _as_current(job: Any) -> Iterator[None]:
 
 
 def _env(job: Any) -> dict[str, Any]:
-    with _as_current(job):
+    with _as_current(copy.deepcopy(job)):  # Hydra makes the current config read-only.
         return dict(job.hydra.launcher.env or {})
 
 

@@ -28,7 +28,8 @@ with writer:
 """
 _SPLIT = """
 import sys; from pathlib import Path; from packer import _data; from packer._model.data import Data
-shards = _data.plan_shards(Data("", "rows", 250_000), [Path(sys.argv[1])], Path("cache"), 999)
+found = _data.find_files(sys.argv[1])
+shards = _data.plan_shards(Data("", "rows", 250_000), found, Path("cache"), 999)
 _data.write_shards(shards, Path("shards"), True)
 """
 

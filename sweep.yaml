@@ -17,3 +17,6 @@ nodes:
     startup: 30s
     max_time: 1h
     slurm: {}
+    azureml:
+      size: Standard_DS3_v2
+      environment: azureml://registries/azureml/environments/sklearn-1.5/labels/latest

@@ -6,7 +6,7 @@ import os
 import re
 import urllib.parse
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -24,7 +24,7 @@ class NoTable(DataError):
 class Found:
     files: dict[Path, Partition]
     """In natural order, so that part-2 comes before part-10."""
-    doubts: list[tuple[str, str]] = field(default_factory=list)
+    doubts: list[tuple[str, str]]
     """Causes and fixes, for warnings."""
 
 

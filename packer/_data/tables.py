@@ -25,8 +25,10 @@ class ParquetTable:
             old = [column.path for column in file.schema if column.physical_type == "INT96"]
         # Spark's timestamps reach the year 9999, which wraps around when read as nanoseconds.
         self.is_wide = bool(old) and _reaches_far(path, path.stat().st_mtime_ns, tuple(old))
-        with reading(path), _open(path, self.is_wide) as file:
-            self.schema = file.schema_arrow
+        self.schema = self.plain
+        if self.is_wide:
+            with reading(path), _open(path, True) as file:
+                self.schema = file.schema_arrow
         stamps = [field.name for field in self.schema if pa.types.is_timestamp(field.type)]
         self._is_int96 = bool(old) and stamps == old
         self._added = {
@@ -53,9 +55,8 @@ class ParquetTable:
             # A dictionary makes long texts look short, until they are read.
             if sample := next(file.iter_batches(_SAMPLE_ROWS), None):
                 widest = max(widest, sample.nbytes / sample.num_rows)
-            for batch in file.iter_batches(
-                max(1, min(1 << 16, int(_BATCH_BYTES / max(widest, 1))))
-            ):
+            rows = max(1, min(1 << 16, int(_BATCH_BYTES / max(widest, 1))))
+            for batch in file.iter_batches(rows):
                 for name, value in self._added.items():
                     batch = batch.append_column(name, pa.repeat(value, batch.num_rows))
                 yield batch.num_rows, batch

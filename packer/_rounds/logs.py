@@ -36,7 +36,8 @@ class Tail:
     def __init__(self, folder: ResultFolder, key: str) -> None:
         self.folder, self.key = folder, key
         self._offsets = {"stdout.log": 0, "stderr.log": 0}
-        self._attempts: list[Path] | None = None
+        self._ended: int | None = None
+        """Attempts that were over at the last look."""
 
     def copy(self) -> bool:
         """Says whether there is a log."""
@@ -44,11 +45,11 @@ class Tail:
         earlier = sorted(
             trial.glob("attempts/*/stdout.log"), key=lambda log: log.parent.name.zfill(9)
         )
-        for log in earlier[len(earlier if self._attempts is None else self._attempts) :]:
+        for log in () if self._ended is None else earlier[self._ended :]:
             for name in self._offsets:  # An attempt has ended, and its logs have moved.
                 self._copy(log.with_name(name), name)
                 self._offsets[name] = 0
-        self._attempts = earlier
+        self._ended = len(earlier)
         found = False
         for name in self._offsets:
             live = sorted(self.folder.state.glob(f"jobs/*/live/{self.key}.{name}"))

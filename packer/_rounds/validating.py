@@ -37,9 +37,9 @@ def _check_limits(sweep: Sweep) -> None:
         # The answer must not depend on this machine, nor on what a run has yet to find out.
         if is_detected or sweep.search or any(trial.resources.auto for trial in sweep.trials):
             _check_longest(sweep)
-        elif (
-            len(legs.split(sweep, trials := planning.fitted(sweep, sweep.trials, nodes), nodes)) > 1
-        ):
+            return
+        trials = planning.fitted(sweep, sweep.trials, nodes)
+        if len(legs.split(sweep, trials, nodes)) > 1:
             planning.first_round(sweep, None)
         else:
             check_goal(trials, nodes, sweep.goal)

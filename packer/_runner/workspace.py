@@ -150,8 +150,12 @@ class Workspace:
         if number:
             code.strip(self.cwd)
             self._reopen(self.result / "attempts" / str(number), keeps_files)
-        record = {"number": number + 1, "code": code_hash, "origin": self.code_hash}
-        self._record = {**record, "first": self.continues.start}
+        self._record = {
+            "number": number + 1,
+            "code": code_hash,
+            "origin": self.code_hash,
+            "first": self.continues.start,
+        }
         write_json(self.home / "attempt.json", self._record, whole=bool(number))
         write_json(self.result / "params.json", params, whole=False)
         code.copy_to(self.cwd)

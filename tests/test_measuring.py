@@ -1,9 +1,8 @@
-"""``resources: auto``, sharing, and advice."""
+"""``resources: auto`` and advice."""
 
 from dataclasses import replace
 
 import pytest
-from support.project import overlapping
 from support.sweeps import node
 
 from packer._manifest import load
@@ -11,7 +10,7 @@ from packer._model import Goal
 from packer._model.units import GIB, MIB
 from packer._planning import make_plan
 from packer._results import Outcome, ResultFolder
-from packer._rounds import measuring, sharing
+from packer._rounds import measuring
 from packer._rounds.advice import advise
 from packer._rounds.pilots import Space
 
@@ -54,7 +53,7 @@ def _with(trial, **changes):
 def test_auto_measures_then_packs_and_the_dry_run_says_which(project, container):
     project.script("""
         held = bytearray(b"x") * (int(args[0]) << 20)
-        use_gpu(40 * int(args[0]), 0.5, until_seen=args in (["25", "0"], ["100", "0"]))
+        Context(40 * int(args[0])).work(1.5)
     """)
     project.manifest(
         command="python3 train.py {x} {seed}",
@@ -74,39 +73,6 @@ def test_auto_measures_then_packs_and_the_dry_run_says_which(project, container)
     assert 2000 * MIB <= given["gpu_memory"] <= 2200 * MIB
     assert 50 * MIB <= given["memory"] <= GIB / 10
     assert project.status(x=100, seed=0)["usage"]["gpu_memory"] == 4000 * MIB
-
-
-@pytest.mark.slow  # It measures real time, and needs a machine that is not busy.
-def test_a_gpu_that_is_full_at_three_trials_gets_about_three(project):
-    project.script("use_gpu(950, 1, full_at=3)")
-    project.manifest(
-        command="python3 -S train.py {seed}",
-        parameters={"seed": list(range(38))},
-        resources={"gpu_memory": "auto", "time": "auto", "cpus": 0.25},
-        nodes={"n": project.node(gpus=1, gpu_memory="16GB")},
-    )
-    project.fake_gpus({"total": 16384})
-    assert "Measured throughput of a GPU" in project.run()
-    crowds = [len(together) for together in overlapping(project.spans())]
-    assert max(crowds) > 10, "memory allows sixteen, and that was tried"
-    assert 2 <= max(crowds[-6:]) <= 4
-
-
-@pytest.mark.parametrize(
-    ("slowdowns", "density", "to_try"),
-    [
-        ({}, 1, (16,)),
-        ({16: 1.05}, None, ()),
-        ({16: 16 / 3}, 16, (3, 6)),
-        ({16: 16 / 3, 3: 1, 6: 2}, 3, ()),
-        ({16: 16 / 3, 3: 1.6, 6: 2.1}, 6, ()),
-        ({16: 16 / 3, 3: 1.11, 6: 2.07}, 3, ()),
-        ({16: 20, 2: 2.04, 4: 4.4}, 1, ()),
-    ],
-)
-def test_sharing_is_as_dense_as_pays(slowdowns, density, to_try):
-    verdict = sharing.judge(slowdowns, 16)
-    assert (verdict.density, verdict.to_try) == (density, to_try)
 
 
 def test_only_busy_threads_in_one_process_get_the_gil_advice(project):
@@ -141,7 +107,7 @@ def test_only_busy_threads_in_one_process_get_the_gil_advice(project):
 
 
 def test_advice_names_the_line_and_the_saving(project):
-    project.script("use_gpu(500, 1.2)")
+    project.script("Context(500).work(1.2)")
     resources = {"gpu_memory": "1GB", "memory": "4GB", "time": "1h", "cpus": 0.5}
     project.manifest(
         parameters={"x": [1, 2, 3, 4]},
@@ -157,35 +123,6 @@ def test_advice_names_the_line_and_the_saving(project):
         "limited by memory, not by the GPU",
     ):
         assert words in output
-
-
-def test_mps_is_started_for_the_job_limits_each_trial_and_is_stopped(project):
-    project.script("meet(2)")
-    project.manifest(
-        parameters={"x": [1, 2]},
-        resources={"gpu_memory": "2GB"},
-        nodes={"n": project.node(gpus=1, gpu_memory="16GB", mps=True)},
-    )
-    project.fake_gpus({"total": 16384, "mode": "Exclusive_Process"})
-    project.tool(
-        "nvidia-cuda-mps-control", '#!/bin/sh\necho "$1$(cat) $CUDA_MPS_PIPE_DIRECTORY" >> $0.log'
-    )
-    project.run()
-    ((limit, card, pipe),) = {
-        tuple(
-            note["env"][name]
-            for name in (
-                "CUDA_MPS_PINNED_DEVICE_MEM_LIMIT",
-                "CUDA_VISIBLE_DEVICES",
-                "CUDA_MPS_PIPE_DIRECTORY",
-            )
-        )
-        for note in project.notes()
-    }
-    assert (limit, card) == ("0=2048M", "GPU-fake-0")
-    assert (
-        project.home / "bin/nvidia-cuda-mps-control.log"
-    ).read_text() == f"-d {pipe}\nquit {pipe}\n"
 
 
 def test_a_models_name_gets_a_pilot_and_a_look_during_start_up_gives_no_advice(project):

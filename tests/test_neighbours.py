@@ -121,9 +121,9 @@ def test_a_trial_that_no_card_can_hold_fails_as_out_of_memory(project):
     assert (project.status(x=1)["attempts"], project.status(x=1)["resources"]["gpus"]) == (2, 1)
 
 
-def _on_cards(project, count, *cards):
+def _on_cards(project, count, *cards, mps=True):
     nodes = {"n": project.node(gpus=len(cards), gpu_memory="16GB", cpus=32)}
-    project.fake_gpus(*cards)
+    project.fake_gpus(*cards, mps=mps)
     project.manifest(
         parameters={"x": list(range(count))},
         resources={"gpu_memory": "1GB", "time": "1m"},
@@ -139,10 +139,10 @@ def test_a_cards_real_free_memory_is_what_counts(project):
     assert max(map(len, overlapping(project.spans()))) == 14
 
 
-def test_a_card_in_exclusive_mode_runs_one_trial_at_a_time(project):
+def test_without_mps_a_card_in_exclusive_mode_runs_one_trial_at_a_time(project):
     """Report 3."""
     project.script("time.sleep(0.2)")
-    _on_cards(project, 3, {"total": 16384, "mode": "Exclusive_Process"})
+    _on_cards(project, 3, {"total": 16384, "mode": "Exclusive_Process"}, mps=False)
     assert "exclusive-process mode" in project.run()
     assert max(map(len, overlapping(project.spans()))) == 1
 

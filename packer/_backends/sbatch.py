@@ -20,8 +20,11 @@ def time_limit(job: Job) -> int | None:
     most = math.inf if node.max_time is None else max(1, node.max_time // 60)
     minutes = most
     if all(placed.trial.resources.time_known for placed in job.placements):
-        margin = node.backends["slurm"].get("time_margin", 0.3 * job.duration_s + 300)
-        minutes = min(most, math.ceil((job.duration_s + margin) / 60 - 1e-9))
+        # A few short trials must not cost a longer one the time that was declared for it.
+        longest = max(placed.trial.resources.time_at_most for placed in job.placements)
+        seconds = max(job.duration_s, node.startup + longest / node.speed)
+        margin = node.backends["slurm"].get("time_margin", 0.3 * seconds + 300)
+        minutes = min(most, math.ceil((seconds + margin) / 60 - 1e-9))
     return None if minutes == math.inf else max(int(minutes), math.ceil(job.duration_s / 60 - 1e-9))
 
 

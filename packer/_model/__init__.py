@@ -4,10 +4,11 @@ from packer._model.errors import BackendError, InputError, Location, PlanError, 
 from packer._model.nodes import BACKENDS, NodeType
 from packer._model.plan import Goal, Job, Placement, Plan, Usage
 from packer._model.sweep import Input, Objective, Sweep
-from packer._model.trial import Resources, Trial, Value
+from packer._model.trial import Alone, Resources, Trial, Value
 
 __all__ = [
     "BACKENDS",
+    "Alone",
     "BackendError",
     "Goal",
     "Input",

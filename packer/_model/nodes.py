@@ -1,7 +1,7 @@
 import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, Literal
 
 from packer._model.errors import Location, Problem
 from packer._model.trial import Resources
@@ -25,7 +25,7 @@ class NodeType:
     max_count: int | None = None
     max_per_gpu: int | None = None
     speed: float = 1
-    mps: bool = False
+    mps: bool | Literal["auto"] = "auto"
     backends: Mapping[str, Mapping[str, Any]] = field(default_factory=dict, hash=False)
 
     def time_of(self, resources: Resources) -> float:

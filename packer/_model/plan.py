@@ -3,7 +3,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from packer._model.nodes import NodeType
-from packer._model.trial import Trial
+from packer._model.trial import Resources, Trial
 
 
 @dataclass(frozen=True, slots=True)
@@ -78,6 +78,10 @@ class Plan:
     baselines: Mapping[str, "Plan"] = field(default_factory=dict)
     limited_by: str = ""
     """The resource that is fullest over the plan, in words."""
+
+    @property
+    def needs(self) -> set[Resources]:
+        return {placed.trial.resources for job in self.jobs for placed in job.placements}
 
     @property
     def node_hours(self) -> float:

@@ -8,6 +8,25 @@ from packer._model.units import count, format_size
 
 
 @dataclass(frozen=True, slots=True)
+class Alone:
+    """What a trial is measured to do with no neighbours. Times are seconds at speed 1."""
+
+    time: float
+    cpus: float
+    """The cores that it keeps busy."""
+    start_up: float = 0
+    """The first part of its time, before it uses its GPU."""
+    load: float = 0
+    """The part of a card's compute that it takes after that. It is 0 if that is not known."""
+    activity: tuple[float | None, ...] = (None, None, None)
+    """Its card's utilisation, SM activity and power meanwhile."""
+    node: str = ""
+    """The node type on which it was measured."""
+    is_timed: bool = True
+    """False if no such trial has run from start to end, so that ``time`` is the declared one."""
+
+
+@dataclass(frozen=True, slots=True)
 class Resources:
     """What one trial needs. Sizes are bytes."""
 
@@ -21,6 +40,22 @@ class Resources:
     gpu_optional: bool = False
     auto: frozenset[str] = frozenset()
     """The keys that are to be measured."""
+    alone: Alone | None = None
+    """Once such trials are measured. ``time`` then allows for neighbours."""
+    compute: float = 0
+    """The part of a card that is booked for a measured slice."""
+    time_at_most: float = 0
+    """What a job must allow for it, where that is more than a measured ``time``."""
+
+    @property
+    def is_measured(self) -> bool:
+        """Whether its time, with what neighbours cost, rests on measurements."""
+        return bool(self.alone and self.alone.is_timed and (self.compute or not self.is_slice))
+
+    @property
+    def share(self) -> float:
+        """The part of a card's compute that a slice occupies, whether declared or booked."""
+        return max(self.gpus, self.compute) if self.is_slice else 0
 
     @property
     def whole_gpus(self) -> int:

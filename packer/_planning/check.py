@@ -57,7 +57,7 @@ def _of_job(job: Job) -> Iterator[str]:
         for gpu in gpus:
             memory = max(need.gpu_memory, node.gpu_memory if need.whole_gpus else 0)
             claims += [
-                ("GPU compute", gpu, min(need.gpus, 1), 1),
+                ("GPU compute", gpu, min(max(need.gpus, need.compute), 1), 1),
                 ("GPU memory", gpu, memory, node.gpu_memory),
                 ("max_per_gpu", gpu, 1, node.max_per_gpu),
             ]

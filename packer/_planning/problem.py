@@ -32,7 +32,7 @@ class Shape(NamedTuple):
 
     @classmethod
     def of(cls, need: Resources) -> "Shape":
-        share = max(1, _units(need.gpus)) if 0 < need.gpus < 1 else 0
+        share = max(1, _units(need.share)) if need.share else 0
         return cls(need.whole_gpus, share, need.gpu_memory, _units(need.cpus), need.memory)
 
     @property

@@ -98,13 +98,16 @@ def use_over_time(jobs: Sequence[Activity], origin: float) -> list[Figure]:
     unit, seconds = _unit(max((job.samples[-1]["at"] - origin for job in sampled), default=0))
 
     def on_cards(sample: Any, field: int) -> list[float]:
-        return [card[field] for card in sample["gpus"] if card and card[field] is not None]
+        cards = (card for card in sample["gpus"] if card and field < len(card))
+        return [card[field] for card in cards if card[field] is not None]
 
     figures = []
     for label, measure in (
         ("CPUs in use", lambda s: s["cpus"]),
         ("Memory, GB", lambda s: s["memory"] / 2**30),
         ("GPU use, %", lambda s: sum(v) / len(v) if (v := on_cards(s, 1)) else None),
+        ("SM activity, %", lambda s: sum(v) / len(v) if (v := on_cards(s, 2)) else None),
+        ("GPU power, W", lambda s: sum(v) if (v := on_cards(s, 3)) else None),
         ("GPU memory, GB", lambda s: sum(v) / 2**30 if (v := on_cards(s, 0)) else None),
     ):
         traces = [

@@ -11,7 +11,7 @@ from packer._model import Plan, Sweep, Trial
 from packer._model.units import format_time
 from packer._reports import charts
 from packer._reports.closing import failure_of, tally
-from packer._reports.review import BASELINES
+from packer._reports.review import BASELINES, doubts, saving_over
 from packer._results import (
     Outcome,
     ResultFolder,
@@ -21,12 +21,16 @@ from packer._results import (
     setting_rows,
     summary_rows,
 )
-from packer._results.activity import Activity, Span, planned_spans
+from packer._results.activity import Activity, Saving, Span, planned_spans
 from packer._results.io import last_lines
 
 _MOST_ROWS = 10_000
 _MOST_CURVES = 60
 _MOST_FAILURES = 50
+_NO_SAVING = (
+    "No saving is given, because nothing measured says what these trials take alone. "
+    "A trial that has a GPU to itself, as with `sweeppack run --first 1`, says that."
+)
 
 
 @dataclass(frozen=True)
@@ -47,11 +51,6 @@ def _page(
     return str(template.render(parts, plotly=get_plotlyjs())).encode(errors="replace")
 
 
-def _savings(hours: float, baselines: Mapping[str, float]) -> Iterator[tuple[str, str]]:
-    for name, other in baselines.items():
-        yield f"{other / hours:.1f}x", f"{BASELINES[name]} takes {other:.3g}"
-
-
 def plan_page(title: str, plan: Plan, notes: Sequence[str]) -> bytes:
     trials, jobs = {}, {}
     for job in plan.jobs:
@@ -63,16 +62,18 @@ def plan_page(title: str, plan: Plan, notes: Sequence[str]) -> bytes:
             spans.append(Span(placed.trial.id, placed.gpus, start, end))
     tiles = [(f"{plan.node_hours:.3g}", "node-hours"), (format_time(plan.makespan_s), "to finish")]
     tiles += [(f"{plan.cost:,.2f}", "cost")] if plan.cost else []
-    if plan.jobs:
-        tiles += _savings(plan.node_hours, {k: p.node_hours for k, p in plan.baselines.items()})
+    for name, other in plan.baselines.items() if plan.jobs else ():
+        tiles.append((saving_over(plan, name), f"{BASELINES[name]} takes {other.node_hours:.3g}"))
     timeline = charts.timeline(jobs, trials, dict.fromkeys(trials, "succeeded"))
-    return _page(title, notes, tiles, [Section("Timeline", [timeline] if jobs else [])])
+    return _page(
+        title, [*doubts(plan), *notes], tiles, [Section("Timeline", [timeline] if jobs else [])]
+    )
 
 
 def report_page(
     sweep: Sweep,
     outcomes: Mapping[str, Outcome],
-    baselines: Mapping[str, float],
+    saving: Saving | None,
     advice: Sequence[str],
     notes: Sequence[str],
     stale: Collection[str],
@@ -88,11 +89,12 @@ def report_page(
     if hours:
         planned = sum(job.record.get("planned_s", 0) for job in jobs) / 3600
         tiles += [(f"{hours:.3g}", f"node-hours used, {planned:.3g} planned")]
-        tiles += _savings(hours, baselines)
-        lines.append(
-            "The comparisons use the trials' measured times. Unless pilots have timed them alone "
-            "on a GPU, those include what neighbours cost, and the saving is a ceiling."
-        )
+        if saving:
+            for name, other in saving.unpacked.items():
+                tiles.append((f"{saving.over(name):.1f}x", f"{BASELINES[name]} takes {other:.3g}"))
+            lines.append("The comparisons rest on each trial's time alone, not on its slowed time.")
+        elif not any(job.is_open for job in jobs):
+            lines.append(_NO_SAVING)
     order = ranked(sweep, outcomes)
     table = [[_cell(cell) for cell in row] for row in summary_rows(sweep, outcomes, stale)]
     settings = [[_cell(cell) for cell in row] for row in setting_rows(sweep, outcomes)]

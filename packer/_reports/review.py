@@ -12,15 +12,34 @@ from packer._model.units import count, format_size, format_time
 from packer._reports.terminal import console, printable, say
 
 BASELINES = {"trial_per_node": "A trial per node", "trial_per_gpu": "A trial per GPU"}
-_CEILING = "The saving is a ceiling until sharing is measured: it assumes that it slows no trial."
+_NOT_MEASURED = (
+    "The saving is a range until sharing is measured: its top assumes that sharing slows no trial. "
+    "To measure it, run `sweeppack run --first 1` where the sweep will run, and plan again."
+)
 _MOST_GROUPS = 3
 _MOST_ROWS = 3
 _MOST_SIZES = 3
 
 
-def print_review(
-    title: str, plan: Plan, sooner: Sequence[Plan], notes: Sequence[str], *, measured: bool
-) -> None:
+def is_forecast(plan: Plan) -> bool:
+    """Return whether all of the plan's times rest on measurements."""
+    return all(need.is_measured for need in plan.needs)
+
+
+def saving_over(plan: Plan, baseline: str) -> str:
+    """Return a baseline's node-hours over the plan's: a range, unless sharing is measured."""
+    most = plan.baselines[baseline].node_hours / plan.node_hours
+    least, needs = most, [need for need in plan.needs if not need.is_measured]
+    if any(need.is_slice for need in needs):
+        # At worst, trials that share a GPU get no more done than one.
+        least = plan.baselines[baseline].node_hours / plan.baselines["trial_per_gpu"].node_hours
+    elif needs:
+        # And those that share a core may each want all of it.
+        least = max(1, most * min(1, *(need.cpus for need in needs)))
+    return " to ".join(dict.fromkeys(f"{factor:.1f}x" for factor in (min(least, most), most)))
+
+
+def print_review(title: str, plan: Plan, sooner: Sequence[Plan], notes: Sequence[str]) -> None:
     say(title, "bold")
     if plan.jobs:
         screen = console()
@@ -30,10 +49,21 @@ def print_review(
         say(f"\nThe packing is limited by {plan.limited_by}.")
         if not sooner and plan.goal.minimize != "time":
             say("No plan that ends much sooner was found for these nodes.")
-        if not measured:
-            say(_CEILING)
+        for line in doubts(plan):
+            say(line)
     for note in notes:
         say(note)
+
+
+def doubts(plan: Plan) -> list[str]:
+    """Say what the plan's saving still assumes, and how to measure that."""
+    if is_forecast(plan) or not plan.jobs:
+        return []
+    if " to " in saving_over(plan, "trial_per_node"):
+        return [_NOT_MEASURED]
+    return [
+        "No time is measured yet; `sweeppack run --first 1` measures one, and its result counts."
+    ]
 
 
 def _comparison(plan: Plan, sooner: Sequence[Plan]) -> Table:
@@ -66,11 +96,13 @@ def _comparison(plan: Plan, sooner: Sequence[Plan]) -> Table:
         if plan.lower_bound
         else ""
     )
-    add("This plan", plan, "proven optimal" if plan.optimal else gap, "bold")
+    if quality := "proven optimal" if plan.optimal else gap:
+        quality += " for the forecast" if is_forecast(plan) else "; times are a guess"
+    add("This plan", plan, quality, "bold")
     bound = (format_time if plan.goal.minimize == "time" else _figure)(plan.lower_bound)
     table.add_row("Lower bound", *(bound if key == plan.goal.minimize else "" for key in columns))
     for name, other in plan.baselines.items():
-        add(BASELINES[name], other, f"{other.node_hours / plan.node_hours:.1f}x the node-hours")
+        add(BASELINES[name], other, f"{saving_over(plan, name)} the node-hours")
     for other in sooner:
         add("Sooner", other, f"with plan.deadline: {format_time(other.makespan_s)}")
     return table

@@ -18,6 +18,12 @@ def status_lines(status: Mapping[str, Any]) -> Iterator[str]:
     used, planned = status["node_hours_used"], status["node_hours_planned"]
     if planned:
         yield f"Node-hours: {used:.3g} used, {planned:.3g} planned"
+    labels = {"over_trial_per_node": "a trial per node", "over_trial_per_gpu": "a trial per GPU"}
+    saving = status["saving"]
+    if parts := [
+        f"{saving[key]:.1f}x over {label}" for key, label in labels.items() if saving[key]
+    ]:
+        yield f"Saving, by the trials' times alone: {', '.join(parts)}"
     if status["time_left_s"] is not None:
         left = format_time(max(1, status["time_left_s"])) + " in this round" * status["more_rounds"]
         yield f"Time left: about {left}, queue wait aside"

@@ -71,6 +71,17 @@ class Activity:
         return float(self.hours * (self.record.get("price") or 0))
 
 
+@dataclass(frozen=True, slots=True)
+class Saving:
+    """The node-hours that results cost, beside those of each way to get them unpacked."""
+
+    hours: float
+    unpacked: dict[str, float]
+
+    def over(self, name: str) -> float | None:
+        return round(self.unpacked[name] / self.hours, 2) if name in self.unpacked else None
+
+
 def planned_spans(folder: JobFolder) -> list[Span]:
     """In seconds from the job's first trial."""
     return [

@@ -40,7 +40,36 @@ class Outcome:
     @property
     def seconds(self) -> float:
         """Of the last attempt, at speed 1, as the manifest counts."""
-        return float(self.status.get("duration_s", 0) * self.status.get("speed", 1))
+        return float(self.status.get("duration_s", 0) * self.speed)
+
+    @property
+    def speed(self) -> float:
+        return float(self.status.get("speed", 1))
+
+    @property
+    def seconds_unhindered(self) -> float:
+        """``seconds``, less what it lost waiting for cores that others had."""
+        return max(0.001, self.seconds - float(self.usage.get("cpu_wait_s", 0)) * self.speed)
+
+    @property
+    def cpus_used(self) -> float:
+        """How many cores it keeps busy when it gets all that it wants."""
+        return float(self.usage.get("cpu_s", 0) * self.speed / max(self.seconds_unhindered, 0.01))
+
+    @property
+    def shared_its_gpu(self) -> bool:
+        return bool(self.usage.get("per_gpu", 1) > 1.25)
+
+    @property
+    def used_mps(self) -> bool:
+        return self.status.get("gpu_sharing") == "mps"
+
+    @property
+    def gpu_busy(self) -> float | None:
+        """How full its card was, in percent. Time slices cannot use idle multiprocessors."""
+        usage = self.usage
+        busy: float | None = usage.get("gpu_use")
+        return usage.get("sm_activity", busy) if self.used_mps else busy
 
     @property
     def is_timed(self) -> bool:

@@ -102,7 +102,13 @@ class Driver:
         trials = planning.fitted(sweep, self.trials, self.nodes)
         self.display = Display(len(unfinished(trials, self.outcomes)) + self._to_come)
         self.ledger = Ledger(
-            self.folder, trials, self.outcomes, self.nodes, self._warn, bool(sweep.resumable)
+            self.folder,
+            trials,
+            self.outcomes,
+            self.nodes,
+            self._warn,
+            bool(sweep.resumable),
+            sweep.goal.deadline,
         )
         self.budget = Budget(self.folder, sweep.goal.budget)
         earlier = self.folder.jobs() if sweep.early_stopping else ()

@@ -1,12 +1,14 @@
 """What has become of each trial during one call, and which of them need another round."""
 
+import math
 from collections import Counter
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 
 from packer._model import NodeType, Resources, Trial
 from packer._results import Outcome, ResultFolder
-from packer._rounds import measuring, sizing
+from packer._rounds import measuring, sharing, sizing
+from packer._rounds.timing import Timings
 
 MOST_LOSSES = 5
 """Jobs that may end under one trial before it counts as lost."""
@@ -25,9 +27,10 @@ class Ledger:
         nodes: Sequence[NodeType],
         tell: Callable[[str], None],
         resumable: bool,
+        deadline: float | None = None,
     ) -> None:
         self.folder, self.trials, self.outcomes, self.nodes = folder, trials, outcomes, nodes
-        self.tell, self._resumable = tell, resumable
+        self.tell, self._resumable, self._deadline = tell, resumable, deadline
         self.todo = {t.id: t for t in unfinished(trials, outcomes)}
         self.settled: set[str] = set()
         """Trials that have reached their outcome during this call."""
@@ -41,30 +44,55 @@ class Ledger:
             self._grow(key)
 
     def next_stage(self, held: Collection[str], learn: bool) -> measuring.Stage:
-        """The trials for the next round. With ``learn``, times follow those of finished trials."""
+        """Return the trials for the next round, sized and timed by those that have finished.
+
+        With ``learn``, a trial's time also follows finished trials that declare other resources.
+        """
         waiting = [t for key, t in self.todo.items() if key not in self.settled and key not in held]
         stage = measuring.stage(self.trials, waiting, self.outcomes, self.nodes)
+        trials, notes = stage.trials, stage.notes
+        if not stage.measuring:
+            trials, more = Timings(self.trials, self.outcomes, self.nodes).measured(trials)
+            notes = [*notes, *more]
+        trials = [self._with_more_memory(trial) for trial in trials]
+        longest = self._deadline or math.inf
+        trials = sharing.book(trials, self.nodes, longest=longest, resumable=self._resumable)
         declared = [trial for trial in self.trials if "time" not in trial.resources.auto]
-        paces = sizing.paces(declared, self.outcomes) if learn else {}
-        sized = []
-        for trial in stage.trials:
-            key, need, written = trial.id, trial.resources, self.todo[trial.id].resources
-            pace = paces.get(written) or (
-                1 if "time" in written.auto else max(1, paces.get(None, 1))
-            )
-            pace = max(pace, 1) if key in self._lasted else pace
-            seconds = max(need.time * pace, 2 * self._lasted.get(key, 0))
-            if self._resumable and key in self._lasted:
-                seconds = max(need.time * pace - self._lasted[key], need.time / 10)
-            if larger := self._larger.get(key):
-                sizes = ("gpus", "gpu_memory", "memory")
-                need = replace(
-                    need, **{k: max(getattr(need, k), getattr(larger, k)) for k in sizes}
-                )
-            if seconds != need.time or larger:
-                need = sizing.timed(need, seconds, self.nodes)
-            sized.append(replace(trial, resources=need))
-        return replace(stage, trials=sized)
+        paces = sizing.paces(declared, self.outcomes)
+        if not learn:
+            paces.pop(None, None)
+        return replace(stage, trials=[self._paced(trial, paces) for trial in trials], notes=notes)
+
+    def _with_more_memory(self, trial: Trial) -> Trial:
+        """Return the trial with its larger size, if it has run out of memory."""
+        need = trial.resources
+        if larger := self._larger.get(trial.id):
+            sizes = ("gpus", "gpu_memory", "memory")
+            need = replace(need, **{k: max(getattr(need, k), getattr(larger, k)) for k in sizes})
+            if need.alone and not need.is_slice:
+                need = replace(need, alone=replace(need.alone, load=0))
+            need = sizing.timed(need, need.time, self.nodes)
+        return replace(trial, resources=need)
+
+    def _paced(self, trial: Trial, paces: Mapping[Resources | None, float]) -> Trial:
+        """Return the trial with a time that follows finished trials, and its own cut-off runs."""
+        need, written = trial.resources, self.todo[trial.id].resources
+        pace = 1.0
+        if not need.is_measured and "time" not in written.auto:
+            pace = paces.get(written) or max(1, paces.get(None, 1))
+        seconds = need.time * pace
+        if trial.id in self._lasted:
+            seconds, lasted = max(seconds, need.time), self._lasted[trial.id]
+            if self._resumable:
+                seconds = max(seconds - lasted, need.time / 10)
+            else:
+                seconds = max(seconds, 2 * lasted)
+        if seconds == need.time:
+            return trial
+        alone = need.alone and replace(need.alone, is_timed=False)
+        at_most = max(need.time_at_most, need.time if need.time_known else 0)
+        need = replace(need, alone=alone, time_at_most=at_most)
+        return replace(trial, resources=sizing.timed(need, seconds, self.nodes))
 
     def add(self, trials: Sequence[Trial]) -> None:
         """Takes all of a search's trials, among which some are new."""

@@ -13,7 +13,7 @@ from typing import Any
 from packer import _runner
 from packer._backends.sbatch import memory_request
 from packer._manifest import Command
-from packer._model import Job, NodeType, Placement, Sweep
+from packer._model import Alone, Job, NodeType, Placement, Sweep, Trial
 from packer._results import ResultFolder
 from packer._results.io import write_whole
 from packer._rounds.snapshot import Snapshot
@@ -99,13 +99,8 @@ def describe(sweep: Sweep, command: Command, node: NodeType, placed: Placement) 
             for name, text in sweep.env.items()
             if text is not None
         },
-        "need": {
-            "whole": need.whole_gpus,
-            "share": need.gpus if need.is_slice else 0,
-            "gpu_memory": need.gpu_memory,
-            "cpus": need.cpus,
-            "memory": need.memory,
-        },
+        "need": need_of(trial),
+        "alone": _alone_on(node, need.alone) if need.alone else None,
         "resources": {
             key: getattr(need, key) for key in ("gpus", "gpu_memory", "cpus", "memory", "time")
         },
@@ -114,6 +109,29 @@ def describe(sweep: Sweep, command: Command, node: NodeType, placed: Placement) 
         "start": placed.start_s,
         "time": node.time_of(need),
         "timeout": need.timeout,
+    }
+
+
+def need_of(trial: Trial) -> dict[str, Any]:
+    """Return the fields of the dispatcher's ``Need``."""
+    need = trial.resources
+    return {
+        "whole": need.whole_gpus,
+        "share": need.gpus if need.is_slice else 0,
+        "gpu_memory": need.gpu_memory,
+        "cpus": need.cpus,
+        "memory": need.memory,
+        "compute": need.compute,
+    }
+
+
+def _alone_on(node: NodeType, alone: Alone) -> dict[str, Any]:
+    """Return what the runner compares a trial with. Readings hold for one node type only."""
+    return {
+        "time": alone.time / node.speed,
+        "is_timed": alone.is_timed,
+        "start_up": alone.start_up / node.speed,
+        "activity": alone.activity if alone.node == node.name else (),
     }
 
 

@@ -16,6 +16,7 @@ from packer._reports import print_review, say, solving
 from packer._results import Outcome, ResultFolder
 from packer._rounds import legs, search, shards
 from packer._rounds.budget import Budget
+from packer._rounds.forecast import forecast
 from packer._rounds.ledger import Ledger, unfinished
 from packer._rounds.machine import nodes_for
 from packer._rounds.measuring import Stage
@@ -33,11 +34,12 @@ def plan_round(
     with located(sweep), solving(len(trials)) as progress:
         leg = legs.split(sweep, fitted(sweep, trials, nodes), nodes)[0]
         try:
-            return make_plan(leg, nodes, goal, progress)
+            plan = make_plan(leg, nodes, goal, progress)
         except PlanError:
             if strict:
                 raise
-        return make_plan(leg, nodes, replace(goal, deadline=None), progress)
+            plan = make_plan(leg, nodes, replace(goal, deadline=None), progress)
+        return forecast(plan, nodes)
 
 
 def first_round(
@@ -53,7 +55,9 @@ def first_round(
         sweep = search.advance(sweep, outcomes, search.round_size(sweep, nodes), store=False)
     trials = sweep.trials if only is None else only
     sized = fitted(sweep, trials, nodes)
-    ledger = Ledger(folder, sized, outcomes, nodes, lambda _: None, bool(sweep.resumable))
+    ledger = Ledger(
+        folder, sized, outcomes, nodes, lambda _: None, bool(sweep.resumable), sweep.goal.deadline
+    )
     stage = ledger.next_stage((), learn=False)
     with located(sweep):
         plan = legs.whole_plan(
@@ -81,7 +85,7 @@ def review(sweep: Sweep, backend: str | None, only: Sequence[Trial] | None = Non
     warn(sweep)
     is_whole = sum(len(job.placements) for job in plan.jobs) == len(stage.trials)
     sooner = sooner_plans(plan, nodes_for(sweep, backend)) if is_whole else []
-    print_review(heading, plan, sooner, notes, measured=stage.sharing_known)
+    print_review(heading, plan, sooner, notes)
     return plan
 
 
@@ -117,7 +121,7 @@ def title(sweep: Sweep, total: int, plan: Plan) -> str:
 
 
 def notes_on(sweep: Sweep, plan: Plan) -> Iterator[str]:
-    needs = {placed.trial.resources for job in plan.jobs for placed in job.placements}
+    needs = plan.needs
     if guessed := next((need for need in needs if not need.time_known), None):
         yield f"resources.time is not known, so {format_time(guessed.time)} a trial is assumed."
     instant = Counter(job.node for job in plan.jobs if not job.node.startup)

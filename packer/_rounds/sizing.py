@@ -75,8 +75,8 @@ def longest_leg(need: Resources, nodes: Sequence[NodeType]) -> float:
     return most if most == math.inf else math.floor(most * 1000) / 1000
 
 
-def timed(need: Resources, seconds: float, nodes: Sequence[NodeType]) -> Resources:
-    """With that time, or with the most that any job has."""
-    step = 10 ** math.floor(math.log10(max(seconds, 1)) - 1)
-    rounded = round(math.ceil(max(seconds, 0.1) / step - 1e-9) * step, 1)
+def timed(need: Resources, seconds: float, nodes: Sequence[NodeType], digits: int = 2) -> Resources:
+    """With that time rounded up to so many digits, or with the most that any job has."""
+    step = 10.0 ** math.floor(math.log10(max(seconds, 1)) + 1 - digits)
+    rounded = round(max(1, math.ceil(seconds / step - 1e-9)) * step, digits - 1)
     return replace(need, time=min(rounded, longest_leg(need, nodes)))

@@ -12,6 +12,7 @@ from packer._reports import say
 from packer._results import JobFolder, Outcome, ResultFolder, best_of
 from packer._results.activity import Activity, planned_spans
 from packer._results.io import read_object
+from packer._rounds.savings import saving
 
 
 def status(sweep: Sweep) -> dict[str, Any]:
@@ -29,6 +30,7 @@ def status(sweep: Sweep) -> dict[str, Any]:
     )
     states["waiting"] += sweep.to_come
     best = best_of(sweep, outcomes)
+    saved = None if sweep.is_flawed else saving(sweep, outcomes, list(jobs.values()))
     submitted = {job.name for job in jobs}
     queue = read_object(folder.queue) if holder else {}
     queued = [seconds for name, seconds in queue.get("jobs", {}).items() if name not in submitted]
@@ -57,6 +59,10 @@ def status(sweep: Sweep) -> dict[str, Any]:
         },
         "node_hours_used": round(sum(job.hours for job in jobs.values()), 6),
         "node_hours_planned": round(planned / 3600, 6),
+        "saving": {
+            "over_trial_per_node": saved and saved.over("trial_per_node"),
+            "over_trial_per_gpu": saved and saved.over("trial_per_gpu"),
+        },
         "time_left_s": _time_left(jobs, queued, outcomes),
         "more_rounds": bool(unplanned or sweep.to_come),
         "jobs": [

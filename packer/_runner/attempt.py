@@ -13,26 +13,39 @@ from typing import Any, Mapping
 
 from . import environment, memory, metrics
 from .diagnosis import sign_in
+from .dispatch import Need
 from .files import STATE, remove
 from .node import Node
-from .processes import Ended, signal_tree
+from .processes import Ended, Family, catches, signal_tree
 from .tracking import Tracked
 from .usage import Meter
 from .workspace import Workspace
 
+RESTART = "restart"
+"""The reason for stopping a trial that is to run again in this job, through no fault of its own."""
+
 
 class Attempt:
-    def __init__(self, node: Node, trial: Mapping[str, Any], gpus: tuple[int, ...]) -> None:
-        self.node, self.trial = node, trial
+    def __init__(
+        self, node: Node, trial: Mapping[str, Any], gpus: tuple[int, ...], uses_mps: bool
+    ) -> None:
+        self.node, self.trial, self.uses_mps = node, trial, uses_mps
+        self.client_pids: set[int] = set()
+        """Its processes that have been seen as clients of the MPS server."""
+        self.holds_place = True
+        """Whether the dispatcher still counts its resources as taken."""
+        self._top_pid: int | None = None
         self.cards = [node.cards[gpu] for gpu in gpus]
         self.space = Workspace(node.root, trial["id"])
         self.process: subprocess.Popen[bytes] | None = None
         self.stopped: str | None = None
-        """Why we ended it: 'interrupted', 'early', or the cause of a failure."""
+        """Why we ended it: 'interrupted', 'early', ``RESTART``, or the cause of a failure."""
         self.stopped_at = self.started = 0.0
         self.status: dict[str, Any] = {}
         self.meter = Meter()
         self.greedy = self.is_over = False
+        self.is_excused = False
+        """Whether it does not count, and the trial runs again at no cost to its retries."""
         self.sign: str | None = None
         self.detail = ""
 
@@ -42,8 +55,23 @@ class Attempt:
             self.signal(how)
 
     def signal(self, number: int) -> None:
-        if process := self.process:
-            signal_tree(process.pid, number)
+        """Signal its processes, after ending the GPU work of those that are MPS clients."""
+        process = self.process
+        if process is None or not number:
+            return
+        if self.uses_mps:
+            pids = Family().tree(process.pid)
+            if self.stopped == "interrupted" and self.node.spec["resumable"]:
+                # A handler needs the GPU to write its checkpoint. No process catches KILL.
+                pids = [pid for pid in pids if not catches(pid, number)]
+            self.node.sharing.before_signal(pids)
+        signal_tree(process.pid, number)
+
+    def has_had_process(self, pid: int) -> bool:
+        return pid == self._top_pid or pid in self.client_pids or pid in self.meter.pids
+
+    def logs_show_gpu_error(self) -> bool:
+        return sign_in(self.space.logs) == "device"
 
     def run(self) -> None:
         """Blocks until the trial and all that it started have ended."""
@@ -55,8 +83,8 @@ class Attempt:
         scratch = Path(tempfile.mkdtemp(prefix="", dir=node.scratch))
         kills = node.oom_kills
         with node.ports.lease() as port, node.cores.lease(self.trial["need"]["cpus"]) as cores:
-            code, cpu_seconds, largest = self._execute(port, cores, scratch)
-        duration = time.monotonic() - self.started
+            ended = self._execute(port, cores, scratch)
+        code, duration = ended.code, time.monotonic() - self.started
         remove(scratch)
         self.status = {
             "version": 1,
@@ -75,8 +103,10 @@ class Attempt:
             "node": spec["node"]["name"],
             "speed": spec["node"]["speed"],
             "resources": self.trial["resources"],
-            "usage": self.meter.summary(duration, cpu_seconds, largest),
+            "usage": self.meter.summary(duration, ended),
         }
+        if self.cards:
+            self.status["gpu_sharing"] = "mps" if self.client_pids else "time-sliced"
         if space.continues:
             self.status["continued"] = True
         if self.stopped == "early":
@@ -93,9 +123,17 @@ class Attempt:
             self.sign = sign_in(self.space.logs)
         if self.sign == "gpu_memory" and not self.cards:
             self.sign = "memory"
-        self.status["cause"] = self.stopped or "exit"
+        self.status["cause"] = "exit" if self.stopped in (None, RESTART) else self.stopped
         if self.sign in ("memory", "gpu_memory"):
             self.status.update(cause="out-of-memory", exhausted=self.sign)
+
+    def prepare_restart(self) -> None:
+        """Say in its log why it runs again, and decide which files the next attempt finds."""
+        with open(self.space.result / "stderr.log", "a") as log:
+            log.write(f"\nsweeppack: this trial runs again, because {self.detail}\n")
+        # Only a script that continues from its files must find them. Another may trip over them.
+        if not self.node.spec["resumable"] and not self.space.continues:
+            self.space.start_over()
 
     def deliver(self) -> None:
         space = self.space
@@ -132,8 +170,9 @@ class Attempt:
             "SWEEPPACK_OUTPUT_DIR": str(space.output),
             "SWEEPPACK_TRIAL_ID": self.trial["id"],
             "TMPDIR": str(scratch),
-            **self.node.mps.variables(self.cards, self.trial["need"]),
         }
+        if self.uses_mps:
+            own.update(self.node.sharing.variables(Need(**self.trial["need"]), self.cards))
         env = environment.variables(self.node.env, self.trial, paths, own)
         self.tracked = Tracked(self.node.tracker, self.trial, env)
         argv = environment.command_line(self.trial["command"], paths)
@@ -155,7 +194,7 @@ class Attempt:
             except OSError as error:
                 err.write(os.fsencode(f"sweeppack: cannot start {argv[0]}: {error.strerror}\n"))
                 return Ended(127 if isinstance(error, FileNotFoundError) else 126)
-        self.process = process
+        self.process, self._top_pid = process, process.pid
         if self.stopped:
             self.signal(signal.SIGTERM)
         ended = self.node.nursery.wait(process)

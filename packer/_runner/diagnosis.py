@@ -8,23 +8,45 @@ import re
 from pathlib import Path
 from typing import Iterable
 
+_REFUSAL = (
+    r"MPS client failed to connect|MPS server is not ready|MPS server and the MPS client failed"
+    r"|hardware resources required to (?:create MPS client|support device connections)"
+    r"|(?:CUDA_ERROR_MPS_|cudaErrorMps)(?!CLIENT_TERMINATED|ClientTerminated)"
+)
+"""CUDA's errors 805 to 809, in words and by name."""
 _SIGNS = {
+    "mps": _REFUSAL,
     "gpu_memory": r"(?i:cuda[^\n]{0,40}out.of.memory)|cudaErrorMemoryAllocation|_ALLOC_FAILED"
     r"|ResourceExhaustedError|RESOURCE_EXHAUSTED: Out of memory"
     r"|(?:torch|cupy)[.\w]*OutOfMemoryError",
     "memory": r"MemoryError\b|std::bad_alloc|Cannot allocate memory|can't allocate memory",
     "device": r"CUDA (?:error|unknown error|driver init)|ECC error|No CUDA GPUs are available"
-    r"|CUDA_ERROR_|fallen off the bus",
+    r"|CUDA_ERROR_|cudaError[A-Z]|CU(?:DNN|BLAS)_STATUS_(?:EXECUTION_FAILED|INTERNAL_ERROR)"
+    r"|illegal memory access|unspecified launch failure|fallen off the bus",
 }
 _PLAIN_BUG = re.compile(
     r"(Assertion|Attribute|FileNotFound|Import|Index|Key|ModuleNotFound|Name|Type|Value"
     r"|ZeroDivision)Error\b"
 )
 _TAIL = 6000
+_HEAD = 1 << 16
+
+
+def was_refused(logs: Iterable[Path]) -> bool:
+    """Return whether the start of a trial's logs shows that MPS turned it away."""
+    for log in logs:
+        with contextlib.suppress(OSError), log.open("rb") as file:
+            if re.search(_REFUSAL.encode(), file.read(_HEAD)):
+                return True
+    return False
 
 
 def sign_in(logs: Iterable[Path]) -> str | None:
-    """``gpu_memory`` or ``memory`` if that ran out, or ``device`` for another error of a GPU."""
+    """Name the cause that the end of the logs shows, if any.
+
+    It is ``gpu_memory`` or ``memory`` if that ran out, ``mps`` for a refusal, and ``device`` for
+    another error of a GPU.
+    """
     tails = []
     for log in logs:
         with contextlib.suppress(OSError), log.open("rb") as file:

@@ -27,6 +27,8 @@ class Need(NamedTuple):
     gpu_memory: int
     cpus: float
     memory: int
+    compute: float = 0
+    """The part of a card that the plan has booked for it, from its measured use."""
 
     @property
     def is_slice(self) -> bool:
@@ -52,6 +54,9 @@ class Capacity:
         self.gpu_memory = list(cards)
         self.share = [1.0] * len(cards)
         self.tenants = [0.0] * len(cards)
+        self.compute = [0.0] * len(cards)
+        """What is booked. Unlike a declared share, it has a limit that the runner corrects."""
+        self.compute_limit = [1.0] * len(cards)
         self.per_gpu = [per_gpu] * len(cards)
         self.closed: Collection[int] = ()
         self._ranked = sorted(cards, reverse=True)
@@ -59,7 +64,7 @@ class Capacity:
     def copy(self) -> Capacity:
         twin = copy.copy(self)
         twin.gpu_memory, twin.share = list(self.gpu_memory), list(self.share)
-        twin.tenants = list(self.tenants)
+        twin.tenants, twin.compute = list(self.tenants), list(self.compute)
         return twin
 
     def accepts(self, need: Need, gpu: int) -> bool:
@@ -73,7 +78,11 @@ class Capacity:
             and gpu not in self.closed
             and need.share <= self.share[gpu] + _SLACK
             and need.gpu_memory <= self.gpu_memory[gpu]
+            and (not need.compute or need.compute <= self._spare_compute(gpu) + _SLACK)
         )
+
+    def _spare_compute(self, gpu: int) -> float:
+        return self.compute_limit[gpu] - self.compute[gpu]
 
     def find(self, need: Need, planned: tuple[int, ...]) -> tuple[int, ...] | None:
         if need.cpus > self.cpus + _SLACK or need.memory > self.memory:
@@ -93,6 +102,7 @@ class Capacity:
             else:
                 self.tenants[gpu] += copies
                 self.share[gpu] -= copies * need.share
+                self.compute[gpu] += copies * need.compute
                 self.gpu_memory[gpu] -= copies * need.gpu_memory
 
 

@@ -14,9 +14,11 @@ import traceback
 from collections import Counter, deque
 
 from . import health
-from .attempt import Attempt
+from .attempt import RESTART, Attempt
+from .compute_limits import ComputeLimits
 from .dispatch import Dispatcher, Need, Ticket
 from .files import Fatal, News
+from .mps_guard import MpsGuard
 from .node import Node
 from .referee import Referee
 from .watch import Watch
@@ -45,6 +47,8 @@ class Job:
         self.attempts: dict[str, Attempt] = {}
         self.inbox: queue.SimpleQueue[tuple[str, Ticket]] = queue.SimpleQueue()
         self.watch = Watch(node, self._running)
+        self.mps = MpsGuard(node, self._running)
+        self.limits = ComputeLimits(node, self.dispatcher.free, self.watch.gpus, self._running)
         self.referee = Referee(node, news, self._running) if self.spec["early_stopping"] else None
         self.grace = GRACE
         self.stop_signal: int | None = None
@@ -58,6 +62,8 @@ class Job:
         self.interrupted = False
         self.warned_at = -math.inf
         self.trouble: str | None = None
+        self._is_held = False
+        """Whether trials wait only until MPS takes clients again."""
 
     def _running(self) -> list[Attempt]:
         return list(self.attempts.values())
@@ -80,17 +86,26 @@ class Job:
     def run(self) -> None:
         # The first trials start whatever the time, so that every job makes progress.
         self._start(math.inf)
-        while self.attempts:
+        while self.attempts or self._is_held:
             with contextlib.suppress(queue.Empty):
                 self._settle(*self.inbox.get(timeout=_TICK))
                 self._start(self._time_left())
             self._police()
+            self._follow_cards()
         if self.trouble:
             raise Fatal(self.trouble)
         if self.script.is_suspect and self.dispatcher.lines and not self.interrupted:
             self.events.emit("hopeless", count=len(self.script.duds))
         if self.dispatcher.late:
             self.events.emit("late", count=len(self.dispatcher.late))
+
+    def _follow_cards(self) -> None:
+        """Look at MPS and the cards' readings, and start trials if that has made room."""
+        before = list(self.dispatcher.free.compute_limit)
+        self.mps.look()
+        self.limits.look()
+        if self._is_held or self.dispatcher.free.compute_limit != before:
+            self._start(self._time_left())
 
     def _time_left(self) -> float:
         """In the estimates' terms, given how they have held so far."""
@@ -100,14 +115,19 @@ class Job:
         return (self.node.ends_at - time.monotonic()) / max(pace, 1e-3)
 
     def _start(self, time_left: float) -> None:
-        limit = self.spec["max_failures"]
+        limit, self._is_held = self.spec["max_failures"], False
         if self.interrupted or self.trouble or self.script.is_suspect or self.news.get("stop"):
             return
         if limit is not None and len(self.failed) >= limit:
             return
+        if self.mps.holds_starts:
+            self._is_held = bool(self.dispatcher.lines)
+            return
         self.dispatcher.free.closed = self.cards.sick
+        self.dispatcher.free.per_gpu = [self.node.places_on(card) for card in self.node.cards]
         for ticket in self.dispatcher.starts(time.monotonic(), time_left):
-            attempt = Attempt(self.node, self.trials[ticket.id], ticket.gpus)
+            trial = self.trials[ticket.id]
+            attempt = Attempt(self.node, trial, ticket.gpus, self.mps.admits(ticket))
             self.attempts[ticket.id] = attempt
             self.events.emit("started", trial=ticket.id, gpus=ticket.gpus)
             threading.Thread(target=self._work, args=(attempt, ticket)).start()
@@ -121,12 +141,16 @@ class Job:
             attempt.run()
             if self.referee:
                 self.referee.close(attempt)
-            if attempt.status["state"] != "failed":
+            attempt.is_excused = self.mps.excuses(attempt) or attempt.stopped == RESTART
+            if attempt.status["state"] != "failed" and not attempt.is_excused:
                 self.inbox.put(("freed", ticket))
             self._await_signal()
             if not self.interrupted:
                 retry = attempt.status.get("cause") == "exit"
-                if retry and self.retried[ticket.id] < self.spec["retries"]:
+                if attempt.is_excused:
+                    attempt.prepare_restart()
+                    outcome = "retry"
+                elif retry and self.retried[ticket.id] < self.spec["retries"]:
                     attempt.space.write_off()
                     outcome = "retry"
                 else:
@@ -155,9 +179,14 @@ class Job:
         attempt = self.attempts[ticket.id]
         if ticket.id in self.dispatcher.running:
             self.dispatcher.finish(ticket, time.monotonic())
-            if attempt.status.get("state") == "succeeded":
+            attempt.holds_place = False
+            state = None if attempt.is_excused else attempt.status.get("state")
+            if state == "succeeded":
                 self.paces.append(attempt.status["duration_s"] / ticket.time)
-            if attempt.status.get("state") in ("succeeded", "stopped"):
+                self.limits.add_result(attempt)
+                if attempt.cards:
+                    self.watch.gpus.durations.append(attempt.status["duration_s"])
+            if state in ("succeeded", "stopped"):
                 self.cards.succeeded(ticket)
                 self.script.ended(ticket, False, 0)
         self.events.emit(outcome, trial=ticket.id)
@@ -166,7 +195,10 @@ class Job:
         del self.attempts[ticket.id]
         cause = attempt.status.get("cause")
         if outcome == "retry":
-            self.retried[ticket.id] += 1
+            if not attempt.is_excused:
+                self.retried[ticket.id] += 1
+            elif self.mps.needs_whole_card(attempt):
+                ticket.need = ticket.need._replace(whole=len(ticket.gpus))
             self.dispatcher.again(ticket)
         elif outcome == "ended" and cause in ("exit", "timeout"):
             self.failed.add(ticket.id)
@@ -175,6 +207,8 @@ class Job:
 
     def _blame(self, attempt: Attempt, ticket: Ticket) -> None:
         self.script.ended(ticket, True, attempt.status["duration_s"])
+        if ticket.id in self.mps.culprits:
+            return
         for victim in self.cards.failed(ticket, attempt.sign == "device"):
             self.events.note(
                 f"Every trial fails on GPU {attempt.cards[0].device} of {self.node.host}. "

@@ -5,15 +5,18 @@ from __future__ import annotations
 import os
 import signal
 import sys
+from pathlib import Path
 
+from .files import remove
+from .mps import Daemon, private_folder
 from .processes import adopt_orphans, exit_code, kill_children, send
 
 STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
 _PASSED_ON = (*STOP_SIGNALS, signal.SIGCONT)
 
 
-def split_off() -> int:
-    """Returns in the child only, with the keeper's process id."""
+def split_off(scratch: Path) -> int:
+    """Fork, and return the keeper's process id in the child. The keeper never returns."""
     keeper = os.getpid()
     adopt_orphans()
     signal.pthread_sigmask(signal.SIG_BLOCK, _PASSED_ON)
@@ -27,5 +30,18 @@ def split_off() -> int:
     while True:
         pid, status = os.wait()
         if pid == runner:
-            kill_children(lambda _: False)
+            _clean_up(scratch)
             sys.exit(exit_code(status))
+
+
+def _clean_up(scratch: Path) -> None:
+    """End whatever the runner has left: the MPS daemon's clients safely, and then all else."""
+    daemon = Daemon(os.environ, private_folder(scratch))
+
+    def prepare(pids: list[int]) -> None:
+        if daemon.folder.exists():
+            daemon.terminate_clients(pids)
+
+    kill_children(lambda _: False, prepare)
+    remove(daemon.folder)
+    remove(scratch)

@@ -18,21 +18,21 @@ from .node import Node
 
 
 def main() -> None:
-    keeper = split_off()
+    scratch = Path(tempfile.mkdtemp(prefix="sp-"))
+    keeper = split_off(scratch)
     if sys.argv[1] == "--relay":
         from .relay import relayed
 
         with relayed(Path(sys.argv[3]), Path(sys.argv[2]), sys.argv[4:]) as folder:
-            _run(folder, keeper)
+            _run(folder, scratch, keeper)
     else:
-        _run(Path(sys.argv[1]).absolute(), keeper)
+        _run(Path(sys.argv[1]).absolute(), scratch, keeper)
 
 
-def _run(folder: Path, keeper: int) -> None:
+def _run(folder: Path, scratch: Path, keeper: int) -> None:
     if (folder / "receipt.json").exists():
         sys.exit("sweeppack: this job was given up, and its trials have gone to another")
     events = Events(folder / "events.jsonl")
-    scratch = Path(tempfile.mkdtemp(prefix="sp-"))
     events.emit("began")
     try:
         node = Node(read_json(folder / "job.json"), folder.parents[2], scratch, events)
@@ -43,7 +43,7 @@ def _run(folder: Path, keeper: int) -> None:
         try:
             job.run()
         finally:
-            node.mps.stop()
+            node.sharing.stop()
         events.emit("finished", interrupted=job.interrupted)
     except (Fatal, OSError) as error:
         events.emit("fatal", text=str(error))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import json
 import math
 import os
@@ -15,15 +16,16 @@ import time
 from pathlib import Path
 from typing import Any, Mapping
 
+from .cards import Card
 from .cores import Cores
 from .dispatch import MUCH_LESS, Capacity, Need
 from .environment import OWN_VARIABLES, SHELL, Ports, on_its_own
 from .files import STATE, Events, Fatal, read_json
-from .gpus import Card, given_cards
+from .gpus import given_cards
 from .memory import oom_kills
 from .metrics import Objective
-from .mps import Mps
 from .processes import Canary, Nursery
+from .sharing import MOST_CLIENTS, Sharing
 from .tracking import Tracker
 from .workspace import Code
 
@@ -62,11 +64,9 @@ class Node:
             self._set_up(spec["setup"])
         self.env = on_its_own(self.env)
         self._mind_unset_variables()
-        self.mps = Mps(self.env, scratch / "mps")
-        if spec["node"]["mps"] and self.cards:
-            self.mps.start(self.cards, events)
+        self.sharing = Sharing(spec, self.cards, self.env, scratch, events)
         self.canary = Canary() if spec["backend"] == "slurm" else None
-        self.nursery = Nursery()
+        self.nursery = Nursery(self.sharing.before_signal)
 
     def _mind_unset_variables(self) -> None:
         texts = (text for trial in self.spec["trials"][:1] for text in trial["env"].values())
@@ -81,19 +81,25 @@ class Node:
 
     def capacity(self) -> Capacity:
         node = self.spec["node"]
-        limits = (node[key] or math.inf for key in ("cpus", "memory", "max_per_gpu"))
-        cpus, memory, per_gpu = limits
-        capacity = Capacity(cpus, memory, [self._room_on(card) for card in self.cards], per_gpu)
-        for gpu, card in enumerate(self.cards):
-            if card.exclusive and not self.mps.is_on and self._shares and per_gpu > 1:
-                capacity.per_gpu[gpu] = 1
-                self.events.note(
-                    f"GPUs of node type '{node['name']}' are in exclusive-process mode, so each "
-                    "runs one trial at a time. Set `mps: true`, or `max_per_gpu: 1`."
-                )
-        return capacity
+        cpus, memory = (node[key] or math.inf for key in ("cpus", "memory"))
+        return Capacity(cpus, memory, [self._room_on(card) for card in self.cards], math.inf)
 
-    @property
+    def places_on(self, card: Card) -> float:
+        """Return how many trials the card may have at once, as it is shared at present."""
+        node = self.spec["node"]
+        most: float = node["max_per_gpu"] or math.inf
+        if self.sharing.is_on:
+            return most if self.sharing.can_be_left([card]) else min(most, MOST_CLIENTS)
+        if not card.exclusive:
+            return most
+        if self._shares and most > 1:
+            self.events.note(
+                f"GPUs of node type '{node['name']}' are in exclusive-process mode, so without "
+                "MPS each runs one trial at a time. Set `max_per_gpu: 1`, for the plan to know."
+            )
+        return 1
+
+    @functools.cached_property
     def _shares(self) -> bool:
         return any(Need(**trial["need"]).is_slice for trial in self.spec["trials"])
 

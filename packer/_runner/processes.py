@@ -13,7 +13,7 @@ import signal
 import subprocess
 import threading
 import time
-from typing import Any, Callable, ClassVar, Collection, NamedTuple
+from typing import Any, Callable, ClassVar, Collection, Iterator, NamedTuple
 
 _CHILD_SUBREAPER = 36
 _LISTS_CHILDREN = os.path.exists(f"/proc/self/task/{os.getpid()}/children")
@@ -57,6 +57,26 @@ def threads(pid: int) -> list[str]:
         return [f"/proc/{pid}/task/{name}" for name in os.listdir(f"/proc/{pid}/task")]
     except OSError:
         return []
+
+
+def ancestors(pid: int) -> Iterator[int]:
+    """Yield the process, its parent and so on upwards."""
+    while pid > 1:
+        yield pid
+        fields = stat(f"/proc/{pid}")
+        pid = int(fields[1]) if fields else 0
+
+
+def catches(pid: int, number: int) -> bool:
+    """Return whether the process has a handler for that signal."""
+    found = re.search(rb"SigCgt:\s+(\w+)", read(f"/proc/{pid}/status"))
+    return bool(found and int(found[1], 16) >> (number - 1) & 1)
+
+
+def scheduling(path: str) -> tuple[float, float] | None:
+    """Return the seconds for which a thread has run, and has waited for a core."""
+    fields = read(path + "/schedstat").split()
+    return (int(fields[0]) / 1e9, int(fields[1]) / 1e9) if fields else None
 
 
 class Family:
@@ -107,15 +127,23 @@ def signal_tree(pid: int, number: int) -> None:
                 os.kill(member, number)
 
 
-def kill_children(spared: Callable[[int], bool]) -> None:
-    """Returns when they, and all that was below them, are gone."""
+def kill_children(spared: Callable[[int], bool], prepare: Callable[[list[int]], None]) -> None:
+    """Kill this process's children and all below them, and return when they are gone.
+
+    ``prepare`` is first called with the processes that are about to be killed.
+    """
     deadline = time.monotonic() + _PATIENCE
+    prepared: set[int] = set()
     while time.monotonic() < deadline:
         family = Family()
         doomed = [pid for pid in family.children(os.getpid(), True) if not spared(pid)]
         if not doomed:
             return
-        send([member for pid in doomed for member in family.tree(pid)], signal.SIGKILL)
+        members = [member for pid in doomed for member in family.tree(pid)]
+        if not prepared.issuperset(members):
+            prepare(members)
+            prepared.update(members)
+        send(members, signal.SIGKILL)
         time.sleep(0.005)
         for pid in doomed:
             with contextlib.suppress(ChildProcessError):
@@ -145,13 +173,16 @@ class Ended(NamedTuple):
     cpu_seconds: float = 0
     largest: int = 0
     """The peak memory of its largest process."""
+    scheduling: tuple[float, float] | None = None
+    """Of its first thread."""
 
 
 class Nursery:
     """Starts trials. What runs when it is made, such as a service from ``setup``, is left alone."""
 
-    def __init__(self) -> None:
+    def __init__(self, before_kill: Callable[[list[int]], None]) -> None:
         adopt_orphans()
+        self._before_kill = before_kill
         self._ours = set(Family().children(os.getpid()))
         self._lock = threading.Lock()
         self._brief = 0
@@ -177,16 +208,21 @@ class Nursery:
     def wait(self, process: subprocess.Popen[bytes]) -> Ended:
         """When it returns, no descendant is left."""
         began = time.monotonic()
+        times = None
+        if hasattr(os, "waitid"):  # Its figures can be read until it is reaped.
+            os.waitid(os.P_PID, process.pid, os.WEXITED | os.WNOWAIT)
+            times = scheduling(f"/proc/{process.pid}")
         _, status, used = os.wait4(process.pid, 0)
         process.returncode = exit_code(status)
-        with contextlib.suppress(ProcessLookupError, PermissionError):
-            os.killpg(process.pid, signal.SIGKILL)
         with self._lock:
             self._brief = self._brief + 1 if time.monotonic() < began + _BRIEF else 0
             self._ours.discard(process.pid)
             self._careless.pop(process.pid, None)
-            kill_children(self._is_spared)
-        return Ended(process.returncode, used.ru_utime + used.ru_stime, used.ru_maxrss * 1024)
+            kill_children(self._is_spared, self._before_kill)
+        with contextlib.suppress(ProcessLookupError, PermissionError):
+            os.killpg(process.pid, signal.SIGKILL)
+        cpu_seconds = used.ru_utime + used.ru_stime
+        return Ended(process.returncode, cpu_seconds, used.ru_maxrss * 1024, times)
 
     def _is_spared(self, pid: int) -> bool:
         with contextlib.suppress(ProcessLookupError):

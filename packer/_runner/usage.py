@@ -7,7 +7,8 @@ import time
 from collections import Counter
 from typing import Any
 
-from .processes import Family, read, stat, threads
+from .gpu_usage import GpuMeter
+from .processes import Ended, Family, read, scheduling, stat, threads
 
 _PAGE = os.sysconf("SC_PAGE_SIZE")
 _TICKS = os.sysconf("SC_CLK_TCK")
@@ -19,19 +20,16 @@ class Meter:
     def __init__(self) -> None:
         self.pids: list[int] = []
         self.memory = self.peak_memory = self._file_pages = 0
-        self.gpu_memory: int | None = None
-        self.peak_gpu_memory: int | None = None
-        self._gpu_seen: float | None = None
-        self.gpu_use: list[float] = []
-        self.crowd = 0.0
-        """Trials on its GPU, itself included, summed over its seconds."""
+        self.gpu = GpuMeter()
         self.samples: list[list[Any]] = []
-        """Seconds, CPUs in use, memory, GPU memory and the card's use in percent."""
+        """Seconds, CPUs in use, memory, GPU memory and the fields of its card's ``Activity``."""
         self._began = self._at = time.monotonic()
         self._ticks = self._looks = self._threads = self._counted_ticks = 0
         self._thread_ticks: dict[str, int] = {}
         self._busy: Counter[int] = Counter()
         """CPU time spent with each number of busy threads."""
+        self._scheduling: dict[str, tuple[float, float]] = {}
+        """Of each thread that has been the busiest, the seconds that it has run and waited."""
         self._stride, self._top_share = 1, 1.0
 
     def find(self, family: Family, top: int) -> None:
@@ -50,9 +48,9 @@ class Meter:
         if self._looks % self._stride == 0:
             now = time.monotonic()
             cpus = max(0, ticks - self._ticks) / _TICKS / max(now - self._at, 0.1)
-            use = self.gpu_use[-1] if self.gpu_use else None
             age = round(now - self._began, 1)
-            self.samples.append([age, round(cpus, 2), self.memory, self.gpu_memory, use])
+            activity = [value and round(value, 1) for value in self.gpu.latest]
+            self.samples.append([age, round(cpus, 2), self.memory, self.gpu.memory, *activity])
             self._ticks, self._at = ticks, now
             if len(self.samples) > _MOST_SAMPLES:
                 self.samples, self._stride = self.samples[::2], 2 * self._stride
@@ -64,6 +62,9 @@ class Meter:
         spent = [ticks - self._thread_ticks.get(path, 0) for path, ticks in now.items()]
         if of_all > self._counted_ticks and any(spent):
             self._busy[sum(8 * ticks > max(spent) for ticks in spent)] += sum(spent)
+            busiest = list(now)[spent.index(max(spent))]
+            if times := scheduling(busiest):
+                self._scheduling[busiest] = times
         self._thread_ticks, self._counted_ticks = now, of_all
 
     def weigh(self) -> None:
@@ -75,24 +76,36 @@ class Meter:
         self.peak_memory = max(self.peak_memory, self.memory)
         self._file_pages = max([self._file_pages, *(int(fields[2]) for fields in pages)])
 
-    def on_gpu(self, memory: int | None, use: float | None) -> None:
-        if memory is not None:
-            self.gpu_memory, self._gpu_seen = memory, round(time.monotonic() - self._began, 1)
-            self.peak_gpu_memory = max(memory, self.peak_gpu_memory or 0)
-        if use is not None:
-            self.gpu_use.append(use)
-
-    def summary(self, seconds: float, cpu_seconds: float, largest: int) -> dict[str, Any]:
-        """``largest`` is the kernel's figure for one process, which no peak escapes."""
+    def summary(self, seconds: float, ended: Ended) -> dict[str, Any]:
+        """Return ``usage`` of ``status.json``, for an attempt that has run for ``seconds``."""
+        cpu_seconds = max(ended.cpu_seconds, self._ticks / _TICKS)
         found = {
-            "cpu_s": round(max(cpu_seconds, self._ticks / _TICKS), 3),
-            "memory": max(self.peak_memory, largest - self._file_pages * _PAGE),
+            "cpu_s": round(cpu_seconds, 3),
+            "cpu_wait_s": self._time_lost_waiting(seconds, cpu_seconds, ended),
+            # The kernel's figure for the largest process misses no peak.
+            "memory": max(self.peak_memory, ended.largest - self._file_pages * _PAGE),
             "threads": self._threads or None,
-            "busy_threads": self._busy.most_common(1)[0][0] if self._busy else None,
+            "busy_threads": self._busy_threads if self._busy else None,
             "top_process_share": round(self._top_share, 2) if self._busy else None,
-            "gpu_memory": self.peak_gpu_memory,
-            "gpu_seen_s": self._gpu_seen,
-            "gpu_use": round(sum(self.gpu_use) / len(self.gpu_use), 1) if self.gpu_use else None,
-            "per_gpu": round(max(1, self.crowd / seconds), 2) if self.crowd else None,
+            **self.gpu.summary(seconds),
         }
         return {name: value for name, value in found.items() if value is not None}
+
+    @property
+    def _busy_threads(self) -> int:
+        return self._busy.most_common(1)[0][0] if self._busy else 1
+
+    def _time_lost_waiting(self, seconds: float, cpu_seconds: float, ended: Ended) -> float | None:
+        """Estimate how much sooner it would have ended with the node's cores to itself.
+
+        The kernel says how long a thread has waited for a core. All of a trial's threads are on
+        the same cores, so they are taken to wait as long for each second of work as those seen.
+        """
+        if ended.scheduling is None:
+            return None
+        seen = [*self._scheduling.values(), ended.scheduling]
+        ran, waited = (sum(column) for column in zip(*seen))
+        side_by_side = min(self._busy_threads / self._top_share, os.cpu_count() or 1)
+        work = cpu_seconds / side_by_side
+        lost = work * waited / ran if ran else 0
+        return round(max(0, min(lost, seconds - work)), 3)

@@ -9,37 +9,23 @@ from typing import Callable, Sequence
 
 from . import memory
 from .attempt import Attempt
+from .cards import Activity
 from .gpu_watch import GpuWatch
 from .node import Node
+from .pace import Pace
 from .processes import Family
 
 _SHARE = 0.002
 """Of one core, for each of the two kinds of look."""
 
 
-class Pace:
-    """Lets something happen as often as it can without costing more than a share of a core."""
-
-    def __init__(self, shortest: float, share: float = _SHARE) -> None:
-        self._shortest, self._share = shortest, share
-        self._due = self._began = 0.0
-
-    def is_due(self) -> bool:
-        self._began = time.thread_time()
-        return time.monotonic() >= self._due
-
-    def done(self) -> None:
-        cost = time.thread_time() - self._began
-        self._due = time.monotonic() + max(self._shortest, cost / self._share)
-
-
 class Watch:
     def __init__(self, node: Node, running: Callable[[], Sequence[Attempt]]) -> None:
         self._node, self._running = node, running
-        self._gpus = GpuWatch(node, running)
+        self.gpus = GpuWatch(node, running)
         self._began = self._counted = self._reported = time.monotonic()
         self._gauge = memory.Gauge(node.spec["node"]["memory"])
-        self._finding, self._weighing = Pace(0.5), Pace(0.1)
+        self._finding, self._weighing = Pace(0.5, _SHARE), Pace(0.1, _SHARE)
 
     def look(self) -> None:
         running = [(a, process.pid) for a in self._running() for process in [a.process] if process]
@@ -48,7 +34,7 @@ class Watch:
         for attempt, _ in running if tenants else ():
             if attempt.cards:
                 seconds = now - max(self._counted, attempt.started)
-                attempt.meter.crowd += tenants[attempt.cards[0].device] * seconds
+                attempt.meter.gpu.crowd += tenants[attempt.cards[0].device] * seconds
         self._counted = now
         if running and now > self._reported + max(1, (now - self._began) / 40):
             self._reported = now
@@ -71,8 +57,14 @@ class Watch:
             "sample",
             cpus=round(sum(a.meter.samples[-1][1] for a in attempts if a.meter.samples), 2),
             memory=sum(attempt.meter.memory for attempt in attempts),
-            gpus=[self._gpus.cards.get(card.uuid) for card in self._node.cards],
+            gpus=[self._state_of(card.uuid) for card in self._node.cards],
         )
+
+    def _state_of(self, uuid: str) -> list[float | None] | None:
+        """Return a card's memory in use, and the fields of its ``Activity``."""
+        if uuid not in self.gpus.memory_used:
+            return None
+        return [self.gpus.memory_used[uuid], *self.gpus.activity.get(uuid, Activity())]
 
     def _guard(self, attempts: Sequence[Attempt]) -> None:
         if any(attempt.stopped == "out-of-memory" for attempt in attempts):

@@ -165,6 +165,10 @@ class Workspace:
         """The attempt has failed and another follows, which must not count its metrics."""
         write_json(self.home / "attempt.json", {**self._record, "failed": True})
 
+    def start_over(self) -> None:
+        """Have the next attempt start from clean folders, with this one's files set aside."""
+        write_json(self.home / "attempt.json", {**self._record, "failed": True, "code": None})
+
     def has_made(self, name: str) -> bool:
         paths = (top / name for top in (self.output, self.cwd))
         return any(path.is_file() and path.stat().st_mtime != UNTOUCHED for path in paths)

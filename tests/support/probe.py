@@ -36,22 +36,3 @@ def meet(count):
 
 def gate(name="open"):
     wait_until(Path(os.environ["DIARY"], name).exists)
-
-
-def use_gpu(megabytes, seconds, full_at=99, until_seen=False):
-    """Works on the fake card, which has the power for ``full_at`` trials and divides it beyond.
-
-    With ``until_seen`` it goes on until the runner has had a whole look, of two queries, at it.
-    """
-    folder = Path(os.environ["DIARY"]).with_name("bin")
-    mine = folder / f"{os.getpid()}.new"
-    mine.write_text(f"{os.environ['CUDA_VISIBLE_DEVICES'][-1]} {megabytes}")
-    mine = mine.rename(mine.with_suffix(".app"))
-    if until_seen:
-        before = (folder / "queries").stat().st_size
-        wait_until(lambda: (folder / "queries").stat().st_size >= before + 4)
-    while seconds > 0:
-        began = time.monotonic()
-        time.sleep(0.05)
-        seconds -= (time.monotonic() - began) * min(1, full_at / len(list(folder.glob("*.app"))))
-    mine.unlink()

@@ -7,7 +7,6 @@ import os
 import re
 import shutil
 import subprocess
-import sys
 import textwrap
 from pathlib import Path
 
@@ -17,13 +16,15 @@ import yaml
 from packer._manifest import load
 from packer._rounds import completed
 from support.azure.routes import CONFIG
+from support.gpu.install import install
 from support.slurm import GPU_TYPE
 from support.tools import REPOSITORY
 
 _SCRIPT = """\
 import os, sys, time
 from pathlib import Path
-from probe import gate, meet, note, use_gpu
+from fake_cuda import Context
+from probe import gate, meet, note, wait_until
 args = sys.argv[1:]
 note("start")
 {}
@@ -39,7 +40,7 @@ class Project:
         self.results = self.root / "results" / "s"
         self.env = {**os.environ, "XDG_CACHE_HOME": str(home / "cache")}
         self.profile, self.block = "local", {}
-        self.started = []
+        self.started, self.gpus = [], None
 
     def use_slurm(self, cluster):
         self.cluster, self.profile, self.block = cluster, "slurm", {"gpu_type": GPU_TYPE}
@@ -69,11 +70,10 @@ class Project:
         (folder / name).write_text(text)
         (folder / name).chmod(0o755)
 
-    def fake_gpus(self, *cards):
-        source = Path(__file__).with_name("nvidia_smi.py").read_text()
-        self.tool("nvidia-smi", f"#!{sys.executable} -IS\n{source}")
-        (self.home / "bin/cards.json").write_text(json.dumps(cards))
-        self.env.pop("CUDA_VISIBLE_DEVICES", None)
+    def fake_gpus(self, *cards, nvml=True, mps=True):
+        """Give it cards, as ``support.gpu.machine`` describes them, and return their machine."""
+        self.gpus = install(self, cards, nvml, mps)
+        return self.gpus
 
     def write(self, name, text):
         path = self.root / name
@@ -83,7 +83,8 @@ class Project:
 
     def script(self, body=""):
         self.write("train.py", _SCRIPT.format(textwrap.dedent(body)))
-        shutil.copy(Path(__file__).with_name("probe.py"), self.root)
+        for name in ("probe.py", "gpu/fake_cuda.py"):
+            shutil.copy(Path(__file__).parent / name, self.root)
 
     def manifest(self, **keys):
         manifest = {
@@ -191,6 +192,9 @@ class Project:
         for process in self.processes():
             with contextlib.suppress(psutil.NoSuchProcess):
                 process.kill()
+        if self.gpus:
+            self.gpus.close()
+            self.gpus = None
 
 
 def overlapping(spans):

@@ -1,0 +1,56 @@
+"""A GPU, what it reports, and the interface through which it is read."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import NamedTuple, Protocol
+
+
+@dataclass(frozen=True)
+class Card:
+    """One GPU, as it was when the job began. Sizes are bytes."""
+
+    device: str
+    """How CUDA_VISIBLE_DEVICES names it."""
+    uuid: str = ""
+    model: str | None = None
+    total: int | None = None
+    free: int | None = None
+    exclusive: bool = False
+    used: int = 0
+    generation: int | None = None
+    """The major number of its compute capability."""
+
+
+class Activity(NamedTuple):
+    """How hard a card works. A figure is None where the card does not report it."""
+
+    use: float | None = None
+    """Percent of the time in which any kernel ran."""
+    sm: float | None = None
+    """Percent of its multiprocessors that were busy. Hopper and later cards report it."""
+    watts: float | None = None
+
+
+class GpuProcess(NamedTuple):
+    """A process that holds memory on a card."""
+
+    pid: int
+    memory: int
+    is_mps_client: bool = False
+
+
+class CardReader(Protocol):
+    """Reads the cards of this machine. Results are keyed by the cards' UUIDs."""
+
+    def cards(self) -> list[Card]:
+        """List the cards in the order of their PCI addresses."""
+
+    def memory_used(self, uuids: list[str]) -> dict[str, int]:
+        """Read how much of each card's memory is in use."""
+
+    def activity(self, uuids: list[str]) -> dict[str, Activity]:
+        """Read how hard each card has worked since the last call."""
+
+    def processes(self, uuids: list[str]) -> list[GpuProcess]:
+        """List the processes on the cards, once for each card that they use."""

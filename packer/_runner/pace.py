@@ -1,0 +1,38 @@
+"""Limits how much of a core a repeated measurement may take."""
+
+from __future__ import annotations
+
+import time
+from typing import Callable
+
+
+class Pace:
+    """Lets something happen as often as it can without costing more than a share of a core.
+
+    ``shortest`` is the least pause between two times. The share is kept on average over ``burst``
+    seconds, so that a few costly times in a row cause no long pause. ``clock`` measures the cost.
+    """
+
+    def __init__(
+        self,
+        shortest: float,
+        share: float,
+        burst: float = 0,
+        clock: Callable[[], float] = time.thread_time,
+    ) -> None:
+        self._shortest, self._share, self._burst, self._clock = shortest, share, burst, clock
+        self._began = self._last = self._paid_at = 0.0
+
+    def is_due(self, longest: float = float("inf")) -> bool:
+        """Return whether it may happen now. After ``longest`` seconds it may, at any cost."""
+        now = time.monotonic()
+        if now < max(self._last + self._shortest, min(self._paid_at, self._last + longest)):
+            return False
+        self._began = self._clock()
+        return True
+
+    def done(self) -> None:
+        """Record that it has happened, since ``is_due`` allowed it."""
+        now = self._last = time.monotonic()
+        unpaid_since = min(now, max(self._paid_at, now - self._burst))
+        self._paid_at = unpaid_since + (self._clock() - self._began) / self._share

@@ -1,6 +1,9 @@
 """What ``resources: auto`` and the sampling cost: ``python -m benchmarks.measuring``."""
 
+import statistics
+
 from benchmarks.tools import swept
+from packer._runner.gpus import given_cards
 
 _HOLDS = """\
 import sys, time
@@ -9,7 +12,10 @@ held = bytearray(b"x") * (width * 25 << 20)
 time.sleep(width * 0.75)
 """
 _WATCHES = """\
-import os, time
+import ctypes, os, time
+if os.environ["CUDA_VISIBLE_DEVICES"]:
+    cuda = ctypes.CDLL("libcuda.so.1")
+    assert cuda.cuInit(0) == cuda.cuDevicePrimaryCtxRetain(ctypes.byref(ctypes.c_void_p()), 0) == 0
 def used():
     fields = open(f"/proc/{os.getppid()}/stat").read().rpartition(") ")[2].split()
     return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
@@ -21,7 +27,7 @@ time.sleep(2)
 """
 
 
-def main() -> None:
+def cost_of_auto() -> None:
     widths = [1, 2, 3, 4]
     common = {
         "command": ["python", "-S", "train.py", "{args}"],
@@ -39,14 +45,23 @@ def main() -> None:
     ratio = auto[0]["sweep_hours"] / exact[0]["sweep_hours"]
     again = sum(trial["attempts"] > 1 for trial in auto)
     print(f"auto: {len(auto)} trials, {again} run twice, {ratio:.2f} times the exact node-hours")
+
+
+def cost_of_sampling() -> None:
+    """Each trial holds a CUDA context if there is a GPU, and reads the runner's CPU time."""
+    cards = given_cards()[:1]
     trials = swept(
         _WATCHES,
         command=["python", "-S", "train.py", "{args}"],
         parameters={"n": list(range(32))},
-        nodes={"n": {"cpus": 32, "local": {}}},
+        resources={"gpus": len(cards) / 32},
+        nodes={"n": {"cpus": 32, "gpus": len(cards), "local": {}}},
     )
-    print(f"the runner with 32 trials: {trials[0]['metrics']['share']:.2%} of a core")
+    share = statistics.median(trial["metrics"]["share"] for trial in trials)
+    where = f"one {cards[0].model}" if cards else "no GPU"
+    print(f"the runner with 32 trials and {where}: {share:.2%} of a core")
 
 
 if __name__ == "__main__":
-    main()
+    cost_of_auto()
+    cost_of_sampling()

@@ -6,8 +6,6 @@ from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
-from support.azure.services import Services
-from support.azure.workspace import Workspace
 from support.project import Project
 from support.slurm import Cluster
 from support.tools import REPOSITORY
@@ -63,12 +61,16 @@ def on_slurm(project, cluster):
 
 @pytest.fixture(scope="session")
 def azure_services(tmp_path_factory):
+    from support.azure.services import Services  # A machine for the GPU tests may lack its needs.
+
     with Services(tmp_path_factory.mktemp("azure")) as services:
         yield services
 
 
 @pytest.fixture
 def on_azureml(project, azure_services):
+    from support.azure.workspace import Workspace
+
     project.use_azure(Workspace(azure_services, project.home / "azure"))
     yield project
     project.azure.close()

@@ -15,7 +15,6 @@ import yaml
 
 from packer._manifest import load
 from packer._rounds import completed
-from support.azure.routes import CONFIG
 from support.gpu.install import install
 from support.slurm import GPU_TYPE
 from support.tools import REPOSITORY
@@ -52,7 +51,7 @@ class Project:
         self.env = {k: v for k, v in self.env.items() if not k.lower().endswith("_proxy")}
         self.env |= workspace.client_env()
         self.tool("az", workspace.az())
-        (self.home / "config.json").write_text(json.dumps(CONFIG))
+        (self.home / "config.json").write_text(json.dumps(workspace.config))
 
     def node(self, block=None, **sizes):
         """A node type for this project's backend, with as many fake GPUs as it says."""
@@ -72,7 +71,7 @@ class Project:
 
     def fake_gpus(self, *cards, nvml=True, mps=True):
         """Give it cards, as ``support.gpu.machine`` describes them, and return their machine."""
-        self.gpus = install(self, cards, nvml, mps)
+        self.gpus = install(self.env, cards, nvml=nvml, mps=mps)
         return self.gpus
 
     def write(self, name, text):

@@ -6,6 +6,8 @@ from pathlib import Path
 import pytest
 
 REPOSITORY = Path(__file__).resolve().parents[2]
+GIVEN_GPUS = os.environ.get("CUDA_VISIBLE_DEVICES")
+"""As it was before the tests hid every card from their commands."""
 
 
 def require(present, what):

@@ -25,6 +25,8 @@ print(json.dumps({{"accessToken": token.read_text(), "expires_on": int(time.time
 
 
 class Workspace:
+    config = routes.CONFIG
+
     def __init__(self, services, home):
         self.services, self.home = services, home
         home.mkdir()

@@ -17,11 +17,11 @@ class Model(NamedTuple):
 
 
 MODELS = {
-    # Four training jobs, as measured on an H200.
+    # Four training jobs, as measured on an H200. The largest there had 124M parameters.
     "mlp": Model(13, 3.5, 10, 4.5, 20),
     "resnet18": Model(25, 11.9, 38, 3.8, 8.5),
     "transformer-10m": Model(28, 16.3, 82, 3.4, 5.0),
-    "transformer-124m": Model(68, 63.1, 362, 1.2, 1.5),
+    "transformer-160m": Model(68, 63.1, 362, 1.2, 1.5),
     # Gavel (Narayanan et al., OSDI 2020) found pairs that get as little as 0.35 of one job done.
     "loses": Model(30, 20, 80, 0.6, 0.6),
     # One that keeps the card busy with work that overlaps well, and one that is the opposite.

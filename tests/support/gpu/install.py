@@ -1,4 +1,4 @@
-"""Puts the stand-in where a project's commands find it."""
+"""Puts the stand-in where commands find it."""
 
 import atexit
 import functools
@@ -25,16 +25,17 @@ def _library_folder():
     return folder
 
 
-def install(project, cards, nvml, mps):
-    """Start the cards for this project, and return their ``Machine``."""
-    folder = _library_folder()
-    path = Path(tempfile.mkdtemp(dir=folder), "socket")
-    program = f"#!{sys.executable} -IS\n{(_HERE / 'programs.py').read_text()}"
-    project.tool("nvidia-smi", program)
-    if mps:
-        project.tool("nvidia-cuda-mps-control", program)
-    project.env |= {"FAKE_GPU_SOCKET": str(path), "LD_LIBRARY_PATH": str(folder)}
+def install(env, cards, *, nvml=True, mps=True):
+    """Start the cards, lead the variables in ``env`` to them, and return their ``Machine``."""
+    library = _library_folder()
+    folder = Path(tempfile.mkdtemp(dir=library))
+    for name in ["nvidia-smi", "nvidia-cuda-mps-control"] if mps else ["nvidia-smi"]:
+        (folder / name).write_text(f"#!{sys.executable} -IS\n{(_HERE / 'programs.py').read_text()}")
+        (folder / name).chmod(0o755)
+    env["PATH"] = f"{folder}:{env['PATH']}"
+    env["LD_LIBRARY_PATH"] = str(library)
+    env["FAKE_GPU_SOCKET"] = str(folder / "socket")
     if not nvml:
-        project.env["FAKE_GPU_WITHOUT_NVML"] = "1"
-    project.env.pop("CUDA_VISIBLE_DEVICES", None)
-    return Machine(path, cards)
+        env["FAKE_GPU_WITHOUT_NVML"] = "1"
+    env.pop("CUDA_VISIBLE_DEVICES", None)
+    return Machine(folder / "socket", cards)

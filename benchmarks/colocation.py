@@ -2,7 +2,6 @@
 
 import argparse
 import contextlib
-import importlib
 import json
 import math
 import os
@@ -15,16 +14,14 @@ import time
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any
 
-from benchmarks.tools import SWEEPPACK, timed
+from benchmarks.tools import STAND_IN, SWEEPPACK, start_stand_in, timed
 from packer._results import ResultFolder
 from packer._results.activity import Activity
 from packer._runner.gpus import given_cards
 from packer._runner.mps import PIPE_VARIABLE, Daemon
 
 _SCRIPT = Path(__file__).parents[1] / "examples/gpu/train.py"
-_TESTS = Path(__file__).parents[1] / "tests"
 _MODELS = {"mlp": 1000, "resnet18": 150, "transformer-10m": 100, "transformer-160m": 50}
 """Each with the steps of a run that is just long enough to time it."""
 _WORKLOADS = {
@@ -60,9 +57,7 @@ class Bench:
         """Write a sweep with ``resources: auto`` and nothing else set. Seed 0 is the pilot."""
         project = self.folder / name
         project.mkdir(exist_ok=True)
-        fakes = [_TESTS / "support/gpu" / name for name in ("train.py", "fake_cuda.py")]
-        for path in fakes if self._stand_in else [_SCRIPT]:
-            shutil.copy(path, project)
+        shutil.copy(STAND_IN / "train.py" if self._stand_in else _SCRIPT, project)
         for model in trials:
             (project / f"steps-{model}").write_text(str(self._steps(model, project)))
         rows = [{"model": m, "seed": seed} for m, n in trials.items() for seed in range(n + 1)]
@@ -178,7 +173,7 @@ def _numbers(chosen: Sequence[int] | None, trials: int) -> list[int]:
     return sorted({min(number, trials, _MOST_AT_ONCE) for number in chosen if number > 1})
 
 
-def _options() -> Any:
+def _options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="*", choices=_WORKLOADS)
     parser.add_argument("--seconds", type=float, default=30, help="of a trial alone")
@@ -189,12 +184,6 @@ def _options() -> Any:
     )
     parser.add_argument("--stand-in", action="store_true", help="use the tests' simulated card")
     return parser.parse_args()
-
-
-def start_stand_in() -> None:
-    """Lead this process, and those that it starts, to a simulated card of 80 GB."""
-    sys.path.insert(0, str(_TESTS))
-    importlib.import_module("support.gpu.install").install(os.environ, [{"total": 81920}])
 
 
 def main() -> None:

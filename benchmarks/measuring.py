@@ -1,8 +1,9 @@
 """What ``resources: auto`` and the sampling cost: ``python -m benchmarks.measuring``."""
 
+import argparse
 import statistics
 
-from benchmarks.tools import swept
+from benchmarks.tools import start_stand_in, swept
 from packer._runner.gpus import given_cards
 
 _HOLDS = """\
@@ -13,7 +14,10 @@ time.sleep(width * 0.75)
 """
 _WATCHES = """\
 import ctypes, os, time
-if os.environ["CUDA_VISIBLE_DEVICES"]:
+if "FAKE_GPU_SOCKET" in os.environ:
+    from fake_cuda import Context
+    context = Context()
+elif os.environ["CUDA_VISIBLE_DEVICES"]:
     cuda = ctypes.CDLL("libcuda.so.1")
     assert cuda.cuInit(0) == cuda.cuDevicePrimaryCtxRetain(ctypes.byref(ctypes.c_void_p()), 0) == 0
 def used():
@@ -62,6 +66,14 @@ def cost_of_sampling() -> None:
     print(f"the runner with 32 trials and {where}: {share:.2%} of a core")
 
 
-if __name__ == "__main__":
-    cost_of_auto()
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--stand-in", action="store_true", help="use the tests' simulated card")
+    if parser.parse_args().stand_in:
+        start_stand_in()
     cost_of_sampling()
+    cost_of_auto()
+
+
+if __name__ == "__main__":
+    main()

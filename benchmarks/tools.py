@@ -1,5 +1,6 @@
 """Runs a command and says what it took."""
 
+import importlib
 import json
 import os
 import subprocess
@@ -15,6 +16,7 @@ from packer._results.activity import Activity
 
 SWEEPPACK = (sys.executable, "-m", "packer")
 DIGITS = (Path(__file__).parents[1] / "examples/digits/train.py").read_text()
+STAND_IN = Path(__file__).parents[1] / "tests/support/gpu"
 
 
 class Cost(NamedTuple):
@@ -35,6 +37,13 @@ def timed(command: Sequence[str | Path], folder: Path, code: int = 0) -> Cost:
     if process.returncode != code:
         sys.exit(f"{command} exited with {process.returncode}:\n{log.read_text()[-2000:]}")
     return Cost(time.perf_counter() - began, used.ru_utime + used.ru_stime, used.ru_maxrss / 1024)
+
+
+def start_stand_in() -> None:
+    """Lead this process, and those that it starts, to the tests' simulated card, with 80 GB."""
+    sys.path.insert(0, str(STAND_IN.parents[1]))
+    importlib.import_module("support.gpu.install").install(os.environ, [{"total": 81920}])
+    os.environ["PYTHONPATH"] = str(STAND_IN)
 
 
 def swept(script: str, **manifest: Any) -> list[dict[str, Any]]:

@@ -27,7 +27,7 @@ def sweep(project, trials, *cards, node=None, resources=None, nvml=True, mps=Tru
 
 
 def sharing(project, trials):
-    return {project.status(x=x)["gpu_sharing"] for x in trials}
+    return {project.status(x=x).get("gpu_sharing") for x in trials}
 
 
 def assert_no_daemon(gpus):
@@ -98,7 +98,8 @@ def test_no_daemon_starts_where_it_is_turned_off_or_no_card_is_shared(project, k
     project.script("Context().work(0.2)")
     gpus = sweep(project, range(2), **keys)
     assert "MPS" not in project.run()
-    assert (gpus.daemon_pids, sharing(project, range(2))) == ([], {"time-sliced"})
+    assert gpus.daemon_pids == []
+    assert sharing(project, range(2)) == {"time-sliced" if "node" in keys else None}
 
 
 @pytest.mark.parametrize("trouble", ["missing", "fails", "server", "pascal", "unreachable"])

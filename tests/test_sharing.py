@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 from dataclasses import replace
 
 import pytest
@@ -103,6 +104,8 @@ def test_one_quick_trial_does_not_cost_the_others_their_declared_time(project):
     (job,) = plan_after_pilots(sweep, 60).jobs
     assert job.duration_s < 70
     assert time_limit(job) > 60
+    (job,) = plan_after_pilots(sweep_of(project, {"mlp": 4}, resources={"gpu_memory": "2GB"})).jobs
+    assert time_limit(job) is None, "with no time declared, the partition's limit stays"
 
 
 @pytest.mark.parametrize(
@@ -154,11 +157,11 @@ def test_the_review_gives_a_range_until_one_trial_has_run(project, nvml):
     resources = {"gpu_memory": "1GB", "time": "1m"}
     on_stand_in(project, "transformer-160m", 17, 3, resources, nvml=nvml)
     before = project.call("sweeppack", "plan")
-    assert "proven optimal; times are a guess" in before
-    assert "1.0x to 17.0x the node-hours" in before and "run --first 1" in before
+    assert re.search(r"This plan \(a guess\) .* proven optimal", before)
+    assert "1.0x to 17.0x" in before and "run --first 1" in before
     project.call("sweeppack", "run", "--first", "1")
     after = project.call("sweeppack", "plan")
-    assert "of a GPU's compute (MPS)" in after and "for the forecast" in after
+    assert "of a GPU's compute (MPS)" in after and "This plan (forecast)" in after
     assert "guess" not in after and "x to " not in after
     plan = json.loads(project.call("sweeppack", "plan", "--json"))
     assert 1.2 < plan["baselines"]["trial_per_gpu"] / plan["node_hours"] < 2.5
@@ -168,7 +171,8 @@ def test_auto_takes_one_pilot_and_one_more_round(project):
     gpus = on_stand_in(project, "transformer-10m", 25, 2)
     output = project.run()
     assert "Round 2" in output and "Round 3" not in output
-    assert 5 <= gpus.most_at_once <= 14, "memory and cores allow all 24"
+    assert 14 <= int(re.search(r"(\d+)% of a GPU's compute \(MPS\)", output)[1]) <= 21
+    assert gpus.most_at_once >= 5
     usage = project.status(seed=0)["usage"]
     assert usage["gpu_memory"] == 1000 * MIB
     assert (usage["gpu_use"], usage["gpu_watts"]) == pytest.approx((28, 202), rel=0.2)

@@ -59,6 +59,7 @@ def test_run_works_from_any_folder_whatever_the_paths_hold(project):
     project.call("sweeppack", "run", odd / "sweep.yaml", cwd=project.diary)
     assert (odd / "out {put}/s/summary.csv").exists()
     assert sorted(p.name for p in odd.iterdir()) == [
+        "fake_cuda.py",
         "out {put}",
         "probe.py",
         "sweep.yaml",

@@ -19,9 +19,10 @@ def time_limit(job: Job) -> int | None:
     node = job.node
     most = math.inf if node.max_time is None else max(1, node.max_time // 60)
     minutes = most
-    if all(placed.trial.resources.time_known for placed in job.placements):
-        # A few short trials must not cost a longer one the time that was declared for it.
-        longest = max(placed.trial.resources.time_at_most for placed in job.placements)
+    needs = [placed.trial.resources for placed in job.placements]
+    # A few short trials must not cost a longer one the time that the manifest allows it.
+    longest = max(need.time_at_most if need.time_known else math.inf for need in needs)
+    if longest < math.inf:
         seconds = max(job.duration_s, node.startup + longest / node.speed)
         margin = node.backends["slurm"].get("time_margin", 0.3 * seconds + 300)
         minutes = min(most, math.ceil((seconds + margin) / 60 - 1e-9))

@@ -13,8 +13,8 @@ from packer._reports.terminal import console, printable, say
 
 BASELINES = {"trial_per_node": "A trial per node", "trial_per_gpu": "A trial per GPU"}
 _NOT_MEASURED = (
-    "The saving is a range until sharing is measured: its top assumes that sharing slows no trial. "
-    "To measure it, run `sweeppack run --first 1` where the sweep will run, and plan again."
+    "Times are a guess, so the saving is a range, whose ceiling assumes no slowdown.\n"
+    "To measure them, use `sweeppack run --first 1` with the sweep's profile, and plan again."
 )
 _MOST_GROUPS = 3
 _MOST_ROWS = 3
@@ -61,9 +61,7 @@ def doubts(plan: Plan) -> list[str]:
         return []
     if " to " in saving_over(plan, "trial_per_node"):
         return [_NOT_MEASURED]
-    return [
-        "No time is measured yet; `sweeppack run --first 1` measures one, and its result counts."
-    ]
+    return ["Times are a guess; `sweeppack run --first 1` measures one, and its result counts."]
 
 
 def _comparison(plan: Plan, sooner: Sequence[Plan]) -> Table:
@@ -80,7 +78,7 @@ def _comparison(plan: Plan, sooner: Sequence[Plan]) -> Table:
     table = Table("", box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
     for heading in columns.values():
         table.add_column(heading, justify="right", no_wrap=True)
-    table.add_column("")
+    table.add_column("Saving")
 
     def add(label: str, other: Plan, remark: str, style: str | None = None) -> None:
         cells = {
@@ -96,13 +94,12 @@ def _comparison(plan: Plan, sooner: Sequence[Plan]) -> Table:
         if plan.lower_bound
         else ""
     )
-    if quality := "proven optimal" if plan.optimal else gap:
-        quality += " for the forecast" if is_forecast(plan) else "; times are a guess"
-    add("This plan", plan, quality, "bold")
+    label = "This plan (forecast)" if is_forecast(plan) else "This plan (a guess)"
+    add(label, plan, "proven optimal" if plan.optimal else gap, "bold")
     bound = (format_time if plan.goal.minimize == "time" else _figure)(plan.lower_bound)
     table.add_row("Lower bound", *(bound if key == plan.goal.minimize else "" for key in columns))
     for name, other in plan.baselines.items():
-        add(BASELINES[name], other, f"{saving_over(plan, name)} the node-hours")
+        add(BASELINES[name], other, saving_over(plan, name))
     for other in sooner:
         add("Sooner", other, f"with plan.deadline: {format_time(other.makespan_s)}")
     return table

@@ -141,7 +141,7 @@ class _Group:
                 node=node,
                 is_timed=bool(self._timed),
             )
-            declared = need.time if need.time_known else 0
+            declared = need.time if need.time_known else math.inf
             need = replace(need, alone=alone, time_at_most=declared)
             need = replace(need, time_known=need.time_known or alone.is_timed)
             found.append(replace(trial, resources=need))

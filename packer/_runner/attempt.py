@@ -105,8 +105,10 @@ class Attempt:
             "resources": self.trial["resources"],
             "usage": self.meter.summary(duration, ended),
         }
-        if self.cards:
-            self.status["gpu_sharing"] = "mps" if self.client_pids else "time-sliced"
+        if self.client_pids:
+            self.status["gpu_sharing"] = "mps"
+        elif Need(**self.trial["need"]).is_slice:
+            self.status["gpu_sharing"] = "time-sliced"
         if space.continues:
             self.status["continued"] = True
         if self.stopped == "early":

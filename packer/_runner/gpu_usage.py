@@ -36,10 +36,14 @@ class GpuMeter:
         self.latest = Activity()
         self.working_since: float | None = None
         """When its start-up ended: it held GPU memory, and the card was at work."""
-        self.crowd = 0.0
-        """Trials on its GPU, itself included, summed over its seconds."""
+        self._crowd = self._crowd_seconds = 0.0
         self._memory_seen: float | None = None
         self._start_up, self._work = MeanActivity(), MeanActivity()
+
+    def add_crowd(self, trials: int, seconds: float) -> None:
+        """Add that its GPU had so many trials, itself included, for that long."""
+        self._crowd += trials * seconds
+        self._crowd_seconds += seconds
 
     def add_memory(self, memory: int, age: float) -> None:
         self.memory, self._memory_seen = memory, round(age, 1)
@@ -53,7 +57,7 @@ class GpuMeter:
         phase = self._start_up if self.working_since is None else self._work
         phase.add(activity, seconds)
 
-    def summary(self, seconds: float) -> dict[str, Any]:
+    def summary(self) -> dict[str, Any]:
         """Return its part of ``usage`` in ``status.json``, with None for what is not known."""
         mean = (self._work if self._work.seconds else self._start_up).mean()
         return {
@@ -63,7 +67,7 @@ class GpuMeter:
             "gpu_use": _rounded(mean.use, 1),
             "sm_activity": _rounded(mean.sm, 1),
             "gpu_watts": _rounded(mean.watts, 1),
-            "per_gpu": round(max(1, self.crowd / seconds), 2) if self.crowd else None,
+            "per_gpu": round(self._crowd / self._crowd_seconds, 2) if self._crowd else None,
         }
 
 

@@ -20,10 +20,12 @@ from .processes import ancestors
 _SMALLEST_CONTEXT = 96 << 20
 """Bytes. No CUDA process holds less; the MPS server does."""
 _TICK = 0.1
-_NVML_SHARE = 0.0015
-"""Of one core, for each of the two kinds of look."""
+_MEMORY_SHARE, _ACTIVITY_SHARE = 0.002, 0.001
+"""Of one core, for the two kinds of look through NVML."""
 _SMI_SHARE = 0.003
 """Of the time, spent waiting for nvidia-smi."""
+_SHARE_OUT_EVERY = 0.5
+"""Seconds after which the trials are told again of memory that has not changed."""
 _LIST_AT_LEAST_EVERY = 5.0
 """Seconds. One trial may take just the memory that another frees."""
 
@@ -47,6 +49,7 @@ class GpuWatch:
         self.durations: deque[float] = deque(maxlen=25)
         """Of the last trials on GPUs that succeeded."""
         self._began = self._activity_at = self._listed_at = time.monotonic()
+        self._shared_out_at = 0.0
         self._processes: list[GpuProcess] = []
         self._owners: dict[int, Attempt | None] = {}
         if self._uuids:
@@ -56,8 +59,8 @@ class GpuWatch:
 
     def _repeat(self) -> None:
         uses_smi = isinstance(self._reader, NvidiaSmi)
-        memory_pace = Pace(0, _NVML_SHARE, burst=30)
-        activity_pace = Pace(0.15, _NVML_SHARE)  # NVML wants over 0.1 s between two samples.
+        memory_pace = Pace(0, _MEMORY_SHARE, burst=15)
+        activity_pace = Pace(0.15, _ACTIVITY_SHARE)  # NVML wants over 0.1 s between two samples.
         if uses_smi:
             memory_pace = Pace(0.2, _SMI_SHARE, clock=time.monotonic)
         while True:
@@ -69,7 +72,7 @@ class GpuWatch:
                 if activity_pace.is_due(longest):
                     self._look_at_activity(attempts)
                     activity_pace.done()
-            time.sleep(_TICK)
+            time.sleep(max(_TICK, min(memory_pace.seconds_left(), longest, 1)))
 
     def _longest_pause(self) -> float:
         """Return how long a look may wait, whatever it costs, for every trial to be seen."""
@@ -86,6 +89,9 @@ class GpuWatch:
         if self.memory_used != before or now > self._listed_at + _LIST_AT_LEAST_EVERY:
             self._processes, self._listed_at = self._reader.processes(self._uuids), now
             self._find_owners(attempts)
+        elif now < self._shared_out_at + _SHARE_OUT_EVERY:
+            return
+        self._shared_out_at = now
         used: dict[Attempt, int] = {}
         for process in self._processes:
             if owner := self._owners[process.pid]:

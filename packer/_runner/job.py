@@ -28,7 +28,8 @@ GRACE = 10.0
 """Seconds from TERM to KILL."""
 _SLURM_GRACE = 25.0
 """Just under SLURM's usual ``KillWait``."""
-_TICK = 0.1
+_TICK, _TICK_PER_TRIAL, _LONGEST_TICK = 0.1, 0.01, 0.4
+"""Seconds between two turns of the loop, each of which costs time for every running trial."""
 
 
 class Job:
@@ -88,7 +89,8 @@ class Job:
         self._start(math.inf)
         while self.attempts or self._is_held:
             with contextlib.suppress(queue.Empty):
-                self._settle(*self.inbox.get(timeout=_TICK))
+                tick = min(_LONGEST_TICK, max(_TICK, _TICK_PER_TRIAL * len(self.attempts)))
+                self._settle(*self.inbox.get(timeout=tick))
                 self._start(self._time_left())
             self._police()
             self._follow_cards()

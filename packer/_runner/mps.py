@@ -6,6 +6,7 @@ import os
 import re
 import subprocess
 import threading
+import time
 from pathlib import Path
 from typing import Collection, Mapping
 
@@ -15,6 +16,8 @@ CONTROL = "nvidia-cuda-mps-control"
 PIPE_VARIABLE = "CUDA_MPS_PIPE_DIRECTORY"
 _PATIENCE = 15.0
 """Seconds. ``terminate_client`` has been seen never to return."""
+_PATIENCE_TO_QUIT = 5.0
+"""Seconds of a paid node. The keeper kills a daemon that is still there."""
 _LONGEST_FOLDER = 80
 """A socket's path has room for 108 bytes."""
 _FAULT = re.compile(rb"Client \{PID: (\d+)[^}]*\} encountered a fatal GPU error")
@@ -65,6 +68,12 @@ class Daemon:
             log.seek(0)
             if done.returncode:
                 raise OSError(log.readline().strip() or f"{CONTROL} exited with {done.returncode}")
+        # Once it answers it has also left this process's tree, where it would pass for a leftover.
+        deadline = time.monotonic() + 2
+        while not self.answers():
+            if time.monotonic() > deadline:
+                raise OSError("its daemon does not answer")
+            time.sleep(0.05)
 
     def answers(self) -> bool:
         return self._ask("get_server_list") is not None
@@ -113,10 +122,10 @@ class Daemon:
     def stop(self) -> None:
         """End the daemon and its server, if it was started, and delete its folder."""
         if self.folder.exists():
-            self._ask("quit")
+            self._ask("quit", _PATIENCE_TO_QUIT)
             remove(self.folder)
 
-    def _ask(self, command: str) -> str | None:
+    def _ask(self, command: str, patience: float = _PATIENCE) -> str | None:
         """Send one command, and return the answer, or None if that fails."""
         with self._lock:
             if self.is_stuck:
@@ -128,7 +137,7 @@ class Daemon:
                     input=command + "\n",
                     capture_output=True,
                     errors="replace",
-                    timeout=_PATIENCE,
+                    timeout=patience,
                 )
             except subprocess.TimeoutExpired:
                 self.is_stuck = True

@@ -31,6 +31,10 @@ class Pace:
         self._began = self._clock()
         return True
 
+    def seconds_left(self) -> float:
+        """Return how long its cost so far still keeps it from happening."""
+        return self._paid_at - time.monotonic()
+
     def done(self) -> None:
         """Record that it has happened, since ``is_due`` allowed it."""
         now = self._last = time.monotonic()

@@ -30,6 +30,7 @@ class Meter:
         """CPU time spent with each number of busy threads."""
         self._scheduling: dict[str, tuple[float, float]] = {}
         """Of each thread that has been the busiest, the seconds that it has run and waited."""
+        self._busiest_thread = ""
         self._stride, self._top_share = 1, 1.0
 
     def find(self, family: Family, top: int) -> None:
@@ -45,6 +46,7 @@ class Meter:
         if own[busiest] > _TICKS / 4 and (self._looks < 8 or self._looks % 8 == 0):
             self._count_busy_threads(busiest, ticks)
             self._top_share = own[busiest] / ticks
+        self._read_scheduling(top, busiest)
         if self._looks % self._stride == 0:
             now = time.monotonic()
             cpus = max(0, ticks - self._ticks) / _TICKS / max(now - self._at, 0.1)
@@ -55,6 +57,14 @@ class Meter:
             if len(self.samples) > _MOST_SAMPLES:
                 self.samples, self._stride = self.samples[::2], 2 * self._stride
 
+    def _read_scheduling(self, top: int, busiest: int) -> None:
+        """Read the busiest thread's times, unless it is the first, which is read at the end."""
+        thread = self._busiest_thread
+        if not thread.startswith(f"/proc/{busiest}/"):
+            thread = f"/proc/{busiest}/task/{busiest}"
+        if thread != f"/proc/{top}/task/{top}" and (times := scheduling(thread)):
+            self._scheduling[thread] = times
+
     def _count_busy_threads(self, pid: int, of_all: int) -> None:
         """Since the last count, so that start-up does not pass for the work."""
         found = ((path, stat(path)) for path in threads(pid)[:_MOST_THREADS])
@@ -62,9 +72,7 @@ class Meter:
         spent = [ticks - self._thread_ticks.get(path, 0) for path, ticks in now.items()]
         if of_all > self._counted_ticks and any(spent):
             self._busy[sum(8 * ticks > max(spent) for ticks in spent)] += sum(spent)
-            busiest = list(now)[spent.index(max(spent))]
-            if times := scheduling(busiest):
-                self._scheduling[busiest] = times
+            self._busiest_thread = list(now)[spent.index(max(spent))]
         self._thread_ticks, self._counted_ticks = now, of_all
 
     def weigh(self) -> None:
@@ -87,7 +95,7 @@ class Meter:
             "threads": self._threads or None,
             "busy_threads": self._busy_threads if self._busy else None,
             "top_process_share": round(self._top_share, 2) if self._busy else None,
-            **self.gpu.summary(seconds),
+            **self.gpu.summary(),
         }
         return {name: value for name, value in found.items() if value is not None}
 

@@ -15,7 +15,7 @@ from .node import Node
 from .pace import Pace
 from .processes import Family
 
-_SHARE = 0.002
+_SHARE = 0.0015
 """Of one core, for each of the two kinds of look."""
 
 
@@ -34,7 +34,7 @@ class Watch:
         for attempt, _ in running if tenants else ():
             if attempt.cards:
                 seconds = now - max(self._counted, attempt.started)
-                attempt.meter.gpu.crowd += tenants[attempt.cards[0].device] * seconds
+                attempt.meter.gpu.add_crowd(tenants[attempt.cards[0].device], seconds)
         self._counted = now
         if running and now > self._reported + max(1, (now - self._began) / 40):
             self._reported = now

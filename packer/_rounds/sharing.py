@@ -1,7 +1,7 @@
 """How much trials on one GPU slow each other, and how many of them pay.
 
 A trial's *load* is the part of a card's compute that it takes when it has the card alone.
-``docs/measuring.md`` has the measurements behind the constants.
+``docs/sharing.md`` has the measurements behind the constants.
 """
 
 import math

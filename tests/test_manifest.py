@@ -139,6 +139,7 @@ def test_node_types_can_come_from_a_shared_file(project, sweep):
         ("parameters: {lr: 1}\nexclude: [{lrr: 1}]", "did you mean 'lr'?"),
         ("parameters: {a: 1}\nexclude: [{a: 1}]", "no trial is left"),
         ("objective: {metric: a, goal: maximise}", "did you mean 'maximize'?"),
+        ("nodes: {n: {mps: 'true', local: {}}}", "cannot be 'true'; remove the quotes"),
         ("env: {A-B: 1}", "not a valid name"),
         ("link: ../data", "not a path under the code folder"),
         ("code: nowhere", "does not exist"),

@@ -87,7 +87,8 @@ def _explain(error: ValidationError, node: Node, name: str) -> Iterator[Problem]
             yield node.problem(f"{name} is {shown}, which is not a {kind}", f"write {examples}")
     elif error.validator == "enum":
         choices = [choice if isinstance(choice, str) else json.dumps(choice) for choice in limit]
-        yield node.problem(f"{name} cannot be {shown}", suggest(node.text, choices))
+        fix = "remove the quotes" if node.text in choices else suggest(node.text, choices)
+        yield node.problem(f"{name} cannot be {shown}", fix)
     elif error.validator == "type":
         wanted = " or ".join(_TYPES[t] for t in ([limit] if isinstance(limit, str) else limit))
         quote = ", in quotes" if "string" in limit and isinstance(node.data, dict | float) else ""

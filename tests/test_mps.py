@@ -296,6 +296,22 @@ def test_a_refused_client_is_not_a_failed_trial_and_does_not_stay_on_the_cpu(pro
     assert (len(project.ran()), sharing(project, range(3))) == (5, {"mps"})
 
 
+def test_restarts_end_where_the_sites_daemon_refuses_every_client(project, tmp_path):
+    project.script("""
+        try:
+            Context().work(1)
+        except RuntimeError as error:
+            print(error); time.sleep(2)
+    """)
+    gpus = sweep(project, range(2))
+    project.env |= {"CUDA_MPS_PIPE_DIRECTORY": str(tmp_path), "CUDA_VISIBLE_DEVICES": "0"}
+    project.env["CUDA_MPS_LOG_DIRECTORY"] = str(tmp_path)
+    project.call("nvidia-cuda-mps-control", "-d")
+    gpus.is_broken = True
+    project.run()
+    assert len(project.ran()) <= 8
+
+
 def test_trials_beyond_the_client_limit_are_time_sliced(project):
     project.script(all_connect_then_work(52, seconds=0.05))
     gpus = sweep(project, range(52), resources={"gpu_memory": "100MB"})

@@ -14,6 +14,7 @@ from packer._model.units import MIB
 from packer._planning.check import violations
 from packer._results import Outcome
 from packer._rounds.planning import first_round
+from packer._rounds.timing import Timings
 
 MODELS = ["mlp", "resnet18", "transformer-10m", "transformer-160m"]
 NODE = {"gpus": 1, "gpu_memory": "80GB", "cpus": 16, "startup": "1s", "slurm": {}}
@@ -139,6 +140,65 @@ def test_trials_that_share_cores_are_forecast_to_slow_each_other(project):
     pilot = replace(pilot, status=pilot.status | {"usage": {"cpu_s": 60, "cpu_wait_s": 0}})
     plan = first_round(sweep, "slurm", outcomes={sweep.trials[0].id: pilot})[0]
     assert math.isclose(plan.node_hours * 3600, 1 + 64 * 60 / 16, rel_tol=0.01)
+
+
+def test_a_sweep_without_gpus_is_its_own_trial_per_gpu(project):
+    sweep = sweep_of(project, {"mlp": 64}, resources={"cpus": 0.25, "time": "1m"})
+    plan = plan_after_pilots(sweep)
+    assert plan.baselines["trial_per_gpu"].node_hours == plan.node_hours
+
+
+def test_a_slurm_job_is_forecast_on_the_cores_that_it_asks_for(project):
+    resources = {"gpu_memory": "2GB", "cpus": 0.25, "time": "1h"}
+    (job,) = plan_after_pilots(sweep_of(project, {"mlp": 16}, resources=resources), 3600).jobs
+    assert job.duration_s == pytest.approx(16 * 3600 / math.ceil(job.peak().cpus), rel=0.05)
+
+
+def test_sharing_leaves_time_for_the_startup_before_the_deadline(project):
+    sweep = sweep_of(project, {"resnet18": 16}, node={"startup": "5m"}, plan={"deadline": "10m"})
+    assert plan_after_pilots(sweep, 280).makespan_s <= 600
+
+
+def test_the_earliest_finish_is_not_delayed_by_sharing(project):
+    sweep = sweep_of(project, {"resnet18": 16}, plan={"minimize": "time"})
+    assert plan_after_pilots(sweep, 280).makespan_s < 1.1 * 280
+
+
+def plan_after(project, usage, resources, **status):
+    """Plan eight more trials after one that took an hour."""
+    sweep = sweep_of(project, {"mlp": 8}, resources=resources)
+    status |= {"state": "succeeded", "duration_s": 3600, "usage": usage, "resources": resources}
+    return first_round(sweep, "slurm", outcomes={sweep.trials[0].id: Outcome(status, {})})[0]
+
+
+def test_without_readings_of_the_gpu_a_slice_takes_the_time_that_was_seen(project):
+    resources = {"gpu_memory": "2GB", "time": "1m"}
+    plan = plan_after(project, {"cpu_s": 9, "cpu_wait_s": 0}, resources, gpu_sharing="mps")
+    assert not plan.is_forecast
+    assert plan.makespan_s == pytest.approx(3600, rel=0.15)
+
+
+def test_a_trial_that_may_have_waited_for_cores_gives_no_forecast(project):
+    assert not plan_after(project, {"cpu_s": 900}, {"cpus": 0.25}).is_forecast
+    assert plan_after(project, {"cpu_s": 900}, {"cpus": 1}).is_forecast
+
+
+def test_a_trial_that_never_tried_mps_gives_slices_no_forecast(project):
+    usage = dict(outcome("mlp", 3600).usage)
+    assert not plan_after(project, usage, {"gpu_memory": "2GB"}).is_forecast
+    assert plan_after(project, usage, {"gpu_memory": "2GB"}, gpu_sharing="mps").is_forecast
+
+
+def test_a_reference_that_is_longer_than_the_slowed_trials_is_not_their_time_alone(project):
+    sweep = load(project.manifest(parameters={"x": [1, 2, 3]}, resources={"gpus": 0}))
+    first, *others = sweep.trials
+
+    def times_alone(slowed):
+        outcomes = {trial.id: outcome("mlp", slowed, crowd=2) for trial in others}
+        outcomes[first.id] = outcome("mlp", 60)
+        return list(Timings(sweep.trials, outcomes, sweep.nodes).times_alone().values())
+
+    assert (times_alone(90), times_alone(20)) == ([60, 60], [])
 
 
 def on_stand_in(project, model, trials, seconds, resources="auto", **keys):

@@ -164,3 +164,5 @@ def test_a_trial_of_three_job_lengths_ends_with_the_numbers_of_an_unbroken_run(r
     for step in range(1, 31):
         total = (total * 31 + step) % 1009
     assert (project.summary()[0]["total"], project.status(x=1)["attempts"]) == (str(total), 3)
+    saving = json.loads(project.call("sweeppack", "status", "--json"))["saving"]
+    assert saving["over_trial_per_node"] is None, "its last part is not its time alone"

@@ -84,6 +84,11 @@ class Plan:
         return {placed.trial.resources for job in self.jobs for placed in job.placements}
 
     @property
+    def is_forecast(self) -> bool:
+        """Whether all of its times rest on measurements."""
+        return all(need.is_measured for need in self.needs)
+
+    @property
     def node_hours(self) -> float:
         return sum(job.duration_s for job in self.jobs) / 3600
 
@@ -123,6 +128,7 @@ class Plan:
             "node_hours": _tidy(self.node_hours),
             "lower_bound": _tidy(self.lower_bound),
             "optimal": self.optimal,
+            "forecast": self.is_forecast,
             "gpu_hours": _tidy(self.gpu_hours),
             "cost": None if self.cost is None else _tidy(self.cost),
             "makespan_s": _tidy(self.makespan_s),

@@ -21,11 +21,6 @@ _MOST_ROWS = 3
 _MOST_SIZES = 3
 
 
-def is_forecast(plan: Plan) -> bool:
-    """Return whether all of the plan's times rest on measurements."""
-    return all(need.is_measured for need in plan.needs)
-
-
 def saving_over(plan: Plan, baseline: str) -> str:
     """Return a baseline's node-hours over the plan's: a range, unless sharing is measured."""
     most = plan.baselines[baseline].node_hours / plan.node_hours
@@ -47,7 +42,8 @@ def print_review(title: str, plan: Plan, sooner: Sequence[Plan], notes: Sequence
         for line in _layout(plan):
             screen.print(printable(line), no_wrap=True, overflow="ellipsis")
         say(f"\nThe packing is limited by {plan.limited_by}.")
-        if not sooner and plan.goal.minimize != "time":
+        soonest = min(other.makespan_s for other in [*sooner, *plan.baselines.values()])
+        if soonest >= 0.95 * plan.makespan_s and plan.goal.minimize != "time":
             say("No plan that ends much sooner was found for these nodes.")
         for line in doubts(plan):
             say(line)
@@ -57,8 +53,10 @@ def print_review(title: str, plan: Plan, sooner: Sequence[Plan], notes: Sequence
 
 def doubts(plan: Plan) -> list[str]:
     """Say what the plan's saving still assumes, and how to measure that."""
-    if is_forecast(plan) or not plan.jobs:
+    if plan.is_forecast or not plan.jobs:
         return []
+    if any(need.is_slice and need.alone and need.alone.activity[0] is None for need in plan.needs):
+        return ["The GPU gave no readings, so the slowdown is a guess and the saving a range."]
     if " to " in saving_over(plan, "trial_per_node"):
         return [_NOT_MEASURED]
     return ["Times are a guess; `sweeppack run --first 1` measures one, and its result counts."]
@@ -94,7 +92,7 @@ def _comparison(plan: Plan, sooner: Sequence[Plan]) -> Table:
         if plan.lower_bound
         else ""
     )
-    label = "This plan (forecast)" if is_forecast(plan) else "This plan (a guess)"
+    label = "This plan (forecast)" if plan.is_forecast else "This plan (a guess)"
     add(label, plan, "proven optimal" if plan.optimal else gap, "bold")
     bound = (format_time if plan.goal.minimize == "time" else _figure)(plan.lower_bound)
     table.add_row("Lower bound", *(bound if key == plan.goal.minimize else "" for key in columns))

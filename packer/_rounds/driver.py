@@ -108,7 +108,7 @@ class Driver:
             self.nodes,
             self._warn,
             bool(sweep.resumable),
-            sweep.goal.deadline,
+            sweep.goal,
         )
         self.budget = Budget(self.folder, sweep.goal.budget)
         earlier = self.folder.jobs() if sweep.early_stopping else ()

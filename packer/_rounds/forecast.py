@@ -29,7 +29,11 @@ def forecast(plan: Plan, nodes: Sequence[NodeType]) -> Plan:
     trials = [placed.trial for job in jobs for placed in job.placements]
     goal = replace(plan.goal, deadline=None, budget=None, effort=_QUICK)
     unhindered = make_plan([_alone(trial, nodes) for trial in trials], nodes, goal)
-    plan = replace(plan, jobs=tuple(jobs), baselines=unhindered.baselines)
+    plan = replace(plan, jobs=tuple(jobs))
+    baselines = dict(unhindered.baselines)
+    if not any(need.is_slice for need in plan.needs):
+        baselines["trial_per_gpu"] = replace(plan, baselines={})  # It shares no GPU as it is.
+    plan = replace(plan, baselines=baselines)
     bound = min(plan.value, make_plan(trials, nodes, goal).lower_bound)
     return replace(plan, lower_bound=bound, optimal=plan.value <= bound * (1 + 1e-6))
 

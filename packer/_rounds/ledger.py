@@ -1,11 +1,10 @@
 """What has become of each trial during one call, and which of them need another round."""
 
-import math
 from collections import Counter
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 
-from packer._model import NodeType, Resources, Trial
+from packer._model import Goal, NodeType, Resources, Trial
 from packer._results import Outcome, ResultFolder
 from packer._rounds import measuring, sharing, sizing
 from packer._rounds.timing import Timings
@@ -27,10 +26,10 @@ class Ledger:
         nodes: Sequence[NodeType],
         tell: Callable[[str], None],
         resumable: bool,
-        deadline: float | None = None,
+        goal: Goal,
     ) -> None:
         self.folder, self.trials, self.outcomes, self.nodes = folder, trials, outcomes, nodes
-        self.tell, self._resumable, self._deadline = tell, resumable, deadline
+        self.tell, self._resumable, self._goal = tell, resumable, goal
         self.todo = {t.id: t for t in unfinished(trials, outcomes)}
         self.settled: set[str] = set()
         """Trials that have reached their outcome during this call."""
@@ -55,8 +54,7 @@ class Ledger:
             trials, more = Timings(self.trials, self.outcomes, self.nodes).measured(trials)
             notes = [*notes, *more]
         trials = [self._with_more_memory(trial) for trial in trials]
-        longest = self._deadline or math.inf
-        trials = sharing.book(trials, self.nodes, longest=longest, resumable=self._resumable)
+        trials = sharing.book(trials, self.nodes, self._goal, resumable=self._resumable)
         declared = [trial for trial in self.trials if "time" not in trial.resources.auto]
         paces = sizing.paces(declared, self.outcomes)
         if not learn:
@@ -77,10 +75,12 @@ class Ledger:
     def _paced(self, trial: Trial, paces: Mapping[Resources | None, float]) -> Trial:
         """Return the trial with a time that follows finished trials, and its own cut-off runs."""
         need, written = trial.resources, self.todo[trial.id].resources
-        pace = 1.0
+        seconds = need.time
         if not need.is_measured and "time" not in written.auto:
-            pace = paces.get(written) or max(1, paces.get(None, 1))
-        seconds = need.time * pace
+            if written in paces:
+                seconds = written.time * paces[written]
+            else:
+                seconds *= max(1, paces.get(None, 1))
         if trial.id in self._lasted:
             seconds, lasted = max(seconds, need.time), self._lasted[trial.id]
             if self._resumable:

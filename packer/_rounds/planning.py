@@ -56,7 +56,7 @@ def first_round(
     trials = sweep.trials if only is None else only
     sized = fitted(sweep, trials, nodes)
     ledger = Ledger(
-        folder, sized, outcomes, nodes, lambda _: None, bool(sweep.resumable), sweep.goal.deadline
+        folder, sized, outcomes, nodes, lambda _: None, bool(sweep.resumable), sweep.goal
     )
     stage = ledger.next_stage((), learn=False)
     with located(sweep):

@@ -39,6 +39,8 @@ def saving(
     for key, trial in ran.items():
         outcome = outcomes[key]
         seconds = estimates.get(key) or _own_time_alone(outcome)
+        if sweep.resumable and outcome.status.get("continued"):
+            seconds = None  # Its status has the time of its last part only.
         need = replace(trial.resources, **outcome.resources, auto=frozenset())
         need = timed(need, seconds or 0, nodes, digits=3)
         if seconds is None or all(node.lacks(need) for node in nodes):

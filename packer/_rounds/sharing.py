@@ -9,7 +9,7 @@ import statistics
 from collections.abc import Sequence
 from dataclasses import replace
 
-from packer._model import Alone, NodeType, Resources, Trial
+from packer._model import Alone, Goal, NodeType, Resources, Trial
 from packer._rounds.sizing import homes_of, longest_leg, timed
 from packer._runner.sharing import MOST_CLIENTS
 
@@ -46,14 +46,14 @@ def load_behind(seen: float, crowd: float) -> float:
 
 
 def book(
-    trials: Sequence[Trial], nodes: Sequence[NodeType], *, longest: float, resumable: bool
+    trials: Sequence[Trial], nodes: Sequence[NodeType], goal: Goal, *, resumable: bool
 ) -> list[Trial]:
     """Give each measured trial its part of a card, and the time that it takes among others.
 
-    Sharing slows no trial beyond ``longest`` seconds, its ``timeout``, or the length of a job.
+    Sharing slows no trial beyond the deadline, its ``timeout``, or the length of a job.
     """
     needs = [t.resources for t in trials if t.resources.alone and t.resources.alone.load]
-    cards = _Cards(needs, nodes, longest, resumable) if needs else None
+    cards = _Cards(needs, nodes, goal, resumable) if needs else None
     booked = {need: _booked(need, cards, nodes) for need in {t.resources for t in trials}}
     return [replace(trial, resources=booked[trial.resources]) for trial in trials]
 
@@ -76,7 +76,7 @@ class _Cards:
     """Chooses how full to pack the cards, for the average of some measured trials."""
 
     def __init__(
-        self, needs: Sequence[Resources], nodes: Sequence[NodeType], longest: float, resumable: bool
+        self, needs: Sequence[Resources], nodes: Sequence[NodeType], goal: Goal, resumable: bool
     ) -> None:
         alones = [need.alone for need in needs if need.alone]
         times = [alone.time for alone in alones]
@@ -95,11 +95,14 @@ class _Cards:
         )
         node = max(homes_of(size, nodes) or nodes, key=lambda n: n.at_once(size) / (n.gpus or 1))
         gpus = node.gpus or 1
-        self._cores = (node.cpus or math.inf) / gpus
-        self._per_card = math.ceil(len(needs) / gpus)
+        self._node, self._declared_cpus = node, size.cpus
+        side_by_side = 1
+        if goal.minimize == "time" and goal.budget is None:
+            side_by_side = node.max_count or len(needs)
+        self._per_card = math.ceil(len(needs) / (gpus * side_by_side))
         self._in_waves = max(times) < 1.3 * min(times)
         most = max(1, min(math.ceil(node.at_once(size) / gpus), MOST_CLIENTS))
-        limits = {need: _time_allowed(need, nodes, longest, resumable) for need in set(needs)}
+        limits = {need: _time_allowed(need, nodes, goal, resumable) for need in set(needs)}
         allowed = [1, *(n for n in range(2, most + 1) if self._ends_in_time(limits, n))]
         best = min(map(self._sweep_time, allowed))
         self.at_once = next(n for n in allowed if self._sweep_time(n) <= _NEAR_BEST * best)
@@ -113,9 +116,16 @@ class _Cards:
     def time_of(self, alone: Alone, at_once: int) -> float:
         """Return the time of such a trial on a card with that many, which all start together."""
         total = alone.load + (at_once - 1) * self._average.load
-        for_cores = max(1, at_once * self._average.cpus / self._cores)
+        for_cores = max(1, at_once * self._average.cpus / self._cores_for(at_once))
         for_card = slowdown(total, alone.load)
         return alone.start_up * for_cores + (alone.time - alone.start_up) * max(for_cores, for_card)
+
+    def _cores_for(self, at_once: int) -> float:
+        """Return the cores that a job has for each card with that many trials on it."""
+        gpus, cores = self._node.gpus or 1, self._node.cpus or math.inf
+        if "slurm" in self._node.backends:  # It gives a job what it asks for, not the node.
+            cores = min(cores, max(1, math.ceil(gpus * at_once * self._declared_cpus)))
+        return cores / gpus
 
     def _sweep_time(self, at_once: int) -> float:
         """Return a card's time for its trials. Those of like length run in whole waves."""
@@ -137,8 +147,10 @@ class _Cards:
         )
 
 
-def _time_allowed(
-    need: Resources, nodes: Sequence[NodeType], longest: float, resumable: bool
-) -> float:
+def _time_allowed(need: Resources, nodes: Sequence[NodeType], goal: Goal, resumable: bool) -> float:
     in_job = math.inf if resumable else longest_leg(need, nodes)
-    return min(longest, in_job, (need.timeout or math.inf) / _TIMEOUT_MARGIN)
+    by_deadline = math.inf
+    if goal.deadline:
+        homes = homes_of(need, nodes) or nodes
+        by_deadline = max((goal.deadline - node.startup) * node.speed for node in homes)
+    return min(by_deadline, in_job, (need.timeout or math.inf) / _TIMEOUT_MARGIN)

@@ -14,6 +14,8 @@ from packer._rounds.pilots import Space
 
 _CLEARLY_SLOWED = 1.2
 """A smaller slowdown may be noise."""
+_TOO_QUICK = 0.85
+"""Trials that share a GPU and take less than this part of a reference's time are not like it."""
 _NOISE = {"gpu_use": 0.1, "sm_activity": 0.1, "gpu_watts": 0.02}
 """The card's readings, each with the relative difference that is too small to count."""
 
@@ -27,8 +29,7 @@ class Timings:
         alike: dict[Resources | None, list[Trial]] = {}
         for trial in trials:
             alike.setdefault(None if trial.resources.auto else trial.resources, []).append(trial)
-        offered = any(node.mps for node in nodes if node.gpus)
-        mps = offered and any(outcome.used_mps for outcome in outcomes.values())
+        mps = _uses_mps(outcomes, nodes)
         groups = (_Group(members, outcomes, mps) for members in alike.values())
         self._groups = [group for group in groups if group.references]
 
@@ -48,16 +49,30 @@ class Timings:
         return {key: time for group in self._groups for key, time in group.times_alone.items()}
 
 
+def _uses_mps(outcomes: Mapping[str, Outcome], nodes: Sequence[NodeType]) -> bool | None:
+    """Return whether slices will run under MPS, or None if no result shows that yet."""
+    if not any(node.mps for node in nodes if node.gpus):
+        return False
+    seen = {outcome.status.get("gpu_sharing") for outcome in outcomes.values()} - {None}
+    return "mps" in seen if seen else None
+
+
+def _shows_time_alone(outcome: Outcome) -> bool:
+    """Return whether it had its GPU to itself, and either cores of its own or a known wait."""
+    had_cores = "cpu_wait_s" in outcome.usage or outcome.resources.get("cpus", 0) >= 1
+    return bool(outcome.usage) and had_cores and not outcome.shared_its_gpu
+
+
 class _Group:
     """Trials that are alike but for their parameters."""
 
-    def __init__(self, trials: Sequence[Trial], outcomes: Mapping[str, Outcome], mps: bool) -> None:
+    def __init__(
+        self, trials: Sequence[Trial], outcomes: Mapping[str, Outcome], mps: bool | None
+    ) -> None:
         self.trials, self._outcomes, self._mps = trials, outcomes, mps
         ended = [t for t in trials if t.id in outcomes and not outcomes[t.id].failed]
         self._crowded = [t for t in ended if outcomes[t.id].shared_its_gpu]
-        self.references = [
-            t for t in ended if outcomes[t.id].usage and not outcomes[t.id].shared_its_gpu
-        ]
+        self.references = [t for t in ended if _shows_time_alone(outcomes[t.id])]
         """Those that had their GPU, if any, to themselves."""
         self._timed = [t for t in self.references if outcomes[t.id].is_timed]
 
@@ -96,7 +111,9 @@ class _Group:
 
     def _load(self, readings: tuple[float | None, ...]) -> float:
         use, sm, _ = readings
-        return 0 if use is None else sharing.load_of(use, sm, mps=self._mps)
+        if use is None or self._mps is None:
+            return 0
+        return sharing.load_of(use, sm, mps=self._mps)
 
     @cached_property
     def _start_up(self) -> float:
@@ -172,10 +189,10 @@ class _Group:
         whole = [trial for trial in self._crowded if shared[trial.id].is_timed]
         if not whole or not self._timed:
             return {}
-        found = {
-            trial.id: min(time, shared[trial.id].seconds_unhindered)
-            for trial, time in zip(whole, self._times(whole), strict=True)
-        }
+        estimates = dict(zip((trial.id for trial in whole), self._times(whole), strict=True))
+        found = {key: min(time, shared[key].seconds_unhindered) for key, time in estimates.items()}
+        if not self._is_spanned and sum(found.values()) < _TOO_QUICK * sum(estimates.values()):
+            return {}
         # A trial that did not run to its end is taken to have been slowed as the others were.
         pace = sum(found.values()) / sum(shared[key].seconds for key in found)
         return {key: found.get(key, outcome.seconds * pace) for key, outcome in shared.items()}

@@ -107,7 +107,7 @@ class Attempt:
         }
         if self.client_pids:
             self.status["gpu_sharing"] = "mps"
-        elif Need(**self.trial["need"]).is_slice:
+        elif Need(**self.trial["need"]).is_slice or (spec["measuring"] and len(self.cards) == 1):
             self.status["gpu_sharing"] = "time-sliced"
         if space.continues:
             self.status["continued"] = True

@@ -100,7 +100,8 @@ class MpsGuard:
                     tops[pid].client_pids.add(client)
         for attempt in unknown:
             # Many scripts turn to the CPU when CUDA does not start.
-            if not attempt.client_pids and was_refused(attempt.space.logs):
+            may_restart = not attempt.client_pids and attempt.trial["id"] not in self._apart
+            if may_restart and was_refused(attempt.space.logs):
                 attempt.stop(RESTART)
 
     def _read_faults(self, daemon: Daemon) -> None:

@@ -18,8 +18,8 @@ from pathlib import Path
 from benchmarks.tools import STAND_IN, SWEEPPACK, start_stand_in, timed
 from packer._results import ResultFolder
 from packer._results.activity import Activity
-from packer._runner.gpus import given_cards
-from packer._runner.mps import PIPE_VARIABLE, Daemon
+from packer._runner.gpu.discovery import given_cards
+from packer._runner.gpu.mps import PIPE_VARIABLE, Daemon
 
 _SCRIPT = Path(__file__).parents[1] / "examples/gpu/train.py"
 _MODELS = {"mlp": 1000, "resnet18": 150, "transformer-10m": 100, "transformer-160m": 50}

@@ -4,7 +4,7 @@ import argparse
 import statistics
 
 from benchmarks.tools import start_stand_in, swept
-from packer._runner.gpus import given_cards
+from packer._runner.gpu.discovery import given_cards
 
 _HOLDS = """\
 import sys, time

@@ -10,7 +10,7 @@ import optuna
 from packer._manifest.sampling import draws
 from packer._model import Location, Resources, Trial
 from packer._model.axis import Axis, Search, Setting
-from packer._rounds.search import suggest
+from packer._trials.tpe import suggest
 
 Function = Callable[[Sequence[float]], float]
 Bounds = Sequence[tuple[float, float]]

@@ -10,8 +10,8 @@ from packer._manifest import load
 from packer._model import InputError, Sweep
 from packer._results import ResultFolder
 from packer._results.summary import Row, setting_rows, summary_rows
-from packer._rounds import completed
-from packer._rounds.staleness import Staleness
+from packer._snapshot.staleness import Staleness
+from packer._trials.expand import completed
 
 Record = dict[str, Any]
 

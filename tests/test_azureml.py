@@ -14,7 +14,7 @@ from support.tools import REPOSITORY, wait_for
 
 from packer._backends import Later
 from packer._backends.azureml.address import find_address
-from packer._backends.azureml.client import translated
+from packer._backends.azureml.sdk import translated
 from packer._manifest import load
 from packer._model import BackendError, InputError
 from packer._model.units import GIB

@@ -3,8 +3,8 @@
 import pytest
 from support.gpu import curves
 
-from packer._runner.cards import Activity
-from packer._runner.density import Alone, Density, Tenant
+from packer._runner.gpu.density import Alone, Density, Tenant
+from packer._runner.gpu.device import Activity
 
 _STEP = 0.5
 _TIME = 100

@@ -10,9 +10,9 @@ from packer._model import Goal
 from packer._model.units import GIB, MIB
 from packer._planning import make_plan
 from packer._results import Outcome, ResultFolder
-from packer._rounds import measuring
-from packer._rounds.advice import advise
-from packer._rounds.pilots import Space
+from packer._sizing import auto
+from packer._sizing.advice import advise
+from packer._sizing.pilots import Space
 
 
 def test_pilots_span_what_may_matter_and_the_sweep_costs_little_more_than_with_exact_sizes(project):
@@ -24,7 +24,7 @@ def test_pilots_span_what_may_matter_and_the_sweep_costs_little_more_than_with_e
     nodes = [node(gpus=0, cpus=32, memory=16, startup=30)]
     outcomes, hours, sizes = {}, 0, []
     while todo := [trial for trial in trials if trial.id not in outcomes]:
-        stage = measuring.stage(trials, todo, outcomes, nodes)
+        stage = auto.stage(trials, todo, outcomes, nodes)
         sizes.append(len(stage.trials))
         for trial in stage.trials:
             width = trial.data["width"]

@@ -2,14 +2,14 @@ import os
 
 import pytest
 
-from packer._runner import metrics
-from packer._runner.curves import Curve
-from packer._runner.diagnosis import sign_in
 from packer._runner.files import UNTOUCHED
+from packer._runner.metrics import parse
+from packer._runner.metrics.series import Curve
+from packer._runner.monitor.failure_cause import sign_in
 
 
 def collect(logs, folders, objective):
-    curves = metrics.collect([logs], folders, (), objective and metrics.Objective(objective))
+    curves = parse.collect([logs], folders, (), objective and parse.Objective(objective))
     return {name: curve.last for name, curve in curves.items()}
 
 

@@ -14,8 +14,8 @@ from support.tools import require, wait_for
 from packer._model import Resources
 from packer._model.units import GIB
 from packer._results import Outcome
-from packer._rounds.sizing import grown
-from packer._runner.cores import Cores
+from packer._runner.process.affinity import Cores
+from packer._sizing.resize import grown
 
 
 def test_a_daemon_is_gone_before_the_slot_is_reused_and_a_neighbours_is_not(project):

@@ -8,9 +8,9 @@ from support.tools import wait_for
 
 from packer._manifest import load
 from packer._results import Outcome, ResultFolder
-from packer._rounds.snapshot import Snapshot
-from packer._rounds.staleness import Staleness
-from packer._runner.workspace import Code, Workspace
+from packer._runner.trial_folder import Code, Workspace
+from packer._snapshot.snapshot import Snapshot
+from packer._snapshot.staleness import Staleness
 
 
 @pytest.mark.parametrize(

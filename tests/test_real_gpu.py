@@ -7,7 +7,7 @@ import pytest
 from support.tools import GIVEN_GPUS
 
 from packer._model.units import MIB
-from packer._runner.gpus import given_cards
+from packer._runner.gpu.discovery import given_cards
 
 pytestmark = pytest.mark.gpu
 

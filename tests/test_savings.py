@@ -8,7 +8,7 @@ import pytest
 from packer._manifest import load
 from packer._model.units import MIB
 from packer._results import Outcome
-from packer._rounds.advice import advise
+from packer._sizing.advice import advise
 
 
 def saving(project):

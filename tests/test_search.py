@@ -9,7 +9,7 @@ from support.tools import wait_for
 
 from packer._manifest import load
 from packer._results import Outcome, best_of
-from packer._runner.stopping import Policy, Record
+from packer._runner.metrics.policies import Policy, Record
 
 SCORE = {"metric": "score", "goal": "maximize"}
 

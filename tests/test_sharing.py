@@ -8,13 +8,13 @@ from dataclasses import replace
 import pytest
 from support.gpu import curves
 
-from packer._backends.sbatch import time_limit
+from packer._backends.slurm.sbatch import time_limit
+from packer._driver.round import first_round
 from packer._manifest import load
 from packer._model.units import MIB
 from packer._planning.check import violations
 from packer._results import Outcome
-from packer._rounds.planning import first_round
-from packer._rounds.timing import Timings
+from packer._sizing.time_alone import Timings
 
 MODELS = ["mlp", "resnet18", "transformer-10m", "transformer-160m"]
 NODE = {"gpus": 1, "gpu_memory": "80GB", "cpus": 16, "startup": "1s", "slurm": {}}

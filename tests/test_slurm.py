@@ -8,7 +8,7 @@ from support.project import overlapping
 from support.slurm import GPU_TYPE
 from support.sweeps import node, trials
 
-from packer._backends import sbatch
+from packer._backends.slurm import sbatch
 from packer._model import Goal
 from packer._planning import make_plan
 from packer._results import JobFolder

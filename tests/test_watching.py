@@ -7,8 +7,8 @@ import pytest
 from playwright.sync_api import sync_playwright
 from support.tools import require, wait_for
 
+from packer._commands.logs import Tail
 from packer._results import ResultFolder
-from packer._rounds.logs import Tail
 
 
 @pytest.mark.slow_for("slurm")

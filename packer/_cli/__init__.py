@@ -39,7 +39,7 @@ class Backend(StrEnum):
 
 def _open(file: Path, read: Callable[[Path], Sweep] = load) -> Sweep:
     sweep = read(file)  # Before the slower imports, so that bad input is refused at once.
-    from packer._rounds.opening import completed
+    from packer._trials.expand import completed
 
     return completed(sweep)
 
@@ -63,10 +63,10 @@ def _validated(file: Path) -> Sweep:
     except FlawedManifest as flawed:
         if not flawed.can_plan:
             raise
-        from packer._rounds import with_limits
+        from packer._commands.validate import with_limits
 
         raise with_limits(flawed) from None
-    from packer._rounds import validate
+    from packer._commands.validate import validate
 
     validate(sweep)
     return sweep
@@ -93,7 +93,7 @@ def _root(
 @app.command()
 def init(folder: Annotated[Path, typer.Argument(metavar="[DIR]")] = Path()) -> None:
     """Write sweep.yaml, a Snakefile and the profiles into a project. Overwrites nothing."""
-    from packer._cli.scaffold import scaffold
+    from packer._commands.init import scaffold
 
     scaffold(folder)
 
@@ -129,18 +129,18 @@ def plan(
 ) -> None:
     """Review the plan for the trials that have no result yet. Runs nothing."""
     sweep = _open(file)
-    from packer import _rounds
+    from packer._driver.round import first_round, review
 
     name = backend.value if backend else None
     if as_json:
-        print(json.dumps(_rounds.first_round(sweep, name)[0].to_json(sweep.name)))
+        print(json.dumps(first_round(sweep, name)[0].to_json(sweep.name)))
     elif html or output:
-        from packer._rounds.reporting import write_plan
+        from packer._commands.report import write_plan
 
         write_plan(sweep, name, output := output or Path(f"{sweep.name}-plan.html"))
         say(str(output))
     else:
-        _rounds.review(sweep, name)
+        review(sweep, name)
 
 
 @app.command()
@@ -162,8 +162,8 @@ def run(
 
         arguments = [str(file), "--profile", profile, *(("--first", str(first)) if first else ())]
         raise typer.Exit(detaching.detach(sweep, arguments))
-    from packer._cli.launch import launch, profile_folder
-    from packer._rounds.rerunning import first_trials
+    from packer._commands.rerun import first_trials
+    from packer._snakemake.launch import launch, profile_folder
 
     folder = profile_folder(profile)
     if first:
@@ -187,8 +187,8 @@ def rerun(
     if not stale and not where:
         raise InputError("say which trials to run again: --stale, or --where NAME=VALUE")
     sweep = _open(file)
-    from packer._cli.launch import launch, profile_folder
-    from packer._rounds.rerunning import last_backend, to_rerun
+    from packer._commands.rerun import last_backend, to_rerun
+    from packer._snakemake.launch import launch, profile_folder
 
     folder = profile_folder(profile or last_backend(sweep))
     if trials := to_rerun(sweep, stale=stale, where=where or ()):
@@ -215,8 +215,8 @@ def status(
 ) -> None:
     """Show progress, the best trial so far, node-hours and the time left, from any terminal."""
     sweep = _open(file, _load_running)
+    from packer._commands.status import status
     from packer._reports.status import status_lines
-    from packer._rounds.status import status
 
     found = status(sweep)
     if as_json:
@@ -236,7 +236,7 @@ def logs(
 ) -> None:
     """Print a trial's output: its stdout to stdout, and its stderr to stderr."""
     sweep = _open(file, _load_running)
-    from packer._rounds.logs import by_hand, find_trial, show_logs
+    from packer._commands.logs import by_hand, find_trial, show_logs
 
     if command:
         sys.stdout.buffer.write(by_hand(sweep, find_trial(sweep, trial)).encode())
@@ -253,7 +253,7 @@ def report(
 ) -> None:
     """Write one HTML page that works offline: leaderboard, curves, timelines, advice."""
     sweep = _open(file)
-    from packer._rounds.reporting import write_report
+    from packer._commands.report import write_report
 
     write_report(sweep, output := output or sweep.results / "report.html")
     say(shown(output, Path.cwd()))
@@ -263,9 +263,9 @@ def report(
 def cancel(file: Manifest = _DEFAULT) -> None:
     """Stop the sweep and its jobs. Finished trials are kept, and the next run continues."""
     sweep = _load_running(file)
-    from packer import _rounds
+    from packer._commands.cancel import cancel
 
-    _rounds.cancel(sweep)
+    cancel(sweep)
 
 
 def main() -> None:

@@ -5,6 +5,7 @@ import re
 import shlex
 from typing import Any
 
+from packer._backends.azureml.vm_sizes import VM_SIZES
 from packer._importing.draft import (
     DEFAULT_COUNT,
     Draft,
@@ -16,7 +17,6 @@ from packer._importing.draft import (
 )
 from packer._manifest.text import refuse
 from packer._manifest.tree import Node
-from packer._model.vm_sizes import VM_SIZES
 
 _KNOWN = (
     *("$schema", "type", "name", "display_name", "experiment_name", "description", "tags", "trial"),

@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from packer._backends.azureml.vm_sizes import VM_SIZES, VmSize, vm_size
 from packer._manifest import schema
 from packer._manifest.resources import read_amounts
 from packer._manifest.tree import Node
@@ -13,7 +14,6 @@ from packer._manifest.yaml_file import read_yaml
 from packer._model import BACKENDS, Location, NodeType, Problem, Resources, Trial, suggest
 from packer._model.nodes import azure_gaps
 from packer._model.units import count
-from packer._model.vm_sizes import VM_SIZES, VmSize, vm_size
 
 _SIZES = ("gpus", "gpu_memory", "cpus", "memory")
 

@@ -108,13 +108,13 @@ class Pool:
         self, function: Callable[..., Any], /, *iterables: Iterable[Any], **shared: Any
     ) -> dict[str, Any]:
         """Prints the review of what ``map`` would run, and returns the plan's JSON form."""
-        from packer import _rounds
+        from packer._driver.round import review
 
         if not (arguments := _arguments(iterables)):
             raise ValueError("there are no items to plan")
         with self._calls(function, arguments, shared) as calls, as_value_error():
             sweep = calls.sweep
-            return _rounds.review(sweep, Path(self._profile).name).to_json(sweep.name)
+            return review(sweep, Path(self._profile).name).to_json(sweep.name)
 
     @contextlib.contextmanager
     def _calls(

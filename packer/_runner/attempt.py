@@ -11,15 +11,17 @@ import time
 from pathlib import Path
 from typing import Any, Mapping
 
-from . import environment, memory, metrics
-from .diagnosis import sign_in
-from .dispatch import Need
-from .files import STATE, remove
-from .node import Node
-from .processes import Ended, Family, catches, signal_tree
-from .tracking import Tracked
-from .usage import Meter
-from .workspace import Workspace
+from packer._runner import environment
+from packer._runner.dispatch import Need
+from packer._runner.files import STATE, remove
+from packer._runner.metrics import parse
+from packer._runner.metrics.mlflow.runs import Tracked
+from packer._runner.monitor import memory
+from packer._runner.monitor.failure_cause import sign_in
+from packer._runner.monitor.usage import Meter
+from packer._runner.node import Node
+from packer._runner.process.tree import Ended, Family, catches, signal_tree
+from packer._runner.trial_folder import Workspace
 
 RESTART = "restart"
 """The reason for stopping a trial that is to run again in this job, through no fault of its own."""
@@ -143,9 +145,7 @@ class Attempt:
         logged = self.tracked.logged(space.cwd, self.node.code.folder)
         objective = self.node.objective
         folders = filter(os.path.isdir, (space.cwd, space.output))
-        curves = metrics.collect(
-            space.streams, list(filter(os.listdir, folders)), logged, objective
-        )
+        curves = parse.collect(space.streams, list(filter(os.listdir, folders)), logged, objective)
         found = {name: curve.last for name, curve in curves.items()}
         varied = {name: curve for name, curve in curves.items() if curve.count > 1}
         if ranges := {n: [c.lowest, c.highest] for n, c in varied.items() if c.lowest <= c.highest}:

@@ -11,17 +11,17 @@ import sys
 import tempfile
 from pathlib import Path
 
-from .files import Events, Fatal, News, read_json, remove
-from .job import Job
-from .keeper import STOP_SIGNALS, split_off
-from .node import Node
+from packer._runner.files import Events, Fatal, News, read_json, remove
+from packer._runner.loop import Job
+from packer._runner.node import Node
+from packer._runner.process.supervisor import STOP_SIGNALS, split_off
 
 
 def main() -> None:
     scratch = Path(tempfile.mkdtemp(prefix="sp-"))
     keeper = split_off(scratch)
     if sys.argv[1] == "--relay":
-        from .relay import relayed
+        from packer._runner.transfer.remote_job import relayed
 
         with relayed(Path(sys.argv[3]), Path(sys.argv[2]), sys.argv[4:]) as folder:
             _run(folder, scratch, keeper)

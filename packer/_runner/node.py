@@ -16,18 +16,18 @@ import time
 from pathlib import Path
 from typing import Any, Mapping
 
-from .cards import Card
-from .cores import Cores
-from .dispatch import MUCH_LESS, Capacity, Need
-from .environment import OWN_VARIABLES, SHELL, Ports, on_its_own
-from .files import STATE, Events, Fatal, read_json
-from .gpus import given_cards
-from .memory import oom_kills
-from .metrics import Objective
-from .processes import Canary, Nursery
-from .sharing import MOST_CLIENTS, Sharing
-from .tracking import Tracker
-from .workspace import Code
+from packer._runner.dispatch import MUCH_LESS, Capacity, Need
+from packer._runner.environment import OWN_VARIABLES, SHELL, Ports, on_its_own
+from packer._runner.files import STATE, Events, Fatal, read_json
+from packer._runner.gpu.device import Card
+from packer._runner.gpu.discovery import given_cards
+from packer._runner.gpu.sharing import MOST_CLIENTS, Sharing
+from packer._runner.metrics.mlflow.runs import Tracker
+from packer._runner.metrics.parse import Objective
+from packer._runner.monitor.memory import oom_kills
+from packer._runner.process.affinity import Cores
+from packer._runner.process.tree import Canary, Nursery
+from packer._runner.trial_folder import Code
 
 
 class Node:

@@ -17,7 +17,9 @@ common_settings = CommonSettings(
 
 class Executor(AbstractExecutor):  # type: ignore[misc]
     def __init__(self, workflow: Any, logger: Any) -> None:
-        from packer._workflow import Call  # Snakemake imports every plugin on every call.
+        from packer._snakemake.invocation import (
+            Call,  # Snakemake imports every plugin on every call.
+        )
 
         super().__init__(workflow, logger)
         self.call = Call.in_progress()

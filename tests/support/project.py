@@ -14,7 +14,7 @@ import psutil
 import yaml
 
 from packer._manifest import load
-from packer._rounds import completed
+from packer._trials.expand import completed
 from support.gpu.install import install
 from support.slurm import GPU_TYPE
 from support.tools import REPOSITORY

@@ -23,7 +23,9 @@ def installed(release, project):
     """Make the project's commands run the release in that folder, and not the present code."""
     present = project.env
     project.env = present | {"PYTHONPATH": os.pathsep.join([str(release), f"{release}/plugins"])}
-    assert str(release) in project.call(sys.executable, "-c", "import packer; print(packer.__path__)")
+    assert str(release) in project.call(
+        sys.executable, "-c", "import packer; print(packer.__path__)"
+    )
     try:
         yield
     finally:

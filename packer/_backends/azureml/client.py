@@ -1,144 +1,158 @@
-"""The SDK's client, with one login, retries that never repeat a submission, and plain errors."""
+"""AzureML: a v2 command job for each packed node, with the workspace's datastore as the mail."""
 
-import contextlib
-import logging
-import re
-import sys
-import threading
+import tempfile
 import time
-from collections.abc import Iterator
-from typing import Any, cast
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
 
-from azure.ai.ml import MLClient
-from azure.ai.ml.exceptions import MlException
-from azure.core.credentials import AccessToken
-from azure.core.exceptions import (
-    AzureError,
-    ClientAuthenticationError,
-    HttpResponseError,
-    ResourceNotFoundError,
-)
-from azure.core.pipeline.policies import RetryPolicy
-from azure.identity import DefaultAzureCredential
+from packer._backends.azureml.address import Address, find_address
+from packer._backends.azureml.download import bring_home
+from packer._backends.azureml.sdk import Login
+from packer._backends.azureml.workspace import Workspace
+from packer._backends.base import JobState, Later
+from packer._model import BackendError, Job, NodeType, Sweep
+from packer._model.nodes import azure_gaps
+from packer._results import JobFolder
 
-from packer._backends.azureml.address import Address
-from packer._backends.base import Later
-from packer._model import BackendError
-
-_PASSING = (408, 429, 500, 502, 503, 504)
-_MARGIN = 300
-"""A token with fewer seconds left than this is renewed."""
+_ENDED = ("Completed", "Failed", "Canceled")
+_DOUBT_SECONDS = 30
+"""A submission whose answer was lost may still show up for this long."""
+_SILENT_SECONDS = 900
+"""A job can come back from NotResponding. After this long it is cancelled, and then replaced."""
+_CHECK_TRIES = 6
 
 
-class NoLogin(BackendError):
-    pass
+class AzureBackend:
+    name = "azureml"
+    interval = (1.0, 15.0)
 
+    def __init__(self, sweep: Sweep) -> None:
+        self.sweep, self.login = sweep, Login()
+        self._workspaces: dict[Address, Workspace] = {}
+        self._silent: dict[str, float] = {}
+        self._doubted: dict[str, float] = {}
 
-class Missing(BackendError):
-    """The service answered 404."""
+    def _workspace(self, address: Address) -> Workspace:
+        if address not in self._workspaces:
+            workspace = Workspace(address, self.login, self.sweep)
+            workspace.check()
+            self._workspaces[address] = workspace
+        return self._workspaces[address]
 
+    def _of_node(self, node: NodeType) -> Workspace:
+        settings = node.backends["azureml"]
+        where = self.sweep.locate("nodes", node.name, "azureml")
+        if gaps := list(azure_gaps(node.name, settings, where)):
+            raise BackendError(*gaps)
+        return self._workspace(find_address(settings, self.sweep.manifest.parent))
 
-class Login:
-    """The usual chain, asked once for each token: the SDK would run ``az`` for every call."""
+    def _of_job(self, folder: JobFolder) -> Workspace:
+        return self._workspace(Address(*folder.record["workspace"]))
 
-    def __init__(self) -> None:
-        self._chain = DefaultAzureCredential()
-        self._tokens: dict[tuple[str, ...], AccessToken] = {}
-        self._lock = threading.Lock()
+    def check(self, jobs: Sequence[Job]) -> list[str]:
+        for attempt in range(_CHECK_TRIES):
+            try:
+                return [
+                    warning
+                    for node in dict.fromkeys(job.node for job in jobs)
+                    for warning in self._of_node(node).target(node, _at_once(jobs, node)).warnings
+                ]
+            except Later as error:
+                trouble = error
+                time.sleep(min(attempt, _CHECK_TRIES - 1 - attempt))
+        raise BackendError(f"{trouble}; check the network and `az login`, and try again")
 
-    def get_token(self, *scopes: str, **options: Any) -> AccessToken:
-        with self._lock:
-            token = self._tokens.get(scopes)
-            if not token or token.expires_on < time.time() + _MARGIN or options.get("claims"):
+    def submit(self, job: Job, folder: JobFolder, runner: Path) -> str:
+        workspace = self._of_node(job.node)
+        found = workspace.find(folder.name) if "tried" in folder.record else None
+        if not found:
+            if self._in_doubt(folder):
+                raise Later(f"Azure has not said yet whether it took {folder.name}")
+            with tempfile.TemporaryDirectory() as code:
+                definition = workspace.stage(job, folder, runner, Path(code))
+                folder.remember(workspace=workspace.address, tried=time.time(), unanswered=True)
                 try:
-                    token = self._tokens[scopes] = self._chain.get_token(*scopes, **options)
-                except ClientAuthenticationError:
-                    fix = "run `az login`, or set AZURE_CLIENT_ID, AZURE_TENANT_ID and a secret"
-                    raise NoLogin(f"you are not logged in to Azure; {fix}") from None
-            return token
+                    found = workspace.create(definition, folder, runner)
+                finally:
+                    unanswered = folder.name in workspace.retries.unanswered
+                    folder.remember(tried=time.time(), unanswered=unanswered)
+        folder.remember(url=_link(found), unanswered=False)
+        return _link(found)
 
-    def forget(self) -> None:
-        self._tokens.clear()
+    def states(self, folders: Sequence[JobFolder]) -> Mapping[str, JobState]:
+        states = {}
+        try:
+            for folder in folders:
+                states[folder.name] = self._state(folder)
+        except (BackendError, Later) as error:
+            # Not even a lapsed login ends the sweep: its jobs go on, and it can be renewed.
+            if not states or isinstance(error, BackendError):
+                raise Later(str(error)) from None
+        return states
 
+    def _state(self, folder: JobFolder) -> JobState:
+        if "tried" not in folder.record:
+            return JobState(False, "it was never submitted")
+        workspace = self._of_job(folder)
+        job = workspace.find(folder.name)
+        if job is None and self._in_doubt(folder):
+            return JobState(True)
+        status = _status(job) if job else "Azure does not know it"
+        ended = job is None or status in _ENDED
+        if not bring_home(workspace.store(folder.record["datastore"]), folder, ended) or not ended:
+            self._mind_silence(folder, status)
+            return JobState(True, "" if status in ("Running", "Finalizing", *_ENDED) else status)
+        if status == "Failed":
+            reason = workspace.why_failed(folder.name) or "Azure gives no reason"
+            never_ran = not folder.events.exists()
+            return JobState(False, f"{reason} See {_link(job)}", hopeless=never_ran)
+        return JobState(False, "" if status == "Completed" else status)
 
-class Retries(RetryPolicy[Any, Any]):
-    """A job's PUT is sent once: it may have gone through, and a second one may not be harmless."""
+    def _in_doubt(self, folder: JobFolder) -> bool:
+        """Whether a job that Azure does not list may be on its way still."""
+        now, record = time.time(), folder.record
+        since = record.get("tried", 0)
+        if record.get("unanswered") and now < since + 3600:
+            since = max(since, self._doubted.setdefault(folder.name, now))
+        elif "url" not in record:
+            return False
+        return bool(now < since + _DOUBT_SECONDS)
 
-    def __init__(self, login: Login) -> None:
-        super().__init__(retry_total=4, retry_status=4, retry_backoff_factor=0.4)
-        self._login = login
-        self.unanswered: set[str] = set()
-        """Jobs that were sent, and that the service has not plainly refused."""
+    def _mind_silence(self, folder: JobFolder, status: str) -> None:
+        if status != "NotResponding":
+            self._silent.pop(folder.name, None)
+        elif time.time() > self._silent.setdefault(folder.name, time.time()) + _SILENT_SECONDS:
+            self.cancel([folder])
 
-    def send(self, request: Any) -> Any:
-        http = request.http_request
-        job = http.method == "PUT" and re.search(r"/jobs/([^/?]+)(\?|$)", http.url)
-        if job:
-            request.context.options["retry_total"] = 0
-            self.unanswered.add(job[1])
-        response = super().send(request)
-        status = response.http_response.status_code
-        if job and 400 <= status < 500 and status != 408:
-            self.unanswered.discard(job[1])
-        if status == 401:
-            self._login.forget()
-        return response
+    def tell(self, folder: JobFolder, news: Mapping[str, Any]) -> None:
+        """A mount need not show what is written from outside, so a job keeps its first orders."""
 
+    def cancel(self, folders: Sequence[JobFolder]) -> None:
+        trouble: Exception | None = None
+        for folder in folders:
+            try:
+                if self._can_cancel(folder):
+                    self._of_job(folder).cancel(folder.name)
+            except Later as error:
+                trouble = trouble or error
+            except BackendError as error:
+                trouble = error if self._can_cancel(folder) else trouble  # Or it has just ended.
+        if trouble:
+            raise trouble
 
-def connect(address: Address, login: Login, retries: Retries) -> MLClient:
-    # The SDK warns about its own experimental classes, and logs what it then raises.
-    for name in ("azure", "azure.ai.ml", "azure.ai.ml._utils._experimental", "msrest"):
-        logging.getLogger(name).setLevel(logging.CRITICAL)
-    return MLClient(
-        login,
-        *address,
-        enable_telemetry=False,
-        show_progress=False,
-        retry_policy=retries,
-    )
-
-
-@contextlib.contextmanager
-def translated(doing: str) -> Iterator[None]:
-    """Turns the SDK's errors into Later, Missing or BackendError."""
-    try:
-        with _without_mlflow():
-            yield
-    except (AzureError, MlException) as error:
-        cause: BaseException | None = error
-        # An MlException with nothing behind it is the SDK's own verdict, and no outage.
-        while isinstance(cause, MlException) or not isinstance(
-            cause, AzureError | BackendError | None
-        ):
-            assert cause
-            cause = cause.__cause__ or cause.__context__
-        if isinstance(cause, BackendError):
-            raise cause from None
-        status = cause.status_code if isinstance(cause, HttpResponseError) else None
-        status = status or (404 if isinstance(cause, ResourceNotFoundError) else None)
-        said = words(getattr(getattr(cause, "error", None), "message", None) or cause or error)
-        if status in (*_PASSING, 401) or (cause and status is None):
-            raise Later(
-                f"Azure could not {doing}: {f'HTTP {status}' if status else said}"
-            ) from None
-        kind = Missing if status == 404 else BackendError
-        raise kind(f"Azure refuses to {doing}: {said}") from None
-
-
-@contextlib.contextmanager
-def _without_mlflow() -> Iterator[None]:
-    """Given the chance, the SDK spends seconds importing MLflow for a URI that we do not use."""
-    hide = "azureml.mlflow" not in sys.modules
-    if hide:
-        sys.modules["azureml.mlflow"] = cast(Any, None)
-    try:
-        yield
-    finally:
-        if hide:
-            sys.modules.pop("azureml.mlflow", None)
+    def _can_cancel(self, folder: JobFolder) -> bool:
+        job = "tried" in folder.record and self._of_job(folder).find(folder.name)
+        return bool(job) and _status(job) not in (*_ENDED, "CancelRequested")
 
 
-def words(message: object) -> str:
-    """On one line, and without the signature of a storage URL."""
-    text = " ".join(re.sub(r"\x1b\[[0-9;]*m", "", str(message)).split())
-    return re.sub(r"(sig=)[^&\s'\"]+", r"\1...", text)[:1000]
+def _status(job: Any) -> str:
+    return str(getattr(job.status, "value", job.status))
+
+
+def _link(job: Any) -> str:
+    return str(job.studio_url or f"AzureML job {job.name}")
+
+
+def _at_once(jobs: Sequence[Job], node: NodeType) -> int:
+    return sum(job.node.name == node.name and job.start_s == 0 for job in jobs)

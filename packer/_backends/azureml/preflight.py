@@ -9,11 +9,11 @@ from typing import Any
 from azure.ai.ml import MLClient
 from azure.ai.ml.entities import Environment
 
-from packer._backends.azureml.client import Missing, translated
+from packer._backends.azureml.sdk import Missing, translated
+from packer._backends.azureml.vm_sizes import VmSize, vm_size
 from packer._backends.base import Later
 from packer._model import BackendError, Input, NodeType, Problem, Sweep, suggest
 from packer._model.units import GIB, count, format_size
-from packer._model.vm_sizes import VmSize, vm_size
 
 LONGEST_JOB = 21 * 86400
 

@@ -13,7 +13,7 @@ from azure.ai.ml.entities import AzureBlobDatastore
 from azure.core.exceptions import HttpResponseError
 from azure.storage.blob import ContainerClient, ExponentialRetry
 
-from packer._backends.azureml.client import Login, translated
+from packer._backends.azureml.sdk import Login, translated
 from packer._backends.base import Later
 from packer._model import BackendError
 

@@ -8,7 +8,7 @@ import shutil
 from pathlib import Path
 
 from packer._backends.azureml.address import find_address
-from packer._backends.azureml.client import Login
+from packer._backends.azureml.sdk import Login
 from packer._backends.azureml.workspace import Workspace
 from packer._backends.base import Later
 from packer._model import BackendError, Problem, Sweep

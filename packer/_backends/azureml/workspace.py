@@ -12,15 +12,15 @@ from azure.ai.ml import Input
 from azure.ai.ml.exceptions import JobException
 
 from packer._backends.azureml.address import Address
-from packer._backends.azureml.client import Login, Missing, Retries, connect, translated, words
 from packer._backends.azureml.definition import command_job
 from packer._backends.azureml.preflight import Preflight, Target, resolve_input
+from packer._backends.azureml.sdk import Login, Missing, Retries, connect, translated, words
 from packer._backends.azureml.store import Store, lost_in_upload
 from packer._backends.base import Later
 from packer._model import BackendError, Job, NodeType, Sweep
 from packer._results import JobFolder, ResultFolder
+from packer._results.archives import pack_begun
 from packer._results.io import read_object
-from packer._results.parcels import pack_begun
 
 _SYNC_SECONDS = 300
 

@@ -1,0 +1,135 @@
+"""SLURM, through its own commands. squeue says whether a job lives; sacct only explains."""
+
+import contextlib
+import os
+import re
+import subprocess
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from packer._backends.base import JobState, Later
+from packer._backends.slurm import sbatch
+from packer._model import BackendError, Job
+from packer._results import JobFolder
+
+_ENDED = {
+    *("BOOT_FAIL", "CANCELLED", "COMPLETED", "DEADLINE", "FAILED", "NODE_FAIL"),
+    *("OUT_OF_MEMORY", "PREEMPTED", "REVOKED", "SPECIAL_EXIT", "TIMEOUT"),
+}
+_PASSING = re.compile(
+    r"timed out|unable to contact|temporarily|try again|connection|zero bytes|standby"
+    r"|MaxSubmit|GrpSubmit|job queue full",
+    re.IGNORECASE,
+)
+_SECONDS = 120
+
+
+class SlurmBackend:
+    name = "slurm"
+    interval = (1.0, 15.0)
+
+    def __init__(self, project: Path) -> None:
+        self.project = project
+
+    def check(self, jobs: Sequence[Job]) -> list[str]:
+        for name in dict.fromkeys(job.node.name for job in jobs):
+            alike = [job for job in jobs if job.node.name == name]
+            largest = {
+                max(alike, key=lambda job: job.gpus).id,
+                max(alike, key=lambda job: job.peak().cpus).id,
+                max(alike, key=lambda job: job.peak().memory).id,
+                max(alike, key=lambda job: job.duration_s).id,
+            }
+            for job in alike:
+                if job.id in largest:
+                    with contextlib.suppress(Later):
+                        _sbatch(job, ["--test-only", "--wrap=true"])
+        return []
+
+    def submit(self, job: Job, folder: JobFolder, runner: Path) -> str:
+        # sbatch can time out after the controller has taken the job.
+        found = _queue([folder]).get(folder.name) if folder.record.get("tried") else None
+        if found:
+            number = found[0]
+        elif folder.events.exists():
+            number = "unknown"
+        else:
+            script = folder.path / "job.sh"
+            script.write_text(sbatch.script(job, folder, runner, self.project))
+            folder.remember(tried=True)
+            answer = _sbatch(job, ["--parsable", *sbatch.identity(folder), str(script)])
+            number = answer.strip().rpartition("\n")[2].partition(";")[0]
+        folder.remember(id=number)
+        return f"SLURM job {number}"
+
+    def states(self, folders: Sequence[JobFolder]) -> Mapping[str, JobState]:
+        listed = _queue(folders)
+        states = {}
+        for folder in folders:
+            _, state, reason = listed.get(folder.name, ("", "", ""))
+            if state and state not in _ENDED:
+                states[folder.name] = JobState(True, reason if state == "PENDING" else "")
+            else:
+                state = state or _accounted(folder)
+                states[folder.name] = JobState(False, "" if state == "COMPLETED" else state)
+        return states
+
+    def tell(self, folder: JobFolder, news: Mapping[str, Any]) -> None:
+        folder.post(news)
+
+    def cancel(self, folders: Sequence[JobFolder]) -> None:
+        numbers = [job[0] for job in _queue(folders).values() if job[1] not in _ENDED]
+        if numbers:
+            _call(["scancel", "--quiet", *numbers])
+
+
+def _sbatch(job: Job, more: list[str]) -> str:
+    flags = sbatch.request(job)
+    try:
+        return _call(["sbatch", "--export=ALL", *flags, *more])
+    except Later as error:
+        if _PASSING.search(str(error)):
+            raise
+        raise BackendError(
+            f"SLURM refuses a job of node type '{job.node.name}' ({' '.join(flags)}): {error}; "
+            "compare the type's sizes and its slurm block with `sinfo -o '%P %G %c %m %l'`"
+        ) from None
+
+
+def _queue(folders: Sequence[JobFolder]) -> dict[str, tuple[str, str, str]]:
+    """Job name to id, state and reason, for those that the controller still knows."""
+    names = {folder.name for folder in folders}
+    command = ["squeue", "--noheader", "--all", "--states=all", f"--user={os.getuid()}"]
+    rows = (line.split("|", 3) for line in _call([*command, "--format=%j|%i|%T|%r"]).splitlines())
+    return {row[0]: (row[1], row[2], row[3]) for row in rows if row[0] in names and len(row) == 4}
+
+
+def _accounted(folder: JobFolder) -> str:
+    if number := folder.record.get("id"):
+        with contextlib.suppress(Later, BackendError):
+            return _call(["sacct", "-nXP", "--format=State", f"--jobs={number}"], 10).strip()
+    return ""
+
+
+def _call(command: list[str], seconds: float = _SECONDS) -> str:
+    # A user's SQUEUE_* or SCANCEL_* defaults would hide our jobs from these commands.
+    env = {k: v for k, v in os.environ.items() if not k.startswith(("SQUEUE_", "SCANCEL_"))}
+    try:
+        done = subprocess.run(
+            command,
+            capture_output=True,
+            errors="replace",
+            env=env,
+            timeout=seconds,
+            stdin=subprocess.DEVNULL,
+            start_new_session=True,
+        )
+    except FileNotFoundError:
+        fix = "run this on the cluster's login node, or use the local profile"
+        raise BackendError(f"SLURM's {command[0]} is not on the PATH; {fix}") from None
+    except subprocess.TimeoutExpired:
+        raise Later(f"{command[0]} timed out") from None
+    if done.returncode:
+        raise Later(" ".join(done.stderr.split()) or f"{command[0]} exited with {done.returncode}")
+    return done.stdout

@@ -1,0 +1,1 @@
+"""The commands that do not run a sweep, a file for each."""

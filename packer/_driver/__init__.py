@@ -1,0 +1,1 @@
+"""Plans, submits and watches jobs until every trial has a result."""

@@ -1,0 +1,1 @@
+"""Reads the node's GPUs, and shares them between trials."""

@@ -1,0 +1,49 @@
+"""The GPUs that this job was given."""
+
+from __future__ import annotations
+
+import functools
+import os
+from dataclasses import replace
+from typing import Mapping
+
+from packer._runner.gpu.device import Card, CardReader
+from packer._runner.gpu.nvidia_smi import NvidiaSmi
+
+
+@functools.lru_cache(maxsize=None)
+def card_reader() -> CardReader:
+    """Return this process's reader: NVML where it loads, and otherwise ``nvidia-smi``."""
+    try:
+        from packer._runner.gpu.nvml import (
+            Nvml,  # A Python that was built without ctypes cannot import it.
+        )
+
+        return Nvml()
+    except (ImportError, OSError):
+        return NvidiaSmi()
+
+
+def given_cards(environ: Mapping[str, str] = os.environ) -> list[Card]:
+    """List the cards that CUDA_VISIBLE_DEVICES names, or all if it is not set.
+
+    Their numbers are CUDA's under CUDA_DEVICE_ORDER=PCI_BUS_ID.
+    """
+    listed = environ.get("CUDA_VISIBLE_DEVICES")
+    if listed is None:
+        return card_reader().cards()
+    names = []
+    for name in (part.strip() for part in listed.split(",")):
+        # CUDA stops at the first entry that names no device, such as -1 or SLURM's NoDevFiles.
+        if not (name.isdigit() or name.startswith(("GPU-", "MIG-"))) or name in names:
+            break
+        names.append(name)
+    installed = card_reader().cards() if names else []
+    return [_described(name, installed) for name in names]
+
+
+def _described(name: str, installed: list[Card]) -> Card:
+    for card in installed:
+        if name == card.device or (name.startswith("GPU-") and card.uuid.startswith(name)):
+            return replace(card, device=name)
+    return Card(name)

@@ -1,0 +1,120 @@
+"""How a job's trials share its cards: under MPS where that works, and otherwise time-sliced."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any, Collection, Mapping, Sequence
+
+from packer._runner.dispatch import Need
+from packer._runner.files import Events
+from packer._runner.gpu.device import Card
+from packer._runner.gpu.mps import PIPE_VARIABLE, Daemon, private_folder
+
+MOST_CLIENTS = 48
+"""On one card."""
+_VOLTA = 7
+"""Before this generation, MPS clients shared one address space."""
+_SITE_FOLDER = Path("/tmp/nvidia-mps")
+"""Where CUDA looks for a daemon by default."""
+
+
+class Sharing:
+    """Starts MPS for a job that wants it, and gives trials the variables that lead to it."""
+
+    def __init__(
+        self,
+        spec: Mapping[str, Any],
+        cards: Sequence[Card],
+        env: Mapping[str, str],
+        scratch: Path,
+        events: Events,
+    ) -> None:
+        self._spec, self._cards, self._events = spec, cards, events
+        self._is_forced = spec["node"]["mps"] is True
+        self._slices = sum(Need(**trial["need"]).is_slice for trial in spec["trials"])
+        self.daemon: Daemon | None = None
+        self.is_on = False
+        """Whether further trials may use the daemon."""
+        self.is_inherited = False
+        """Whether the daemon is that of the site or the user, which every trial finds itself."""
+        if cards and (self._is_forced or self._slices or spec["measuring"]):
+            self._connect({**env, **spec["setup_env"]}, scratch)
+
+    def _connect(self, env: Mapping[str, str], scratch: Path) -> None:
+        theirs = Daemon(env, Path(env.get(PIPE_VARIABLE, _SITE_FOLDER)))
+        if not self._is_forced and theirs.folder.exists() and theirs.answers():
+            self.daemon, self.is_on, self.is_inherited = theirs, True, True
+        elif self._spec["node"]["mps"]:
+            self.daemon = Daemon(env, private_folder(scratch))
+            try:
+                self._start(self.daemon)
+            except OSError as error:
+                self.stop()
+                self.give_up(str(error))
+
+    def _start(self, daemon: Daemon) -> None:
+        is_old = any(card.generation and card.generation < _VOLTA for card in self._cards)
+        if is_old and not self._is_forced:
+            raise OSError("cards before Volta do not keep its clients apart")
+        daemon.start(self._names(self._cards))
+        if not self._is_forced and not daemon.can_terminate_clients():
+            raise OSError("this driver cannot stop one of its clients safely")
+        self.is_on = True
+
+    def give_up(self, reason: str) -> None:
+        """Run all further trials time-sliced, and tell the user why."""
+        self.is_on = False
+        self.note_time_sliced(reason)
+
+    def note_time_sliced(self, reason: str) -> None:
+        if self._slices > 1 or self._is_forced:
+            self._events.note(
+                f"Trials on node type '{self._spec['node']['name']}' share GPUs time-sliced, "
+                f"because MPS does not work there: {reason}. MPS often runs 1.3 to 4 times as "
+                "many trials an hour. `mps: false` turns this note off."
+            )
+
+    def suits(self, need: Need, cards: Sequence[Card]) -> bool:
+        """Return whether such a trial should run under MPS."""
+        if not self.is_on or not cards:
+            return False
+        is_pilot = self._spec["measuring"] and len(cards) == 1
+        return bool(need.is_slice or is_pilot or self._is_forced or not self.can_be_left(cards))
+
+    def can_be_left(self, cards: Sequence[Card]) -> bool:
+        """Return whether a trial can run outside MPS on these cards, while others run under it.
+
+        On a card in exclusive-process mode, the server is the one process.
+        """
+        return not self.is_inherited and not any(card.exclusive for card in cards)
+
+    def variables(self, need: Need, cards: Sequence[Card]) -> dict[str, str]:
+        """Return the variables of a trial that runs under MPS."""
+        if self.daemon is None or self.is_inherited:
+            return {}
+        found = {PIPE_VARIABLE: str(self.daemon.folder), "CUDA_VISIBLE_DEVICES": self._names(cards)}
+        if self._is_forced and need.is_slice and need.gpu_memory:
+            found["CUDA_MPS_PINNED_DEVICE_MEM_LIMIT"] = f"0={need.gpu_memory >> 20}M"
+        return found
+
+    def _names(self, cards: Sequence[Card]) -> str:
+        """Name the cards so that the daemon and its clients mean the same ones.
+
+        The daemon numbers its cards from 0. Where those are their numbers already, trials keep
+        them, since some scripts read CUDA_VISIBLE_DEVICES as a number.
+        """
+        keep_numbers = all(card.device == str(number) for number, card in enumerate(self._cards))
+        if keep_numbers and not self._is_forced:
+            return ",".join(card.device for card in cards)
+        return ",".join(card.uuid or card.device for card in cards)
+
+    def before_signal(self, pids: Collection[int]) -> None:
+        """Make it safe for other trials that these processes get a signal."""
+        if self.daemon:
+            self.daemon.terminate_clients(pids)
+
+    def stop(self) -> None:
+        """End the job's own daemon."""
+        if self.daemon and not self.is_inherited:
+            self.daemon.stop()
+        self.daemon, self.is_on = None, False

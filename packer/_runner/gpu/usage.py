@@ -1,0 +1,75 @@
+"""What one trial, and the card that it is on, use of the GPU."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from packer._runner.gpu.device import Activity
+
+
+class MeanActivity:
+    """The mean of a card's readings, each weighted by the seconds that it stands for."""
+
+    def __init__(self) -> None:
+        self.seconds = 0.0
+        self._sums = [0.0] * len(Activity._fields)
+        self._weights = [0.0] * len(Activity._fields)
+
+    def add(self, activity: Activity, seconds: float) -> None:
+        self.seconds += seconds
+        for field, value in enumerate(activity):
+            if value is not None:
+                self._sums[field] += value * seconds
+                self._weights[field] += seconds
+
+    def mean(self) -> Activity:
+        pairs = zip(self._sums, self._weights)
+        return Activity(*(total / weight if weight else None for total, weight in pairs))
+
+
+class GpuMeter:
+    """Collects the readings during one attempt. Times are seconds since its start."""
+
+    def __init__(self) -> None:
+        self.memory: int | None = None
+        self.peak_memory: int | None = None
+        self.latest = Activity()
+        self.working_since: float | None = None
+        """When its start-up ended: it held GPU memory, and the card was at work."""
+        self._crowd = self._crowd_seconds = 0.0
+        self._memory_seen: float | None = None
+        self._start_up, self._work = MeanActivity(), MeanActivity()
+
+    def add_crowd(self, trials: int, seconds: float) -> None:
+        """Add that its GPU had so many trials, itself included, for that long."""
+        self._crowd += trials * seconds
+        self._crowd_seconds += seconds
+
+    def add_memory(self, memory: int, age: float) -> None:
+        self.memory, self._memory_seen = memory, round(age, 1)
+        self.peak_memory = max(memory, self.peak_memory or 0)
+
+    def add_activity(self, activity: Activity, age: float, seconds: float) -> None:
+        """Add a reading of the card over the last ``seconds``."""
+        self.latest, seconds = activity, min(seconds, age)
+        if self.working_since is None and self.memory != 0 and (activity.use or activity.sm):
+            self.working_since = age - seconds
+        phase = self._start_up if self.working_since is None else self._work
+        phase.add(activity, seconds)
+
+    def summary(self) -> dict[str, Any]:
+        """Return its part of ``usage`` in ``status.json``, with None for what is not known."""
+        mean = (self._work if self._work.seconds else self._start_up).mean()
+        return {
+            "gpu_memory": self.peak_memory,
+            "gpu_seen_s": self._memory_seen,
+            "gpu_start_s": _rounded(self.working_since, 2),
+            "gpu_use": _rounded(mean.use, 1),
+            "sm_activity": _rounded(mean.sm, 1),
+            "gpu_watts": _rounded(mean.watts, 1),
+            "per_gpu": round(self._crowd / self._crowd_seconds, 2) if self._crowd else None,
+        }
+
+
+def _rounded(number: float | None, digits: int) -> float | None:
+    return None if number is None else round(number, digits)

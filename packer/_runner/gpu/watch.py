@@ -1,0 +1,147 @@
+"""Samples what the cards, and the trials on them, are using."""
+
+from __future__ import annotations
+
+import queue
+import statistics
+import threading
+import time
+from collections import deque
+from typing import Callable, Sequence
+
+from packer._runner.attempt import Attempt
+from packer._runner.gpu.device import Activity, GpuProcess
+from packer._runner.gpu.discovery import card_reader
+from packer._runner.gpu.nvidia_smi import NvidiaSmi
+from packer._runner.monitor.throttle import Pace
+from packer._runner.node import Node
+from packer._runner.process.tree import ancestors
+
+_SMALLEST_CONTEXT = 96 << 20
+"""Bytes. No CUDA process holds less; the MPS server does."""
+_TICK = 0.1
+_MEMORY_SHARE, _ACTIVITY_SHARE = 0.002, 0.001
+"""Of one core, for the two kinds of look through NVML."""
+_SMI_SHARE = 0.003
+"""Of the time, spent waiting for nvidia-smi."""
+_SHARE_OUT_EVERY = 0.5
+"""Seconds after which the trials are told again of memory that has not changed."""
+_LIST_AT_LEAST_EVERY = 5.0
+"""Seconds. One trial may take just the memory that another frees."""
+
+
+class GpuWatch:
+    """A thread that reads the cards, and hands each running trial its part.
+
+    A card's total memory is cheap to read, so that is read often, and the costly list of its
+    processes only when the total has moved.
+    """
+
+    def __init__(self, node: Node, running: Callable[[], Sequence[Attempt]]) -> None:
+        self._node, self._running = node, running
+        self._uuids = [card.uuid for card in node.cards if card.uuid]
+        self.memory_used: dict[str, int] = {}
+        self.activity: dict[str, Activity] = {}
+        self.idle: dict[str, Activity] = {}
+        """The cards' activity before the first trial."""
+        self.readings: queue.SimpleQueue[tuple[dict[str, Activity], float]] = queue.SimpleQueue()
+        """Each reading of the cards' activity, with the seconds that it stands for."""
+        self.durations: deque[float] = deque(maxlen=25)
+        """Of the last trials on GPUs that succeeded."""
+        self._began = self._activity_at = self._listed_at = time.monotonic()
+        self._shared_out_at = 0.0
+        self._processes: list[GpuProcess] = []
+        self._owners: dict[int, Attempt | None] = {}
+        if self._uuids:
+            self._reader = card_reader()
+            self.idle = self._reader.activity(self._uuids)
+            threading.Thread(target=self._repeat, daemon=True).start()
+
+    def _repeat(self) -> None:
+        uses_smi = isinstance(self._reader, NvidiaSmi)
+        memory_pace = Pace(0, _MEMORY_SHARE, burst=15)
+        activity_pace = Pace(0.15, _ACTIVITY_SHARE)  # NVML wants over 0.1 s between two samples.
+        if uses_smi:
+            memory_pace = Pace(0.2, _SMI_SHARE, clock=time.monotonic)
+        while True:
+            attempts = [a for a in self._running() if a.cards and a.process]
+            longest = self._longest_pause()
+            if attempts and memory_pace.is_due(longest):
+                self._look_at_memory(attempts)
+                memory_pace.done()
+                if activity_pace.is_due(longest):
+                    self._look_at_activity(attempts)
+                    activity_pace.done()
+            time.sleep(max(_TICK, min(memory_pace.seconds_left(), longest, 1)))
+
+    def _longest_pause(self) -> float:
+        """Return how long a look may wait, whatever it costs, for every trial to be seen."""
+        spec = self._node.spec
+        if spec["measuring"] or len(spec["trials"]) == 1:
+            return 0
+        if durations := list(self.durations):
+            return min(60, statistics.median(durations) / 3)
+        return min(60, (time.monotonic() - self._began) / 2)
+
+    def _look_at_memory(self, attempts: Sequence[Attempt]) -> None:
+        before, self.memory_used = self.memory_used, self._reader.memory_used(self._uuids)
+        now = time.monotonic()
+        if self.memory_used != before or now > self._listed_at + _LIST_AT_LEAST_EVERY:
+            self._processes, self._listed_at = self._reader.processes(self._uuids), now
+            self._find_owners(attempts)
+        elif now < self._shared_out_at + _SHARE_OUT_EVERY:
+            return
+        self._shared_out_at = now
+        used: dict[Attempt, int] = {}
+        for process in self._processes:
+            if owner := self._owners[process.pid]:
+                used[owner] = used.get(owner, 0) + process.memory
+                if process.is_mps_client:
+                    owner.client_pids.add(process.pid)
+        for attempt in attempts:
+            if used:
+                memory: int | None = used.get(attempt, 0) // len(attempt.cards)
+            else:
+                memory = self._rise_of_cards(attempt, attempts)
+            if memory is not None:
+                attempt.meter.gpu.add_memory(memory, now - attempt.started)
+
+    def _find_owners(self, attempts: Sequence[Attempt]) -> None:
+        tops = {process.pid: a for a in attempts for process in [a.process] if process}
+        owners = {}
+        for process in self._processes:
+            owner = self._owners.get(process.pid)
+            if owner is None:
+                owner = next((tops[pid] for pid in ancestors(process.pid) if pid in tops), None)
+            owners[process.pid] = owner
+        self._owners = owners
+
+    def _rise_of_cards(self, attempt: Attempt, attempts: Sequence[Attempt]) -> int | None:
+        """With no process named, a card's rise in use is that of a trial that has it alone."""
+        rises = [
+            max(0, self.memory_used[card.uuid] - card.used)
+            for card in attempt.cards
+            if card.uuid in self.memory_used
+        ]
+        if not rises:
+            return None
+        rise = max(rises)
+        if attempt.uses_mps and rise < _SMALLEST_CONTEXT:
+            rise = 0
+        if not any(other is not attempt and other.cards == attempt.cards for other in attempts):
+            return rise
+        if rise >= _SMALLEST_CONTEXT and attempt.meter.gpu.peak_memory is None:
+            self._node.events.note(
+                "The driver does not say here which process uses a GPU, as in many containers. "
+                "GPU memory is known only from trials that had a card alone, such as pilots."
+            )
+        return None
+
+    def _look_at_activity(self, attempts: Sequence[Attempt]) -> None:
+        self.activity = self._reader.activity(self._uuids)
+        now = time.monotonic()
+        seconds, self._activity_at = now - self._activity_at, now
+        for attempt in attempts:
+            if activity := self.activity.get(attempt.cards[0].uuid):
+                attempt.meter.gpu.add_activity(activity, now - attempt.started, seconds)
+        self.readings.put((self.activity, seconds))

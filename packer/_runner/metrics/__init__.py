@@ -1,0 +1,1 @@
+"""Reads trials' metrics, and stops trials early by them."""

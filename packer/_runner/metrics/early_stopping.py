@@ -1,0 +1,103 @@
+"""Follows the running trials' objective, and stops those that the policy condemns."""
+
+from __future__ import annotations
+
+import threading
+import time
+from typing import Callable, Iterator, Sequence
+
+from packer._runner.attempt import Attempt
+from packer._runner.files import News
+from packer._runner.metrics import parse
+from packer._runner.metrics.policies import Marks, Policy, Record
+from packer._runner.node import Node
+
+_PAUSE = 0.05
+_SHARE = 0.02
+
+
+class _Reader:
+    """A trial's reports, from the first source that has any."""
+
+    def __init__(self, attempt: Attempt, policy: Policy, objective: parse.Objective) -> None:
+        self.attempt, self.record, self._objective = attempt, Record(policy), objective
+        # Only a script that is known to continue goes on with its count of reports.
+        first = 0 if attempt.node.spec["resumable"] else -1
+        streams = attempt.space.streams[::-1]
+        self._followers = [parse.Follower(logs[first:], objective) for logs in streams]
+        self._prints, self._taken, self._due = False, 0, 0.0
+
+    def read(self, is_over: bool) -> None:
+        for value in self._values(is_over):
+            self.record.add(value)
+
+    def _values(self, is_over: bool) -> Iterator[float]:
+        for follower in self._followers if not self._taken else ():
+            for value in follower.new_values(is_over):
+                self._followers, self._prints = [follower], True
+                yield value
+            if self._prints:
+                return
+        began = time.monotonic()
+        if is_over or began > self._due:
+            space, tracked = self.attempt.space, self.attempt.tracked
+            name = self._objective.metric
+            logged = tracked.logged(space.cwd, self.attempt.node.code.folder)
+            for pairs in (logged, parse.written([space.cwd, space.output])):
+                values = [value for key, value in pairs if key == name][self._taken :]
+                self._taken += len(values)
+                yield from values
+            self._due = time.monotonic() + min(30, max(0.5, 50 * (time.monotonic() - began)))
+
+
+class Referee:
+    def __init__(self, node: Node, news: News, running: Callable[[], Sequence[Attempt]]) -> None:
+        assert node.objective
+        self._node, self._news, self._running = node, news, running
+        self._objective = node.objective
+        self._policy = Policy(node.spec["early_stopping"], node.objective.maximize)
+        self._readers: dict[str, _Reader] = {}
+        self._marks: dict[str, Marks] = {}
+        self._lock = threading.Lock()
+        threading.Thread(target=self._repeat, daemon=True).start()
+
+    def close(self, attempt: Attempt) -> None:
+        """Takes its last reports, which later trials are compared with."""
+        with self._lock:
+            self._update(attempt, is_over=True)
+            del self._readers[attempt.trial["id"]]
+
+    def _repeat(self) -> None:
+        while True:
+            began = time.thread_time()
+            for attempt in self._running():
+                with self._lock:
+                    if attempt.process and not attempt.stopped:
+                        self._judge(attempt, self._update(attempt, is_over=False))
+            time.sleep(max(_PAUSE, (time.thread_time() - began) / _SHARE))
+
+    def _update(self, attempt: Attempt, is_over: bool) -> Record:
+        key = attempt.trial["id"]
+        if key not in self._readers:
+            self._readers[key] = _Reader(attempt, self._policy, self._objective)
+        record = self._readers[key].record
+        known = len(record.marks)
+        self._readers[key].read(is_over)
+        self._marks[key] = record.marks
+        if len(record.marks) > known:
+            self._node.events.emit("marks", of=key, marks=dict(list(record.marks.items())[known:]))
+        return record
+
+    def _judge(self, attempt: Attempt, record: Record) -> None:
+        """At its latest mark, again and again: the trials to compare it with may come later."""
+        # A pilot has to run to its end to be measured.
+        if (report := record.latest) is None or self._node.spec["measuring"]:
+            return
+        everyone = {**(self._news.get("marks") or self._node.spec["marks"]), **self._marks}
+        del everyone[attempt.trial["id"]]
+        peers = [marks[report] for marks in everyone.values() if report in marks]
+        if self._policy.condemns(record.marks[report], peers):
+            attempt.detail = (
+                f"{self._policy.name} policy at report {report}, among {len(peers) + 1}"
+            )
+            attempt.stop("early")

@@ -1,0 +1,1 @@
+"""Gives trials MLflow runs, and reads what they log."""

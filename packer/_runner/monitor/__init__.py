@@ -1,0 +1,1 @@
+"""Watches what trials use, and why they fail."""

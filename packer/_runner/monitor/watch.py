@@ -1,0 +1,85 @@
+"""Looks at the running trials, and stops the one that puts the others at risk."""
+
+from __future__ import annotations
+
+import signal
+import time
+from collections import Counter
+from typing import Callable, Sequence
+
+from packer._runner.attempt import Attempt
+from packer._runner.gpu.device import Activity
+from packer._runner.gpu.watch import GpuWatch
+from packer._runner.monitor import memory
+from packer._runner.monitor.throttle import Pace
+from packer._runner.node import Node
+from packer._runner.process.tree import Family
+
+_SHARE = 0.0015
+"""Of one core, for each of the two kinds of look."""
+
+
+class Watch:
+    def __init__(self, node: Node, running: Callable[[], Sequence[Attempt]]) -> None:
+        self._node, self._running = node, running
+        self.gpus = GpuWatch(node, running)
+        self._began = self._counted = self._reported = time.monotonic()
+        self._gauge = memory.Gauge(node.spec["node"]["memory"])
+        self._finding, self._weighing = Pace(0.5, _SHARE), Pace(0.1, _SHARE)
+
+    def look(self) -> None:
+        running = [(a, process.pid) for a in self._running() for process in [a.process] if process]
+        now = time.monotonic()
+        tenants = Counter(attempt.cards[0].device for attempt, _ in running if attempt.cards)
+        for attempt, _ in running if tenants else ():
+            if attempt.cards:
+                seconds = now - max(self._counted, attempt.started)
+                attempt.meter.gpu.add_crowd(tenants[attempt.cards[0].device], seconds)
+        self._counted = now
+        if running and now > self._reported + max(1, (now - self._began) / 40):
+            self._reported = now
+            self._report([attempt for attempt, _ in running])
+        if running and self._finding.is_due():
+            family, self._node.oom_kills = Family(), memory.oom_kills()
+            for attempt, pid in running:
+                attempt.meter.find(family, pid)
+            self._finding.done()
+        if running and self._weighing.is_due():
+            for attempt, pid in running:
+                attempt.meter.pids = attempt.meter.pids or [pid]
+                attempt.meter.weigh()
+            self._guard([attempt for attempt, _ in running])
+            self._weighing.done()
+
+    def _report(self, attempts: Sequence[Attempt]) -> None:
+        """The node's use, ever less often as the job gets longer."""
+        self._node.events.emit(
+            "sample",
+            cpus=round(sum(a.meter.samples[-1][1] for a in attempts if a.meter.samples), 2),
+            memory=sum(attempt.meter.memory for attempt in attempts),
+            gpus=[self._state_of(card.uuid) for card in self._node.cards],
+        )
+
+    def _state_of(self, uuid: str) -> list[float | None] | None:
+        """Return a card's memory in use, and the fields of its ``Activity``."""
+        if uuid not in self.gpus.memory_used:
+            return None
+        return [self.gpus.memory_used[uuid], *self.gpus.activity.get(uuid, Activity())]
+
+    def _guard(self, attempts: Sequence[Attempt]) -> None:
+        if any(attempt.stopped == "out-of-memory" for attempt in attempts):
+            return
+        sizes = [attempt.meter.memory for attempt in attempts]
+        for attempt in attempts:
+            if 0 < attempt.trial["need"]["memory"] < attempt.meter.memory and not attempt.greedy:
+                attempt.greedy = True
+                memory.volunteer(attempt.meter.pids)
+        short = self._gauge.is_short()
+        if not short and not self._gauge.is_overdrawn(sizes):
+            return
+        sizes = [memory.fair_size(a.meter.pids) or a.meter.memory for a in attempts]
+        excess = [size - a.trial["need"]["memory"] for size, a in zip(sizes, attempts)]
+        worst = max(excess)
+        # Where something else fills the machine, stopping a small trial would help nobody.
+        if (short and worst > 64 << 20) or (worst > 0 and self._gauge.is_overdrawn(sizes)):
+            attempts[excess.index(worst)].stop("out-of-memory", signal.SIGKILL)

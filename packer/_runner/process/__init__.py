@@ -1,0 +1,1 @@
+"""Starts and ends trials' processes."""

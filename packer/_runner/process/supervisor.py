@@ -1,0 +1,47 @@
+"""A parent for the runner. If either of the two is killed, the other ends the trials."""
+
+from __future__ import annotations
+
+import os
+import signal
+import sys
+from pathlib import Path
+
+from packer._runner.files import remove
+from packer._runner.gpu.mps import Daemon, private_folder
+from packer._runner.process.tree import adopt_orphans, exit_code, kill_children, send
+
+STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
+_PASSED_ON = (*STOP_SIGNALS, signal.SIGCONT)
+
+
+def split_off(scratch: Path) -> int:
+    """Fork, and return the keeper's process id in the child. The keeper never returns."""
+    keeper = os.getpid()
+    adopt_orphans()
+    signal.pthread_sigmask(signal.SIG_BLOCK, _PASSED_ON)
+    runner = os.fork()
+    if runner:
+        for number in _PASSED_ON:
+            signal.signal(number, lambda got, _: send([runner], got))
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, _PASSED_ON)
+    if not runner:
+        return keeper
+    while True:
+        pid, status = os.wait()
+        if pid == runner:
+            _clean_up(scratch)
+            sys.exit(exit_code(status))
+
+
+def _clean_up(scratch: Path) -> None:
+    """End whatever the runner has left: the MPS daemon's clients safely, and then all else."""
+    daemon = Daemon(os.environ, private_folder(scratch))
+
+    def prepare(pids: list[int]) -> None:
+        if daemon.folder.exists():
+            daemon.terminate_clients(pids)
+
+    kill_children(lambda _: False, prepare)
+    remove(daemon.folder)
+    remove(scratch)

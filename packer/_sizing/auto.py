@@ -1,0 +1,174 @@
+"""``resources: auto``: pilots, and then the rest, sized by what was seen."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+from packer._model import NodeType, Resources, Trial
+from packer._model.units import MIB, count, format_size
+from packer._results import Outcome
+from packer._sizing.pilots import MOST_PILOTS, Space
+from packer._sizing.resize import homes_of, timed
+
+MARGIN = 0.05
+"""On measured memory. It can be small, since a trial that runs out is run again with more."""
+_FIRST_GUESS = 600
+
+
+@dataclass(frozen=True)
+class Stage:
+    trials: list[Trial]
+    """Those to run now, with nothing left to ``auto``."""
+    notes: list[str] = field(default_factory=list)
+    measuring: bool = False
+
+
+def stage(
+    everyone: Sequence[Trial],
+    todo: Sequence[Trial],
+    outcomes: Mapping[str, Outcome],
+    nodes: Sequence[NodeType],
+) -> Stage:
+    if not any(trial.resources.auto for trial in todo):
+        return Stage(list(todo))
+    return _Survey(everyone, outcomes, nodes).stage(todo)
+
+
+class _Survey:
+    def __init__(
+        self, everyone: Sequence[Trial], outcomes: Mapping[str, Outcome], nodes: Sequence[NodeType]
+    ) -> None:
+        self.outcomes, self.nodes = outcomes, nodes
+        self.auto = [trial for trial in everyone if trial.resources.auto]
+        self.space = Space(self.auto)
+        ended = [(t, outcomes[t.id]) for t in self.auto if t.id in outcomes]
+        self.failures = sum(outcome.failed for _, outcome in ended)
+        self.done = [t for t, outcome in ended if outcome.state == "succeeded" and outcome.usage]
+        whole = [trial for trial in self.done if outcomes[trial.id].is_timed]
+        self.alone = [trial for trial in whole if not outcomes[trial.id].shared_its_gpu]
+
+    def stage(self, todo: Sequence[Trial]) -> Stage:
+        waiting = [trial for trial in todo if trial.resources.auto]
+        given = [trial for trial in todo if not trial.resources.auto]
+        pilots = self.space.pilots(waiting, self.done)
+        # Once many have run, the trials nearest to the corners would teach nothing new.
+        enough = len(self.done) >= 3 * MOST_PILOTS or self.failures >= (
+            2 if self.done else MOST_PILOTS
+        )
+        if not self.done or (pilots and not enough):
+            pilots = waiting if enough else pilots
+            keys = sorted({key for trial in waiting for key in trial.resources.auto})
+            spanned = ", ".join(dict.fromkeys(self.space.names))
+            note = f"Not measured yet: {', '.join(keys)}. "
+            note += f"This plan is for {count(len(pilots), 'pilot')}"
+            note += f" that span {spanned}" if spanned else ""
+            note += f"; the other {len(waiting) - len(pilots):,} are packed from what they use."
+            return Stage([self._as_pilot(t, len(pilots)) for t in pilots], [note], measuring=True)
+        sized = self._sized(waiting)
+        notes = list(self._summary(sized))
+        if any(n.gpus for n in self.nodes) and any(
+            "gpu_memory" in before.resources.auto and not after.resources.gpu_count
+            for before, after in zip(waiting, sized, strict=True)
+        ):
+            notes.append("No pilot used its GPU, so trials get none; if some do, state gpu_memory.")
+        return Stage(given + sized, notes)
+
+    def _as_pilot(self, trial: Trial, pilots: int) -> Trial:
+        """With a GPU to itself, and an even part of a node."""
+        need, auto = trial.resources, trial.resources.auto
+        if "gpu_memory" in auto and any(node.gpus for node in self.nodes):
+            need = replace(need, gpus=max(1, need.gpus))
+        homes = homes_of(need, self.nodes)
+        node = max(homes or self.nodes, key=lambda n: (n.gpu_memory, n.cpus or 0))
+        cpus = node.cpus or 4
+        parts = max(1, int(node.gpus // need.gpu_count if need.gpu_count else min(pilots, cpus)))
+        if "cpus" in auto:
+            need = replace(need, cpus=min(cpus, max(1, cpus // parts)))
+        if "memory" in auto and node.memory:
+            need = replace(need, memory=node.memory // parts)
+        if "time" in auto:
+            need = timed(need, _FIRST_GUESS, self.nodes)
+        return replace(trial, resources=replace(need, auto=frozenset()))
+
+    def _estimates(self, key: str, trials: Sequence[Trial]) -> list[float] | None:
+        seen = {}
+        for trial in (self.alone or self.done) if key in ("time", "cpus") else self.done:
+            outcome = self.outcomes[trial.id]
+            if key == "time":
+                seen[trial.id] = outcome.seconds_unhindered
+            elif key == "cpus":
+                seen[trial.id] = outcome.cpus_used
+            elif key in outcome.usage:
+                seen[trial.id] = outcome.usage[key]
+        if key == "gpu_memory" and any(seen.values()):
+            seen = {name: size for name, size in seen.items() if size}
+            late = {name: size for name, size in seen.items() if self.outcomes[name].gpu_peak}
+            seen = late or seen
+        if not seen or not any(seen.values()):
+            return [0] * len(trials) if seen else None
+        is_size = key.endswith("memory")
+        return self.space.estimate(seen, trials, noise=0.04 if is_size else 0.25, safe=is_size)
+
+    def _sized(self, trials: Sequence[Trial]) -> list[Trial]:
+        keys = {key for trial in trials for key in trial.resources.auto}
+        estimates = {key: self._estimates(key, trials) for key in sorted(keys)}
+        cache: dict[object, Resources] = {}
+        sized = []
+        for index, trial in enumerate(trials):
+            need = trial.resources
+            figures = {key: found[index] for key in need.auto if (found := estimates[key])}
+            mark = need, *sorted(figures.items())
+            if mark not in cache:
+                cache[mark] = self._with(need, figures)
+            sized.append(replace(trial, resources=cache[mark]))
+        return sized
+
+    def _with(self, need: Resources, figures: Mapping[str, float]) -> Resources:
+        card = max(node.gpu_memory for node in self.nodes)
+        if "gpu_memory" in need.auto and any(node.gpus for node in self.nodes):
+            size = _with_margin(figures.get("gpu_memory", math.inf), card)
+            whole = need.whole_gpus or size >= card
+            need = replace(need, gpus=max(1, need.gpus) if whole else need.gpus, gpu_memory=size)
+        homes = homes_of(need, self.nodes)
+        if "memory" in figures:
+            most = max((node.memory or math.inf for node in homes), default=0)
+            need = replace(need, memory=_with_margin(figures["memory"], most))
+        if (used := figures.get("cpus")) is not None:
+            cpus = _cpus_for(used, on_gpu=bool(need.gpu_count))
+            need = replace(need, cpus=min(cpus, max((n.cpus or cpus for n in homes), default=1)))
+        if "time" in figures:
+            need = replace(timed(need, figures["time"], self.nodes), time_known=True)
+        return replace(need, auto=frozenset())
+
+    def _summary(self, sized: Sequence[Trial]) -> Iterator[str]:
+        parts = []
+        labels = {"gpu_memory": "GPU memory", "memory": "memory", "cpus": "CPUs"}
+        for key in sorted({key for trial in self.auto for key in trial.resources.auto} - {"time"}):
+            show = "{:g}".format if key == "cpus" else format_size
+            figures = [getattr(trial.resources, key) for trial in sized]
+            if any(figures):
+                span = dict.fromkeys((show(min(figures)), show(max(figures))))
+                parts.append(f"{labels[key]} {' to '.join(span)}")
+        if parts:
+            measured = f"Measured on {count(len(self.done), 'trial')}"
+            yield f"{measured}, with a {MARGIN:.0%} margin on memory: {'; '.join(parts)}."
+
+
+def _cpus_for(used: float, *, on_gpu: bool) -> float:
+    """Round the cores that a trial keeps busy to what it should ask for.
+
+    A trial on a GPU is rounded down further: part of its use is start-up on all of a pilot's
+    cores, and part is spinning while it waits for the card.
+    """
+    if used <= 0.25:
+        return 0.25
+    if used <= 0.5:
+        return 0.5
+    return math.ceil(used - (0.45 if on_gpu else 0.2))
+
+
+def _with_margin(size: float, most: float) -> int:
+    if not size or size == math.inf:
+        return int(min(size, most))
+    step = max(MIB, 1 << (int(size).bit_length() - 7))
+    return int(min(math.ceil(size * (1 + MARGIN) / step) * step, most))

@@ -1,0 +1,155 @@
+"""Turns a plan for measured trials into a forecast, by playing its jobs through.
+
+The planner gives each trial the time that it takes on a full card. But a card is not always full,
+least of all near a job's end, and trials are then faster.
+"""
+
+import heapq
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from packer._model import Job, NodeType, Placement, Plan, Resources, Trial
+from packer._planning import make_plan
+from packer._runner.dispatch import Capacity, Dispatcher, Need, Ticket
+from packer._sizing.gpu_density import slowdown
+from packer._sizing.resize import timed
+
+_QUICK = 0.05
+"""The effort for plans of which only the bound and the baselines are used."""
+
+
+def forecast(plan: Plan, nodes: Sequence[NodeType]) -> Plan:
+    """Return the plan with the times that its trials should take, and baselines of times alone."""
+    if not any(_may_be_slowed(need) for need in plan.needs):
+        return plan
+    jobs = _in_turn([_played(job) for job in plan.jobs])
+    trials = [placed.trial for job in jobs for placed in job.placements]
+    goal = replace(plan.goal, deadline=None, budget=None, effort=_QUICK)
+    unhindered = make_plan([_alone(trial, nodes) for trial in trials], nodes, goal)
+    plan = replace(plan, jobs=tuple(jobs))
+    baselines = dict(unhindered.baselines)
+    if not any(need.is_slice for need in plan.needs):
+        baselines["trial_per_gpu"] = replace(plan, baselines={})  # It shares no GPU as it is.
+    plan = replace(plan, baselines=baselines)
+    bound = min(plan.value, make_plan(trials, nodes, goal).lower_bound)
+    return replace(plan, lower_bound=bound, optimal=plan.value <= bound * (1 + 1e-6))
+
+
+def need_of(trial: Trial) -> dict[str, Any]:
+    """Return the fields of the dispatcher's ``Need``."""
+    need = trial.resources
+    return {
+        "whole": need.whole_gpus,
+        "share": need.gpus if need.is_slice else 0,
+        "gpu_memory": need.gpu_memory,
+        "cpus": need.cpus,
+        "memory": need.memory,
+        "compute": need.compute,
+    }
+
+
+def _may_be_slowed(need: Resources) -> bool:
+    return need.alone is not None and (need.compute > 0 or need.alone.cpus > 1.05 * need.cpus)
+
+
+def _alone(trial: Trial, nodes: Sequence[NodeType]) -> Trial:
+    need = trial.resources
+    if need.alone:
+        need = timed(replace(need, compute=0), need.alone.time, nodes, digits=3)
+    return replace(trial, resources=need)
+
+
+@dataclass
+class _Running:
+    """A trial in the simulation. Its work is counted in seconds alone on this node type."""
+
+    ticket: Ticket
+    trial: Trial
+    start: float
+    start_up_left: float
+    work_left: float
+    cpus: float = 0
+    load: float = 0
+    is_measured: bool = False
+
+    @classmethod
+    def of(cls, ticket: Ticket, trial: Trial, node: NodeType, now: float) -> "_Running":
+        alone = trial.resources.alone
+        if alone is None or not alone.is_timed:
+            return cls(ticket, trial, now, 0, ticket.time)
+        start_up, work = alone.start_up / node.speed, (alone.time - alone.start_up) / node.speed
+        return cls(ticket, trial, now, start_up, work, alone.cpus, alone.load, is_measured=True)
+
+    def advance(self, seconds: float) -> None:
+        in_start_up = min(seconds, self.start_up_left)
+        self.start_up_left -= in_start_up
+        self.work_left -= seconds - in_start_up
+
+
+def _played(job: Job) -> Job:
+    """Return the job as the runner's own rule would run it, unless that is no shorter."""
+    node = job.node
+    trials = {placed.trial.id: placed.trial for placed in job.placements}
+    tickets = [
+        Ticket(p.trial.id, Need(**need_of(p.trial)), node.time_of(p.trial.resources), p.gpus)
+        for p in job.placements
+    ]
+    cores = node.cpus or math.inf
+    if "slurm" in node.backends:  # It gives a job what it asks for, not the node.
+        cores = max(1, math.ceil(job.peak().cpus))
+    cards = [node.gpu_memory or math.inf] * job.gpus
+    capacity = Capacity(cores, node.memory or math.inf, cards, node.max_per_gpu or math.inf)
+    dispatcher = Dispatcher(capacity, tickets)
+    now, running, placements = 0.0, list[_Running](), []
+    while True:
+        running += [_Running.of(t, trials[t.id], node, now) for t in dispatcher.starts(now)]
+        if not running:
+            break
+        now += _step(running, cores)
+        for run in running:
+            if run.work_left <= 1e-9:
+                dispatcher.finish(run.ticket, now)
+                need = replace(run.trial.resources, time=(now - run.start) * node.speed)
+                trial = replace(run.trial, resources=need)
+                placements.append(Placement(trial, run.ticket.gpus, run.start))
+        running = [run for run in running if run.work_left > 1e-9]
+    if len(placements) < len(trials) or node.startup + now > job.duration_s:
+        return job
+    placements.sort(key=lambda placed: placed.start_s)
+    return replace(job, duration_s=node.startup + now, placements=tuple(placements))
+
+
+def _step(running: Sequence[_Running], cores: float) -> float:
+    """Advance the trials until one ends or leaves its start-up, and return the seconds."""
+    loads: dict[tuple[int, ...], float] = defaultdict(float)
+    for run in running:
+        if not run.start_up_left:
+            loads[run.ticket.gpus] += run.load
+    for_cores = max(1, sum(run.cpus for run in running) / cores)
+    factors = []
+    for run in running:
+        factor = for_cores if run.is_measured else 1
+        if run.load and not run.start_up_left:
+            factor = max(factor, slowdown(loads[run.ticket.gpus], run.load))
+        factors.append(factor)
+    pairs = list(zip(running, factors, strict=True))
+    seconds = min((run.start_up_left or run.work_left) * factor for run, factor in pairs)
+    seconds = max(1, math.ceil(seconds * 1000 - 1e-6)) / 1000
+    for run, factor in pairs:
+        run.advance(seconds / factor)
+    return seconds
+
+
+def _in_turn(jobs: Sequence[Job]) -> list[Job]:
+    """Start each job that waits for another of its node type as soon as one has ended."""
+    ends: dict[str, list[float]] = {}
+    found = []
+    for job in jobs:
+        earlier = ends.setdefault(job.node.name, [])
+        start = heapq.heappop(earlier) if job.start_s and earlier else job.start_s
+        heapq.heappush(earlier, start + job.duration_s)
+        found.append(replace(job, start_s=start))
+    return found

@@ -1,0 +1,70 @@
+"""What a sweep has saved over running its trials unpacked, by the time that each takes alone."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+from packer._backends.local.machine import nodes_for
+from packer._model import Goal, NodeType, Sweep
+from packer._planning import make_plan
+from packer._results import Outcome
+from packer._results.activity import Activity, Saving
+from packer._sizing.resize import timed
+from packer._sizing.time_alone import Timings
+
+_HAS_ROOM = 70
+"""Percent. On a card that is less busy, trials hardly slow each other."""
+_MOST_UNKNOWN = 0.05
+"""The part of the trials' time that may lack a time alone. It then counts as none."""
+
+
+def nodes_used(sweep: Sweep, jobs: Sequence[Activity]) -> list[NodeType]:
+    """Return the node types of the backend that ran the jobs, or all if there were several."""
+    backends = {job.record["backend"] for job in jobs}
+    known = [b for b in backends if b == "local" or any(b in n.backends for n in sweep.nodes)]
+    return nodes_for(sweep, known[0] if len(known) == 1 else None)
+
+
+def saving(
+    sweep: Sweep, outcomes: Mapping[str, Outcome], jobs: Sequence[Activity]
+) -> Saving | None:
+    """Return None while jobs run, and where nothing measured supports a figure."""
+    ran = {t.id: t for t in sweep.trials if t.id in outcomes and outcomes[t.id].resources}
+    outcomes = {key: outcomes[key] for key in ran}
+    hours = sum(job.hours for job in jobs if _paid_for(job, outcomes))
+    if not hours or any(job.is_open for job in jobs):
+        return None
+    nodes = nodes_used(sweep, jobs)
+    estimates = Timings(sweep.trials, outcomes, nodes).times_alone()
+    trials, unknown = [], 0.0
+    for key, trial in ran.items():
+        outcome = outcomes[key]
+        seconds = estimates.get(key) or _own_time_alone(outcome)
+        if sweep.resumable and outcome.status.get("continued"):
+            seconds = None  # Its status has the time of its last part only.
+        need = replace(trial.resources, **outcome.resources, auto=frozenset())
+        need = timed(need, seconds or 0, nodes, digits=3)
+        if seconds is None or all(node.lacks(need) for node in nodes):
+            unknown += outcome.seconds
+        else:
+            trials.append(replace(trial, resources=need))
+    if not trials or unknown > _MOST_UNKNOWN * sum(outcomes[key].seconds for key in ran):
+        return None
+    unpacked = make_plan(trials, nodes, Goal(effort=0.05)).baselines
+    if not any(trial.resources.gpu_count for trial in trials):
+        unpacked = {"trial_per_node": unpacked["trial_per_node"]}
+    return Saving(hours, {name: plan.node_hours for name, plan in unpacked.items()})
+
+
+def _paid_for(job: Activity, outcomes: Mapping[str, Outcome]) -> bool:
+    """Return whether the job worked towards these results, and not ones that were set aside."""
+    statuses = (outcomes[key].status for key in job.record["trials"] if key in outcomes)
+    return any(status.get("job") == job.name or status["attempts"] > 1 for status in statuses)
+
+
+def _own_time_alone(outcome: Outcome) -> float | None:
+    """Return its time alone as its own measurements show it, if they do."""
+    if "cpu_wait_s" not in outcome.usage:
+        return None
+    if outcome.shared_its_gpu and (outcome.gpu_busy is None or outcome.gpu_busy >= _HAS_ROOM):
+        return None
+    return outcome.seconds_unhindered

@@ -1,0 +1,1 @@
+"""The code that trials run, and which results came from other code."""

@@ -1,0 +1,1 @@
+"""Which trials a sweep has: those of its manifest, of a search, and of a split table."""

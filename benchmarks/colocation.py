@@ -17,9 +17,9 @@ from pathlib import Path
 
 from benchmarks.tools import STAND_IN, SWEEPPACK, start_stand_in, timed
 from packer._results import ResultFolder
-from packer._results.activity import Activity
-from packer._runner.gpu.discovery import given_cards
-from packer._runner.gpu.mps import PIPE_VARIABLE, Daemon
+from packer._results.activity import JobActivity
+from packer._runner.gpu.discovery import given_gpus
+from packer._runner.gpu.mps import PIPE_VARIABLE, MpsDaemon
 
 _SCRIPT = Path(__file__).parents[1] / "examples/gpu/train.py"
 _MODELS = {"mlp": 1000, "resnet18": 150, "transformer-10m": 100, "transformer-160m": 50}
@@ -101,7 +101,9 @@ class Bench:
         timed([*SWEEPPACK, "run"], project)
         plans = [json.loads(path.read_text()) for path in results.state.glob("plans/*.json")]
         self.record(workload, "forecast", 3600 * sum(plan["node_hours"] for plan in plans))
-        self.record(workload, "ours", 3600 * sum(Activity.of(job).hours for job in results.jobs()))
+        self.record(
+            workload, "ours", 3600 * sum(JobActivity.of(job).hours for job in results.jobs())
+        )
         crowds = [outcome.usage["per_gpu"] for outcome in results.outcomes().values()]
         self.record(workload, "ours at once", max(crowds))
 
@@ -126,13 +128,13 @@ class Bench:
 @contextlib.contextmanager
 def _environment(sharing: str) -> Iterator[dict[str, str]]:
     path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
-    card = given_cards()[0].uuid
+    card = given_gpus()[0].uuid
     env = {**os.environ, "PATH": path, "OMP_NUM_THREADS": "1", "CUDA_VISIBLE_DEVICES": card}
     if sharing != "mps":
         yield env
         return
     with tempfile.TemporaryDirectory() as name:
-        daemon = Daemon(env, Path(name, "mps"))
+        daemon = MpsDaemon(env, Path(name, "mps"))
         daemon.start(card)
         try:
             yield env | {PIPE_VARIABLE: str(daemon.folder)}
@@ -190,7 +192,7 @@ def main() -> None:
     options = _options()
     if options.stand_in:
         start_stand_in()
-    if not (cards := given_cards()):
+    if not (cards := given_gpus()):
         sys.exit("There is no GPU here; --stand-in uses a simulated one.")
     workloads = options.only or [w for w in _WORKLOADS if options.stand_in or w != "loses"]
     os.environ["CUDA_VISIBLE_DEVICES"] = cards[0].device

@@ -4,7 +4,7 @@ import argparse
 import statistics
 
 from benchmarks.tools import start_stand_in, swept
-from packer._runner.gpu.discovery import given_cards
+from packer._runner.gpu.discovery import given_gpus
 
 _HOLDS = """\
 import sys, time
@@ -53,7 +53,7 @@ def cost_of_auto() -> None:
 
 def cost_of_sampling() -> None:
     """Each trial holds a CUDA context if there is a GPU, and reads the runner's CPU time."""
-    cards = given_cards()[:1]
+    cards = given_gpus()[:1]
     trials = swept(
         _WATCHES,
         command=["python", "-S", "train.py", "{args}"],

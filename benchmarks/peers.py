@@ -11,7 +11,7 @@ from benchmarks.workloads import Workload
 from packer._model import Job, NodeType, Plan, Trial
 from packer._planning import make_plan
 from packer._planning.lp import _Highs
-from packer._runner.dispatch import Capacity, Dispatcher, Need, Ticket
+from packer._runner.dispatch import Capacity, Dispatcher, Need, QueuedTrial
 
 Times = Mapping[str, float]
 """Each trial's real time at speed 1."""
@@ -131,7 +131,7 @@ def replay(workload: Workload, plan: Plan, real: Times) -> float:
 def _replay_job(job: Job, real: Times, limit: float, kill: float) -> tuple[float, set[str]]:
     node = job.node
     tickets = [
-        Ticket(p.trial.id, _need(p.trial), node.time_of(p.trial.resources), p.gpus)
+        QueuedTrial(p.trial.id, _need(p.trial), node.time_of(p.trial.resources), p.gpus)
         for p in job.placements
     ]
     rule = Dispatcher(_capacity(node, job.gpus), tickets)

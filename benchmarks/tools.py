@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from packer._results import ResultFolder
-from packer._results.activity import Activity
+from packer._results.activity import JobActivity
 
 SWEEPPACK = (sys.executable, "-m", "packer")
 DIGITS = (Path(__file__).parents[1] / "examples/digits/train.py").read_text()
@@ -55,6 +55,6 @@ def swept(script: str, **manifest: Any) -> list[dict[str, Any]]:
         (folder / "sweep.yaml").write_text(json.dumps(whole))
         timed([*SWEEPPACK, "run"], folder)
         results = ResultFolder(folder / "results/s")
-        hours = sum(Activity.of(job).hours for job in results.jobs())
+        hours = sum(JobActivity.of(job).hours for job in results.jobs())
         outcomes = results.outcomes().values()
         return [{**o.status, "metrics": o.metrics, "sweep_hours": hours} for o in outcomes]

@@ -11,7 +11,7 @@ from packer._model import InputError, Sweep
 from packer._results import ResultFolder
 from packer._results.summary import Row, setting_rows, summary_rows
 from packer._snapshot.staleness import Staleness
-from packer._trials.expand import completed
+from packer._trials.expand import with_all_trials
 
 Record = dict[str, Any]
 
@@ -54,6 +54,6 @@ def results(manifest: str | os.PathLike[str] = "sweep.yaml") -> Results:
     Raises ValueError for a manifest that cannot be read.
     """
     try:
-        return Results(completed(load(Path(manifest))))
+        return Results(with_all_trials(load(Path(manifest))))
     except InputError as error:
         raise ValueError(str(error)) from None

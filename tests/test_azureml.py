@@ -12,7 +12,7 @@ from azure.ai.ml.exceptions import ValidationException
 from azure.core.exceptions import ServiceRequestError
 from support.tools import REPOSITORY, wait_for
 
-from packer._backends import Later
+from packer._backends import TransientError
 from packer._backends.azureml.address import find_address
 from packer._backends.azureml.sdk import translated
 from packer._manifest import load
@@ -338,7 +338,7 @@ def test_a_linked_program_runs_and_the_file_to_merge_passes_the_download_filter(
 def test_the_sdks_own_verdict_is_no_outage():
     with pytest.raises(BackendError, match="no such label"), translated("look"):
         raise ValidationException("no such label", "")
-    with pytest.raises(Later), translated("look"):
+    with pytest.raises(TransientError), translated("look"):
         raise ValidationException("", "") from ServiceRequestError("no route")
 
 

@@ -3,8 +3,8 @@
 import pytest
 from support.gpu import curves
 
-from packer._runner.gpu.density import Alone, Density, Tenant
-from packer._runner.gpu.device import Activity
+from packer._runner.gpu.density import AloneProfile, Density, SharingTrial
+from packer._runner.gpu.device import GpuActivity
 
 _STEP = 0.5
 _TIME = 100
@@ -20,13 +20,13 @@ def replay(model, planned, trials, *, shows="sm", most=32):
     def reading(count):
         use, sm, watts = curves.readings([model] * count, mps=True)
         kept = {"sm": (use, sm, watts), "watts": (use, None, watts), "use": (use,), "nothing": ()}
-        return Activity(*kept[shows])
+        return GpuActivity(*kept[shows])
 
-    density, alone = Density(curves.IDLE_WATTS), Alone(_TIME, 0, reading(1))
+    density, alone = Density(curves.IDLE_WATTS), AloneProfile(_TIME, 0, reading(1))
     now, work_left, crowd_seconds, crowds = 0, {}, {}, []
     while trials or work_left:
         while trials and len(work_left) < min(most, max(1, int(density.limit * planned + 1e-6))):
-            tenant = Tenant(str(len(crowds)), 1 / planned, now, 1.4 * _TIME, alone)
+            tenant = SharingTrial(str(len(crowds)), 1 / planned, now, 1.4 * _TIME, alone)
             work_left[tenant], crowd_seconds[tenant], trials = _TIME, 0, trials - 1
             crowds.append(len(work_left))
         now, tenants = now + _STEP, list(work_left)
@@ -76,12 +76,12 @@ def test_where_sharing_loses_the_sweep_takes_little_more_than_one_at_a_time(show
 
 
 def test_a_rise_that_gains_nothing_is_taken_back_and_not_tried_again():
-    density, alone = Density(), Alone(_TIME, 0, Activity(10, 10))
+    density, alone = Density(), AloneProfile(_TIME, 0, GpuActivity(10, 10))
     limits = []
     for now in range(20, 200, 20):
         count = round(4 * density.limit)
-        tenants = [Tenant(str(n), 0.25, -1, _TIME, alone) for n in range(count)]
-        density.add_reading(now, tenants, Activity(40, 40), 20, mps=True)
+        tenants = [SharingTrial(str(n), 0.25, -1, _TIME, alone) for n in range(count)]
+        density.add_reading(now, tenants, GpuActivity(40, 40), 20, mps=True)
         limits.append(density.limit)
     assert limits == [2] + [1] * 8
 

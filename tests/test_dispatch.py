@@ -1,6 +1,6 @@
 import math
 
-from packer._runner.dispatch import Capacity, Dispatcher, Need, Ticket
+from packer._runner.dispatch import Capacity, Dispatcher, Need, QueuedTrial
 
 SLICE, PAIR = Need(0, 0, 8, 1, 0), Need(2, 0, 0, 1, 0)
 
@@ -14,7 +14,7 @@ def started(dispatcher, now):
 
 
 def test_a_trial_takes_whichever_gpu_is_free_first():
-    tickets = [Ticket(str(n), SLICE, 10, (gpu,)) for n, gpu in enumerate([0, 0, 1, 1, 0])]
+    tickets = [QueuedTrial(str(n), SLICE, 10, (gpu,)) for n, gpu in enumerate([0, 0, 1, 1, 0])]
     rule = dispatcher(*tickets)
     assert list(started(rule, 0)) == ["0", "1", "2", "3"]
     rule.finish(tickets[3], 2)
@@ -22,14 +22,16 @@ def test_a_trial_takes_whichever_gpu_is_free_first():
 
 
 def test_a_wide_trial_is_passed_only_by_what_does_not_delay_it():
-    first, wide = Ticket("first", SLICE, 10, (0,)), Ticket("wide", PAIR, 10, (0, 1))
-    rule = dispatcher(first, wide, Ticket("short", SLICE, 5, (1,)), Ticket("long", SLICE, 50, (1,)))
+    first, wide = QueuedTrial("first", SLICE, 10, (0,)), QueuedTrial("wide", PAIR, 10, (0, 1))
+    rule = dispatcher(
+        first, wide, QueuedTrial("short", SLICE, 5, (1,)), QueuedTrial("long", SLICE, 50, (1,))
+    )
     assert list(started(rule, 0)) == ["first", "short"]
 
 
 def test_once_the_estimates_prove_wrong_long_trials_go_first():
     def next_after(now):
-        tickets = [Ticket(str(time), PAIR, time, (0, 1)) for time in (10, 5, 50)]
+        tickets = [QueuedTrial(str(time), PAIR, time, (0, 1)) for time in (10, 5, 50)]
         rule = dispatcher(*tickets)
         started(rule, 0)
         rule.finish(tickets[0], now)
@@ -46,5 +48,7 @@ def test_a_card_that_something_else_fills_is_used_only_by_what_fits_or_needs_the
         (small, (0,), {"t": (0,)}),
         (PAIR, (0, 1), {"t": (0, 1)}),
     ]:
-        rule = Dispatcher(Capacity(8, math.inf, [1, 16], math.inf), [Ticket("t", need, 1, gpus)])
+        rule = Dispatcher(
+            Capacity(8, math.inf, [1, 16], math.inf), [QueuedTrial("t", need, 1, gpus)]
+        )
         assert started(rule, 0) == expected

@@ -12,7 +12,7 @@ from packer._planning import make_plan
 from packer._results import Outcome, ResultFolder
 from packer._sizing import auto
 from packer._sizing.advice import advise
-from packer._sizing.pilots import Space
+from packer._sizing.pilots import ParameterSpace
 
 
 def test_pilots_span_what_may_matter_and_the_sweep_costs_little_more_than_with_exact_sizes(project):
@@ -134,7 +134,7 @@ def test_a_models_name_gets_a_pilot_and_a_look_during_start_up_gives_no_advice(p
             command="t {args}", parameters=parameters, resources=resources, nodes=nodes
         )
     )
-    assert Space(sweep.trials).names == ["model_name"]
+    assert ParameterSpace(sweep.trials).names == ["model_name"]
 
     def advice(seen):
         usage = {"cpu_s": 60, "gpu_memory": 300 * MIB, "gpu_seen_s": seen}

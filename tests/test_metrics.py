@@ -4,12 +4,12 @@ import pytest
 
 from packer._runner.files import UNTOUCHED
 from packer._runner.metrics import parse
-from packer._runner.metrics.series import Curve
+from packer._runner.metrics.series import Series
 from packer._runner.monitor.failure_cause import sign_in
 
 
 def collect(logs, folders, objective):
-    curves = parse.collect([logs], folders, (), objective and parse.Objective(objective))
+    curves = parse.collect([logs], folders, (), objective and parse.ObjectiveReader(objective))
     return {name: curve.last for name, curve in curves.items()}
 
 
@@ -49,7 +49,7 @@ def test_the_objective_is_found_in_the_middle_of_a_huge_log(tmp_path):
 
 
 def test_a_long_curve_is_thinned_and_keeps_its_extremes_and_its_end():
-    curve = Curve()
+    curve = Series()
     for step in range(1, 100_000):
         curve.add(-1 if step == 778 else step)
     points = curve.points()

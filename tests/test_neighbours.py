@@ -14,7 +14,7 @@ from support.tools import require, wait_for
 from packer._model import Resources
 from packer._model.units import GIB
 from packer._results import Outcome
-from packer._runner.process.affinity import Cores
+from packer._runner.process.affinity import CoreAllocator
 from packer._sizing.resize import grown
 
 
@@ -46,10 +46,10 @@ def test_a_daemon_is_gone_before_the_slot_is_reused_and_a_neighbours_is_not(proj
 
 def test_trials_get_cores_of_their_own(monkeypatch):
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: set(range(8, 16)))
-    cores = Cores(8)
+    cores = CoreAllocator(8)
     with cores.lease(4) as a, cores.lease(3) as b, cores.lease(0.5) as c, cores.lease(0.5) as d:
         assert (a, b, c, d) == ([8, 9, 10, 11], [12, 13, 14], [15], [15])
-    with Cores(4).lease(2) as wider:
+    with CoreAllocator(4).lease(2) as wider:
         assert len(wider) == 4, "a job that sees more cores than it was given spreads out"
 
 

@@ -8,7 +8,7 @@ from support.tools import wait_for
 
 from packer._manifest import load
 from packer._results import Outcome, ResultFolder
-from packer._runner.trial_folder import Code, Workspace
+from packer._runner.trial_folder import TrialFolder, UnpackedCode
 from packer._snapshot.snapshot import Snapshot
 from packer._snapshot.staleness import Staleness
 
@@ -50,10 +50,10 @@ def test_an_ignored_output_folder_is_there_but_empty_and_a_package_named_results
 @pytest.fixture
 def attempt(project, tmp_path):
     archive = Snapshot(load(project.manifest(parameters={"x": 1}))).write(tmp_path)
-    code = Code(tmp_path / archive, tmp_path / "code", {})
+    code = UnpackedCode(tmp_path / archive, tmp_path / "code", {})
 
     def begin(code_hash, resumable=False):
-        space = Workspace(project.results, "t")
+        space = TrialFolder(project.results, "t")
         space.begin(code, code_hash, {}, resumable)
         return space
 

@@ -7,7 +7,7 @@ import pytest
 from support.tools import GIVEN_GPUS
 
 from packer._model.units import MIB
-from packer._runner.gpu.discovery import given_cards
+from packer._runner.gpu.discovery import given_gpus
 
 pytestmark = pytest.mark.gpu
 
@@ -25,7 +25,7 @@ note("connected")
 
 @pytest.fixture
 def on_gpu(project):
-    cards = given_cards({} if GIVEN_GPUS is None else {"CUDA_VISIBLE_DEVICES": GIVEN_GPUS})
+    cards = given_gpus({} if GIVEN_GPUS is None else {"CUDA_VISIBLE_DEVICES": GIVEN_GPUS})
     if not cards:
         pytest.fail("this machine has no GPU")
     project.env["CUDA_VISIBLE_DEVICES"] = cards[0].device

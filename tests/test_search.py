@@ -9,7 +9,7 @@ from support.tools import wait_for
 
 from packer._manifest import load
 from packer._results import Outcome, best_of
-from packer._runner.metrics.policies import Policy, Record
+from packer._runner.metrics.policies import Policy, Reports
 
 SCORE = {"metric": "score", "goal": "maximize"}
 
@@ -56,7 +56,7 @@ def test_a_search_copes_with_failures_and_ends_when_its_space_is_used_up(project
 def _stopped(settings, curves, maximize=True):
     """Which of these would be stopped at their last report."""
     policy = Policy(settings, maximize)
-    records = [Record(policy) for _ in curves]
+    records = [Reports(policy) for _ in curves]
     for record, curve in zip(records, curves, strict=True):
         for value in curve:
             record.add(value)
@@ -64,7 +64,7 @@ def _stopped(settings, curves, maximize=True):
         number
         for number, own in enumerate(records)
         if own.latest
-        and policy.condemns(
+        and policy.should_stop(
             own.marks[own.latest],
             [r.marks[own.latest] for r in records if r is not own and own.latest in r.marks],
         )

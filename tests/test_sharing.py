@@ -14,7 +14,7 @@ from packer._manifest import load
 from packer._model.units import MIB
 from packer._planning.check import violations
 from packer._results import Outcome
-from packer._sizing.time_alone import Timings
+from packer._sizing.time_alone import TimesAlone
 
 MODELS = ["mlp", "resnet18", "transformer-10m", "transformer-160m"]
 NODE = {"gpus": 1, "gpu_memory": "80GB", "cpus": 16, "startup": "1s", "slurm": {}}
@@ -196,7 +196,7 @@ def test_a_reference_that_is_longer_than_the_slowed_trials_is_not_their_time_alo
     def times_alone(slowed):
         outcomes = {trial.id: outcome("mlp", slowed, crowd=2) for trial in others}
         outcomes[first.id] = outcome("mlp", 60)
-        return list(Timings(sweep.trials, outcomes, sweep.nodes).times_alone().values())
+        return list(TimesAlone(sweep.trials, outcomes, sweep.nodes).times_alone().values())
 
     assert (times_alone(90), times_alone(20)) == ([60, 60], [])
 

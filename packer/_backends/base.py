@@ -7,7 +7,7 @@ from packer._model import Job
 from packer._results import JobFolder
 
 
-class Later(Exception):
+class TransientError(Exception):
     """The scheduler cannot be reached, or says not now. It says nothing about any job."""
 
 
@@ -21,7 +21,7 @@ class JobState:
 
 
 class Backend(Protocol):
-    """Methods raise Later for what passes, and BackendError for what the user must fix."""
+    """Methods raise TransientError for what passes, and BackendError for what the user must fix."""
 
     name: str
     interval: tuple[float, float]

@@ -31,7 +31,7 @@ Profile = Annotated[
 _DEFAULT = Path("sweep.yaml")
 
 
-class Backend(StrEnum):
+class BackendName(StrEnum):
     local = "local"
     slurm = "slurm"
     azureml = "azureml"
@@ -39,9 +39,9 @@ class Backend(StrEnum):
 
 def _open(file: Path, read: Callable[[Path], Sweep] = load) -> Sweep:
     sweep = read(file)  # Before the slower imports, so that bad input is refused at once.
-    from packer._trials.expand import completed
+    from packer._trials.expand import with_all_trials
 
-    return completed(sweep)
+    return with_all_trials(sweep)
 
 
 def _load_running(file: Path) -> Sweep:
@@ -119,7 +119,7 @@ def validate(files: Annotated[list[Path], typer.Argument(metavar="FILE...")]) ->
 def plan(
     file: Manifest = _DEFAULT,
     backend: Annotated[
-        Backend | None, typer.Option(help="Use only this profile's node types. Default: all.")
+        BackendName | None, typer.Option(help="Use only this profile's node types. Default: all.")
     ] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print the plan itself.")] = False,
     html: Annotated[bool, typer.Option("--html", help="Draw the timeline in a page.")] = False,

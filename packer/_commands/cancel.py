@@ -3,14 +3,14 @@
 import time
 
 from packer._backends import backend_for
-from packer._driver.finish import Ending
-from packer._driver.jobs import Fleet, Voyage
+from packer._driver.finish import Finish
+from packer._driver.jobs import JobTracker, TrackedJob
 from packer._model import BackendError, Sweep
 from packer._model.units import count
 from packer._reports import Display, say
 from packer._results import ResultFolder
 from packer._snapshot.snapshot import Snapshot
-from packer._trials.expand import completed
+from packer._trials.expand import with_all_trials
 
 _DRIVER_SECONDS = 180
 
@@ -36,13 +36,13 @@ def cancel(sweep: Sweep) -> None:
         if holder:
             backend.cancel(mine)
             continue
-        fleet = Fleet(backend, Display(0), lambda *_: None)
-        fleet.live = {job.name: Voyage(job) for job in mine}
+        fleet = JobTracker(backend, Display(0), lambda *_: None)
+        fleet.live = {job.name: TrackedJob(job) for job in mine}
         list(fleet.cancel())
     if holder:
         cause = f"the jobs were asked to end, but the sweep's driver ({holder}) does not react"
         raise BackendError(f"{cause}; end that process, and run this again")
     say(f"{sweep.name}: cancelled {count(len(jobs), 'job')}; the next run continues the sweep")
     if not sweep.is_flawed:
-        whole = completed(sweep)
-        Ending(whole, folder.outcomes(), Snapshot(whole)).write_tables()
+        whole = with_all_trials(sweep)
+        Finish(whole, folder.outcomes(), Snapshot(whole)).write_tables()

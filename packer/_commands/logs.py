@@ -30,7 +30,7 @@ def find_trial(sweep: Sweep, start: str) -> Trial:
     return found[0]
 
 
-class Tail:
+class LogTail:
     """Copies what is new in a trial's two logs to our own two streams."""
 
     def __init__(self, folder: ResultFolder, key: str) -> None:
@@ -71,7 +71,7 @@ class Tail:
 
 def show_logs(sweep: Sweep, trial: Trial, *, follow: bool) -> None:
     folder = ResultFolder(sweep.results)
-    tail, asked, ended = Tail(folder, trial.id), 0.0, set[str]()
+    tail, asked, ended = LogTail(folder, trial.id), 0.0, set[str]()
     while True:
         if not folder.holder() and time.monotonic() > asked:
             ended, asked = refresh(sweep, folder), time.monotonic() + 10

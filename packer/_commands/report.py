@@ -6,8 +6,8 @@ from packer._driver import round as planning
 from packer._model import InputError, Sweep
 from packer._reports.pages import plan_page, report_page
 from packer._results import ResultFolder
-from packer._results.activity import Activity
-from packer._results.io import write_whole
+from packer._results.activity import JobActivity
+from packer._results.io import write_atomically
 from packer._sizing.advice import advise
 from packer._sizing.savings import nodes_used, saving
 from packer._snapshot.staleness import Staleness
@@ -15,7 +15,7 @@ from packer._snapshot.staleness import Staleness
 
 def write_report(sweep: Sweep, path: Path) -> None:
     folder = ResultFolder(sweep.results)
-    outcomes, jobs = folder.outcomes(), [Activity.of(job) for job in folder.jobs()]
+    outcomes, jobs = folder.outcomes(), [JobActivity.of(job) for job in folder.jobs()]
     if not outcomes and not jobs:
         raise InputError(
             f"the sweep '{sweep.name}' has no results yet; start it with `sweeppack run`"
@@ -35,6 +35,6 @@ def write_plan(sweep: Sweep, backend: str | None, path: Path) -> None:
 
 def _write(path: Path, page: bytes) -> None:
     try:
-        write_whole(path, page)
+        write_atomically(path, page)
     except OSError as error:
         raise InputError(f"cannot write {path}: {error.strerror}; name another with -o") from None

@@ -15,7 +15,7 @@ def first_trials(sweep: Sweep, count: int) -> tuple[Sweep, list[Trial]]:
     folder = ResultFolder(sweep.results)
     outcomes = folder.outcomes()
     if sweep.to_come and (more := count - len(unfinished(sweep.trials, outcomes))) > 0:
-        with folder.briefly() as is_ours:
+        with folder.lock_if_no_driver() as is_ours:
             sweep = tpe.advance(sweep, outcomes, more, store=True) if is_ours else sweep
     return sweep, unfinished(sweep.trials, outcomes)[:count]
 

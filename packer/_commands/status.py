@@ -6,11 +6,11 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from packer._backends import Later, backend_for
+from packer._backends import TransientError, backend_for
 from packer._model import InputError, Sweep
 from packer._reports import say
 from packer._results import JobFolder, Outcome, ResultFolder, best_of
-from packer._results.activity import Activity, planned_spans
+from packer._results.activity import JobActivity, planned_spans
 from packer._results.io import read_object
 from packer._sizing.savings import saving
 
@@ -19,7 +19,7 @@ def status(sweep: Sweep) -> dict[str, Any]:
     folder = ResultFolder(sweep.results)
     holder = folder.holder()
     ended = set() if holder else refresh(sweep, folder)
-    jobs = {job: Activity.of(job, alive=job.name not in ended) for job in folder.jobs()}
+    jobs = {job: JobActivity.of(job, alive=job.name not in ended) for job in folder.jobs()}
     outcomes = folder.outcomes()
     for key in folder.queued_again(outcomes):
         del outcomes[key]
@@ -81,9 +81,9 @@ def refresh(sweep: Sweep, folder: ResultFolder) -> set[str]:
     for name in sorted({job.record["backend"] for job in open_jobs}):
         mine = [job for job in open_jobs if job.record["backend"] == name]
         try:
-            with folder.briefly() as is_ours:
+            with folder.lock_if_no_driver() as is_ours:
                 states = backend_for(name, sweep).states(mine) if is_ours else {}
-        except (Later, InputError) as error:
+        except (TransientError, InputError) as error:
             say(
                 f"This may be out of date, since {name} could not be asked: {error}",
                 "yellow",
@@ -95,7 +95,7 @@ def refresh(sweep: Sweep, folder: ResultFolder) -> set[str]:
 
 
 def _time_left(
-    jobs: Mapping[JobFolder, Activity], queued: Sequence[float], outcomes: Mapping[str, Outcome]
+    jobs: Mapping[JobFolder, JobActivity], queued: Sequence[float], outcomes: Mapping[str, Outcome]
 ) -> float | None:
     """Each open job's planned length, less what is done of it, at the pace so far."""
     paces: dict[str, list[float]] = {}

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from packer._driver import round as planning
 from packer._manifest import FlawedManifest
-from packer._model import InputError, NodeType, PlanError, Problem, Sweep
+from packer._model import Diagnostic, InputError, NodeType, PlanError, Sweep
 from packer._model.units import format_time
 from packer._planning import check_goal
 from packer._sizing import segments
@@ -28,7 +28,7 @@ def with_limits(flawed: FlawedManifest) -> InputError:
         _check_limits(flawed.sweep)
     except InputError as error:
         problems = (*flawed.problems, *error.problems)
-        return InputError(*sorted(p for p in problems if isinstance(p, Problem)))
+        return InputError(*sorted(p for p in problems if isinstance(p, Diagnostic)))
     return flawed
 
 

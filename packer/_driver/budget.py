@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from packer._model import BackendError, Job, Plan
 from packer._results import JobFolder, ResultFolder
-from packer._results.activity import Activity
+from packer._results.activity import JobActivity
 
 
 class Budget:
@@ -34,7 +34,7 @@ class Budget:
         """A job that has not ended counts for no less than its plan."""
         if folder.name in self._ended:
             return self._ended[folder.name]
-        job = Activity.of(folder)
+        job = JobActivity.of(folder)
         if job.is_open:
             return max(job.cost, float(job.record["planned_s"] * (job.record["price"] or 0) / 3600))
         return self._ended.setdefault(folder.name, job.cost)

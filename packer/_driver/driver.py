@@ -10,15 +10,15 @@ from pathlib import Path
 
 from packer._backends import backend_for
 from packer._backends.local.machine import nodes_for
-from packer._commands.logs import Tail
+from packer._commands.logs import LogTail
 from packer._driver import round as planning
 from packer._driver.budget import Budget
-from packer._driver.events import FAILED_AT_ONCE, Lookout
-from packer._driver.finish import Ending
-from packer._driver.job_spec import Package
-from packer._driver.jobs import PATIENCE, Fleet, Voyage
-from packer._driver.peer_scores import Marks
-from packer._driver.trial_states import Ledger, unfinished
+from packer._driver.events import FAILED_AT_ONCE, EventHandler
+from packer._driver.finish import Finish
+from packer._driver.job_spec import JobPackage
+from packer._driver.jobs import PATIENCE, JobTracker, TrackedJob
+from packer._driver.peer_scores import PeerScores
+from packer._driver.trial_states import TrialStates, unfinished
 from packer._model import BackendError, InputError, Sweep, Trial
 from packer._model.units import count, format_time
 from packer._reports import Display, say, shown
@@ -50,7 +50,7 @@ class Driver:
         """
         self._again = {trial.id for trial in only or () if again}
         self.echoes = echoes
-        self.tail: Tail | None = None
+        self.tail: LogTail | None = None
         self.sweep, self.backend, self.base = sweep, backend, base
         self.is_part = only is not None
         self.trials = sweep.trials if only is None else only
@@ -102,7 +102,7 @@ class Driver:
             self.trials = sweep.trials
         trials = planning.fitted(sweep, self.trials, self.nodes)
         self.display = Display(len(unfinished(trials, self.outcomes)) + self._to_come)
-        self.ledger = Ledger(
+        self.ledger = TrialStates(
             self.folder,
             trials,
             self.outcomes,
@@ -113,13 +113,15 @@ class Driver:
         )
         self.budget = Budget(self.folder, sweep.goal.budget)
         earlier = self.folder.jobs() if sweep.early_stopping else ()
-        self.marks = Marks(earlier, {t.id for t in sweep.trials if t.id in self.outcomes})
-        self.lookout = Lookout(sweep, self.ledger, self.marks, self.display, self.base, self._halt)
-        self.fleet = Fleet(backend_for(self.backend, sweep), self.display, self.lookout.hear)
+        self.marks = PeerScores(earlier, {t.id for t in sweep.trials if t.id in self.outcomes})
+        self.lookout = EventHandler(
+            sweep, self.ledger, self.marks, self.display, self.base, self._halt
+        )
+        self.fleet = JobTracker(backend_for(self.backend, sweep), self.display, self.lookout.hear)
         self._adopt()
-        self.package = Package(sweep, self.snapshot, self.folder, self.backend)
+        self.package = JobPackage(sweep, self.snapshot, self.folder, self.backend)
         if self.echoes and len(self.trials) == 1:
-            self.tail = Tail(self.folder, self.trials[0].id)
+            self.tail = LogTail(self.folder, self.trials[0].id)
         self.jobs_of(1)
 
     @property
@@ -136,7 +138,7 @@ class Driver:
                     f"the job {folder.name} may still run on {folder.record['backend']}; "
                     "use that profile to take it over, or `sweeppack cancel`"
                 )
-            self.fleet.live[folder.name] = Voyage(folder)
+            self.fleet.live[folder.name] = TrackedJob(folder)
             self.display.say(f"Taking over {folder.name}, which an earlier run submitted")
 
     def jobs_of(self, number: int) -> list[str]:
@@ -204,7 +206,7 @@ class Driver:
         stem = re.sub(r"[^A-Za-z0-9]+", "-", sweep.name).strip("-")[:40] or "sweep"
         for index, job in enumerate(plan.jobs, 1):
             name = f"{stem}-{self.token}-{number}-{index}"
-            self.fleet.queued[name] = Voyage(self.folder.job(name), job)
+            self.fleet.queued[name] = TrackedJob(self.folder.job(name), job)
         lengths = {name: v.job.duration_s for name, v in self.fleet.queued.items() if v.job}
         write_object(self.folder.queue, {"jobs": lengths, "trials": [t.id for t in todo]})
 
@@ -284,7 +286,7 @@ class Driver:
     def _halt(self, why: str) -> None:
         self.halted = self.halted or why
 
-    def _landed(self, voyage: Voyage) -> None:
+    def _landed(self, voyage: TrackedJob) -> None:
         self.lookout.collect(voyage)
         if not self.halted:
             self.lookout.account_for_cut_off(voyage)
@@ -296,8 +298,8 @@ class Driver:
                 self._landed(voyage)
 
     @property
-    def ending(self) -> Ending:
-        return Ending(self.sweep, self.outcomes, self.snapshot)
+    def ending(self) -> Finish:
+        return Finish(self.sweep, self.outcomes, self.snapshot)
 
     def write_summary(self, *, merge: bool = False) -> None:
         ending = self.ending

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from packer._driver.jobs import Voyage
-from packer._driver.peer_scores import Marks
-from packer._driver.trial_states import Ledger
+from packer._driver.jobs import TrackedJob
+from packer._driver.peer_scores import PeerScores
+from packer._driver.trial_states import TrialStates
 from packer._model import Sweep
 from packer._model.units import count
 from packer._reports import Display, shown
@@ -23,17 +23,17 @@ FAILED_AT_ONCE = (
 
 
 @dataclass
-class Lookout:
+class EventHandler:
     sweep: Sweep
-    ledger: Ledger
-    marks: Marks
+    ledger: TrialStates
+    marks: PeerScores
     display: Display
     base: Path
     halt: Callable[[str], None]
     """Stops the sweep, for that reason."""
     _has_result: bool = False
 
-    def hear(self, voyage: Voyage, event: dict[str, Any]) -> None:
+    def hear(self, voyage: TrackedJob, event: dict[str, Any]) -> None:
         self.marks.hear(event)
         kind, name = event["event"], voyage.folder.name
         if kind == "ended":
@@ -53,7 +53,7 @@ class Lookout:
         elif kind == "fatal" and voyage.job:
             self.halt(event["text"] + self._log_of(voyage))
 
-    def collect(self, voyage: Voyage) -> None:
+    def collect(self, voyage: TrackedJob) -> None:
         """The results of a job that has ended."""
         name = voyage.folder.name
         for key in voyage.folder.record["trials"]:
@@ -61,7 +61,7 @@ class Lookout:
         if voyage.state.hopeless and voyage.job:
             self.halt(f"{name} failed before its first trial: {_reason(voyage)}")
 
-    def account_for_cut_off(self, voyage: Voyage) -> None:
+    def account_for_cut_off(self, voyage: TrackedJob) -> None:
         name, keys, why = voyage.folder.name, voyage.folder.record["trials"], _reason(voyage)
         cut_off = voyage.cut_off | {k: time.time() - at for k, at in voyage.running.items()}
         speed = voyage.job.node.speed if voyage.job else 0
@@ -83,10 +83,10 @@ class Lookout:
     def _warn(self, text: str) -> None:
         self.display.say(text, "yellow")
 
-    def _log_of(self, voyage: Voyage) -> str:
+    def _log_of(self, voyage: TrackedJob) -> str:
         lines = "".join(f"\n  | {line}" for line in last_lines(voyage.folder.log, 8))
         return f"\n  {shown(voyage.folder.log, self.base)}{lines}" if lines else ""
 
 
-def _reason(voyage: Voyage) -> str:
+def _reason(voyage: TrackedJob) -> str:
     return voyage.state.detail or "no reason is known"

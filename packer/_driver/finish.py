@@ -6,14 +6,14 @@ from pathlib import Path
 from packer._model import InputError, NodeType, Sweep, Trial
 from packer._reports import closing_lines, say
 from packer._results import Outcome, tables
-from packer._results.io import write_whole
+from packer._results.io import write_atomically
 from packer._sizing.advice import advise
 from packer._snapshot.snapshot import Snapshot
 from packer._snapshot.staleness import Staleness
 from packer._trials.shards import Merges
 
 
-class Ending:
+class Finish:
     def __init__(self, sweep: Sweep, outcomes: Mapping[str, Outcome], snapshot: Snapshot) -> None:
         self.sweep, self.outcomes = sweep, outcomes
         self.stale = Staleness(sweep, outcomes, snapshot)
@@ -27,7 +27,7 @@ class Ending:
         """Raises InputError."""
         for path, content in tables(self.sweep, self.outcomes, self.stale.ids).items():
             try:
-                write_whole(path, content)
+                write_atomically(path, content)
             except OSError as error:
                 raise InputError(f"cannot write {path} ({error.strerror}); make room") from None
 

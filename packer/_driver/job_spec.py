@@ -15,7 +15,7 @@ from packer._backends.slurm.sbatch import memory_request
 from packer._manifest import Command
 from packer._model import Alone, Job, NodeType, Placement, Sweep
 from packer._results import ResultFolder
-from packer._results.io import write_whole
+from packer._results.io import write_atomically
 from packer._sizing.forecast import need_of
 from packer._snapshot.snapshot import Snapshot
 
@@ -28,7 +28,7 @@ main()
 """
 
 
-class Package:
+class JobPackage:
     def __init__(
         self, sweep: Sweep, snapshot: Snapshot, folder: ResultFolder, backend: str
     ) -> None:
@@ -134,5 +134,5 @@ def _write_runner(folder: Path) -> Path:
             bundle.writestr(zipfile.ZipInfo(name), source.read_bytes())
     path = folder / f"runner-{hashlib.sha256(content.getvalue()).hexdigest()[:12]}.pyz"
     if not os.path.exists(path):
-        write_whole(path, content.getvalue())
+        write_atomically(path, content.getvalue())
     return path

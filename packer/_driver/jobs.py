@@ -7,9 +7,9 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from packer._backends import Backend, JobState, Later
+from packer._backends import Backend, JobState, TransientError
 from packer._driver.budget import Budget
-from packer._driver.job_spec import Package
+from packer._driver.job_spec import JobPackage
 from packer._model import BackendError, Job
 from packer._model.units import count
 from packer._reports import Display
@@ -22,7 +22,7 @@ PATIENCE = 12 * 3600
 
 
 @dataclass(eq=False)
-class Voyage:
+class TrackedJob:
     """One job, from the plan to its receipt."""
 
     folder: JobFolder
@@ -37,19 +37,22 @@ class Voyage:
     told_to_stop: bool = False
 
 
-class Fleet:
+class JobTracker:
     def __init__(
-        self, backend: Backend, display: Display, on_event: Callable[[Voyage, dict[str, Any]], None]
+        self,
+        backend: Backend,
+        display: Display,
+        on_event: Callable[[TrackedJob, dict[str, Any]], None],
     ) -> None:
         self.backend, self.display, self.on_event = backend, display, on_event
-        self.queued: dict[str, Voyage] = {}
-        self.live: dict[str, Voyage] = {}
+        self.queued: dict[str, TrackedJob] = {}
+        self.live: dict[str, TrackedJob] = {}
         self.trouble = ""
         self._troubled_since: float | None = None
         self._next_look = self._next_submit = self._changed = 0.0
 
     def submit(
-        self, released: set[str], package: Package, so_far: Mapping[str, Any], budget: Budget
+        self, released: set[str], package: JobPackage, so_far: Mapping[str, Any], budget: Budget
     ) -> None:
         """Submit those of the released jobs that ``max_count`` has room for."""
         busy = Counter(voyage.folder.record["node"] for voyage in self.live.values())
@@ -77,7 +80,7 @@ class Fleet:
             )
             try:
                 where = self.backend.submit(job, folder, package.runner)
-            except Later as error:
+            except TransientError as error:
                 self._troubled(error)
                 self._next_submit = time.monotonic() + 5 * self.backend.interval[0]
                 return
@@ -87,7 +90,7 @@ class Fleet:
             self._changed, self._troubled_since = time.monotonic(), None
             busy[job.node.name] += 1
 
-    def watch(self) -> Iterator[Voyage]:
+    def watch(self) -> Iterator[TrackedJob]:
         """Pass on what the runners report, and yield the jobs that have ended."""
         now = time.monotonic()
         for voyage in self.live.values():
@@ -98,7 +101,7 @@ class Fleet:
         self._next_look = now + min(latest, max(soonest, (now - self._changed) / 10))
         try:
             states = self.backend.states([voyage.folder for voyage in self.live.values()])
-        except Later as error:
+        except TransientError as error:
             self._troubled(error)
             return
         self.trouble, self._troubled_since = "", None
@@ -110,7 +113,7 @@ class Fleet:
                 write_object(voyage.folder.receipt, {"detail": state.detail, "time": time.time()})
                 yield self.live.pop(name)
 
-    def _read(self, voyage: Voyage) -> None:
+    def _read(self, voyage: TrackedJob) -> None:
         for event in voyage.folder.new_events():
             kind = event["event"]
             voyage.seen[kind] += 1
@@ -131,7 +134,7 @@ class Fleet:
         since = self._troubled_since
         return since is not None and time.monotonic() > since + PATIENCE
 
-    def _troubled(self, error: Later) -> None:
+    def _troubled(self, error: TransientError) -> None:
         self._troubled_since = self._troubled_since or time.monotonic()
         self.trouble = f"{self.backend.name} does not answer or says not now"
         self.display.say(f"{error} (trying again; running jobs are not affected)", "yellow")
@@ -142,13 +145,13 @@ class Fleet:
         for voyage in self.live.values():
             if not voyage.told_to_stop:
                 voyage.told_to_stop = True
-                with contextlib.suppress(Later):
+                with contextlib.suppress(TransientError):
                     if voyage.seen["began"]:
                         self.backend.tell(voyage.folder, {"stop": True})
                     else:
                         self.backend.cancel([voyage.folder])
 
-    def cancel(self) -> Iterator[Voyage]:
+    def cancel(self) -> Iterator[TrackedJob]:
         """Cancel every job, and yield each as it ends."""
         # A submission that seemed to fail may have gone through.
         self.live |= {name: v for name, v in self.queued.items() if v.folder.record}
@@ -165,7 +168,7 @@ class Fleet:
                 again, self._next_look, self._changed = now + 5 * self.backend.interval[0], 0, now
                 try:
                     self.backend.cancel([voyage.folder for voyage in self.live.values()])
-                except Later as error:
+                except TransientError as error:
                     self._troubled(error)
             yield from self.watch()
             time.sleep(0.05)

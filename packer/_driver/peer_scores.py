@@ -6,14 +6,14 @@ import time
 from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
-from packer._backends import Backend, Later
+from packer._backends import Backend, TransientError
 from packer._results import JobFolder
 
 _MOST_TRIALS = 300
 _SECONDS = 1
 
 
-class Marks:
+class PeerScores:
     def __init__(self, earlier: Iterable[JobFolder], trials: Collection[str]) -> None:
         """Starts from what earlier jobs recorded of these trials."""
         self._marks: dict[str, dict[str, Any]] = {}
@@ -38,7 +38,7 @@ class Marks:
         if self._is_news and time.monotonic() > self._due:
             began = time.monotonic()
             for job in jobs:
-                with contextlib.suppress(Later):
+                with contextlib.suppress(TransientError):
                     backend.tell(job, {"marks": self.latest})
             self._is_news = False
             self._due = time.monotonic() + max(_SECONDS, 20 * (time.monotonic() - began))

@@ -10,15 +10,15 @@ from pathlib import Path
 
 from packer._backends.local.machine import nodes_for
 from packer._driver.budget import Budget
-from packer._driver.trial_states import Ledger, unfinished
+from packer._driver.trial_states import TrialStates, unfinished
 from packer._manifest import misfit_problems
-from packer._model import InputError, NodeType, Plan, PlanError, Problem, Sweep, Trial
+from packer._model import Diagnostic, InputError, NodeType, Plan, PlanError, Sweep, Trial
 from packer._model.units import count, format_time
 from packer._planning import make_plan, sooner_plans
 from packer._reports import print_review, say, solving
 from packer._results import Outcome, ResultFolder
 from packer._sizing import segments
-from packer._sizing.auto import Stage
+from packer._sizing.auto import SizedTrials
 from packer._sizing.forecast import forecast
 from packer._snapshot.snapshot import Snapshot
 from packer._snapshot.staleness import Staleness
@@ -48,7 +48,7 @@ def first_round(
     backend: str | None,
     only: Sequence[Trial] | None = None,
     outcomes: dict[str, Outcome] | None = None,
-) -> tuple[Plan, Stage, str]:
+) -> tuple[Plan, SizedTrials, str]:
     """What a run would start with, and a title for it."""
     folder, nodes = ResultFolder(sweep.results), nodes_for(sweep, backend)
     outcomes = folder.outcomes() if outcomes is None else outcomes
@@ -56,7 +56,7 @@ def first_round(
         sweep = tpe.advance(sweep, outcomes, tpe.round_size(sweep, nodes), store=False)
     trials = sweep.trials if only is None else only
     sized = fitted(sweep, trials, nodes)
-    ledger = Ledger(
+    ledger = TrialStates(
         folder, sized, outcomes, nodes, lambda _: None, bool(sweep.resumable), sweep.goal
     )
     stage = ledger.next_stage((), learn=False)
@@ -100,10 +100,10 @@ def check_paths(sweep: Sweep, backend: str) -> None:
             paths[Path(data.path)] = where
         elif backend != "azureml":
             cause = f"{data.path} can be read on AzureML only"
-            problems.append(Problem(where, cause, "give a local path for this profile"))
+            problems.append(Diagnostic(where, cause, "give a local path for this profile"))
     for path, where in paths.items():
         if not os.path.exists(path):
-            problems.append(Problem(where, f"{path} does not exist", "check the path"))
+            problems.append(Diagnostic(where, f"{path} does not exist", "check the path"))
     if problems:
         raise InputError(*problems)
 
@@ -158,4 +158,4 @@ def located(sweep: Sweep) -> Iterator[None]:
     try:
         yield
     except PlanError as error:
-        raise InputError(Problem(sweep.locate(*error.key), error.cause, error.fix)) from None
+        raise InputError(Diagnostic(sweep.locate(*error.key), error.cause, error.fix)) from None

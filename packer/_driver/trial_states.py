@@ -7,7 +7,7 @@ from dataclasses import replace
 from packer._model import Goal, NodeType, Resources, Trial
 from packer._results import Outcome, ResultFolder
 from packer._sizing import auto, gpu_density, resize
-from packer._sizing.time_alone import Timings
+from packer._sizing.time_alone import TimesAlone
 
 MOST_LOSSES = 5
 """Jobs that may end under one trial before it counts as lost."""
@@ -17,7 +17,7 @@ def unfinished(trials: Sequence[Trial], outcomes: Mapping[str, Outcome]) -> list
     return [t for t in trials if t.id not in outcomes or outcomes[t.id].failed]
 
 
-class Ledger:
+class TrialStates:
     def __init__(
         self,
         folder: ResultFolder,
@@ -42,7 +42,7 @@ class Ledger:
         for key in self.todo.keys() & outcomes.keys():
             self._grow(key)
 
-    def next_stage(self, held: Collection[str], learn: bool) -> auto.Stage:
+    def next_stage(self, held: Collection[str], learn: bool) -> auto.SizedTrials:
         """Return the trials for the next round, sized and timed by those that have finished.
 
         With ``learn``, a trial's time also follows finished trials that declare other resources.
@@ -51,7 +51,7 @@ class Ledger:
         stage = auto.stage(self.trials, waiting, self.outcomes, self.nodes)
         trials, notes = stage.trials, stage.notes
         if not stage.measuring:
-            trials, more = Timings(self.trials, self.outcomes, self.nodes).measured(trials)
+            trials, more = TimesAlone(self.trials, self.outcomes, self.nodes).measured(trials)
             notes = [*notes, *more]
         trials = [self._with_more_memory(trial) for trial in trials]
         trials = gpu_density.book(trials, self.nodes, self._goal, resumable=self._resumable)
@@ -129,7 +129,7 @@ class Ledger:
         before, need = self._lasted.get(key, 0), self.todo[key].resources
         self._lasted[key] = before + lasted if self._resumable else max(before, lasted)
         self._losses[key] += 1
-        legs = need.time / resize.longest_leg(need, self.nodes)
+        legs = need.time / resize.longest_segment(need, self.nodes)
         if self._losses[key] >= (4 * (MOST_LOSSES + legs) if self._resumable else MOST_LOSSES):
             detail = f"{self._losses[key]} jobs ended while it ran, the last with: {why}"
             self.folder.give_up(self.todo[key], job, detail)

@@ -6,14 +6,14 @@ from packer._importing import azureml, wandb
 from packer._importing.draft import Draft
 from packer._manifest.text import refuse
 from packer._manifest.yaml_file import read_yaml
-from packer._model import InputError, Problem
+from packer._model import Diagnostic, InputError
 
 __all__ = ["import_sweep"]
 
 
-def import_sweep(path: Path) -> tuple[str, list[Problem]]:
+def import_sweep(path: Path) -> tuple[str, list[Diagnostic]]:
     """The manifest's text, and a warning for all that it does not carry over."""
-    problems: list[Problem] = []
+    problems: list[Diagnostic] = []
     root = read_yaml(path, problems)
     if problems:
         raise InputError(*problems)

@@ -16,7 +16,7 @@ from packer._importing.draft import (
     plain,
 )
 from packer._manifest.text import refuse
-from packer._manifest.tree import Node
+from packer._manifest.tree import YamlNode
 
 _KNOWN = (
     *("$schema", "type", "name", "display_name", "experiment_name", "description", "tags", "trial"),
@@ -26,7 +26,7 @@ _KNOWN = (
 _REFERENCE = re.compile(r"\$\{\{\s*([\w-]+)\.([^{}\s]+)\s*\}\}")
 
 
-def convert(root: Node, draft: Draft) -> None:
+def convert(root: YamlNode, draft: Draft) -> None:
     trial = root.get("trial")
     if not trial.get("command").text:
         cause = "trial has no command here" + (f" (it names {trial.text})" if trial.text else "")
@@ -62,7 +62,7 @@ def convert(root: Node, draft: Draft) -> None:
     _nodes(root, draft)
 
 
-def _axis(name: str, node: Node) -> Any:
+def _axis(name: str, node: YamlNode) -> Any:
     kind = node.get("type").text.lower().replace("_", "")
     if kind == "choice":
         for option in node.get("values").items:
@@ -85,7 +85,7 @@ def _axis(name: str, node: Node) -> Any:
     raise refuse(node.where, cause, "use one of AzureML's distributions, such as choice")
 
 
-def _command(root: Node, draft: Draft) -> str:
+def _command(root: YamlNode, draft: Draft) -> str:
     node = root.find(["trial", "command"])
     inputs, outputs = root.get("inputs").entries, root.get("outputs").entries
     folders: dict[str, None] = {}
@@ -134,7 +134,7 @@ def _command(root: Node, draft: Draft) -> str:
     return (f"mkdir -p {' '.join(folders)} && " if folders else "") + "".join(pieces)
 
 
-def _input(name: str, node: Node, draft: Draft) -> str:
+def _input(name: str, node: YamlNode, draft: Draft) -> str:
     if "path" not in node.entries:
         value = next((node.entries[k] for k in ("default", "value") if k in node.entries), node)
         if isinstance(value.data, str) and re.search(r"(^|\s)-\S*\s|\s-", value.data.strip()):
@@ -158,7 +158,7 @@ def _input(name: str, node: Node, draft: Draft) -> str:
     return f"{{inputs.{name}}}"
 
 
-def _sampling(root: Node, draft: Draft) -> None:
+def _sampling(root: YamlNode, draft: Draft) -> None:
     algorithm, limits = root.get("sampling_algorithm"), root.get("limits")
     name = (algorithm.text or algorithm.get("type").text or "random").lower()
     method = {"bayesian": "tpe"}.get(name, name)
@@ -201,7 +201,7 @@ def _sampling(root: Node, draft: Draft) -> None:
     )
 
 
-def _early_stopping(node: Node, draft: Draft) -> None:
+def _early_stopping(node: YamlNode, draft: Draft) -> None:
     if not node.entries:
         return
     kind = (node.get("type").text or node.get("policy_type").text).lower()
@@ -222,7 +222,7 @@ def _early_stopping(node: Node, draft: Draft) -> None:
     draft.lose_others(node, known, "early_termination.")
 
 
-def _nodes(root: Node, draft: Draft) -> None:
+def _nodes(root: YamlNode, draft: Draft) -> None:
     block: dict[str, Any] = {}
     sizes = (
         root.get("resources") if "resources" in root.entries else root.find(["trial", "resources"])
@@ -259,7 +259,7 @@ def _nodes(root: Node, draft: Draft) -> None:
     draft.keys["nodes"] = {"azure": node | {"startup": "5m", "azureml": block}}
 
 
-def _environment(node: Node, draft: Draft) -> str | dict[str, str] | None:
+def _environment(node: YamlNode, draft: Draft) -> str | dict[str, str] | None:
     if node.text and not node.text.startswith("file:"):
         return node.text
     if "image" not in node.entries:
@@ -282,7 +282,7 @@ def _environment(node: Node, draft: Draft) -> str | dict[str, str] | None:
     )
 
 
-def _identity_and_tier(root: Node, block: dict[str, Any], draft: Draft) -> None:
+def _identity_and_tier(root: YamlNode, block: dict[str, Any], draft: Draft) -> None:
     identity, queue = root.get("identity"), root.get("queue_settings")
     kind = identity.get("type").text.lower()
     if kind.startswith("managed"):

@@ -12,8 +12,8 @@ from typing import Any
 
 from packer._manifest import load
 from packer._manifest.text import refuse
-from packer._manifest.tree import Node, meaning
-from packer._model import InputError, Problem
+from packer._manifest.tree import YamlNode, meaning
+from packer._model import Diagnostic, InputError
 
 DEFAULT_COUNT = 20
 _ORDER = (
@@ -26,7 +26,7 @@ class Typed(str):
     """A number or a truth value, spelt as the source spelt it."""
 
 
-def plain(node: Node) -> Any:
+def plain(node: YamlNode) -> Any:
     if isinstance(node.data, list):
         return [plain(item) for item in node.items]
     if isinstance(node.data, dict):
@@ -34,7 +34,7 @@ def plain(node: Node) -> Any:
     return node.data if isinstance(node.data, str) else Typed(node.text or "null")
 
 
-def number(node: Node, key: str, default: float | None = None) -> float:
+def number(node: YamlNode, key: str, default: float | None = None) -> float:
     child = node.get(key)
     found = default if child.data is None else meaning(child.text.strip())
     if type(found) not in (int, float):
@@ -42,7 +42,7 @@ def number(node: Node, key: str, default: float | None = None) -> float:
     return found  # type: ignore[return-value]
 
 
-def exponent(node: Node, key: str, sign: int = 1) -> float:
+def exponent(node: YamlNode, key: str, sign: int = 1) -> float:
     """A bound that the source gives as a natural logarithm."""
     power = sign * number(node, key)
     if abs(power) > 700:
@@ -66,7 +66,7 @@ class Draft:
         self._source = source
         self._home = source.absolute().parent
         self.keys: dict[str, Any] = {"version": 1, "resources": {"cpus": 1, "time": "10m"}}
-        self.warnings: list[Problem] = []
+        self.warnings: list[Diagnostic] = []
         self._comments: dict[str, list[str]] = {}
         self.name(source.stem)
         self.comment(
@@ -86,17 +86,17 @@ class Draft:
     def comment(self, key: str, text: str) -> None:
         self._comments.setdefault(key, []).append(text)
 
-    def lose(self, key: str, node: Node, cause: str, fix: str) -> None:
+    def lose(self, key: str, node: YamlNode, cause: str, fix: str) -> None:
         """Something is not carried over as it is. The comment goes above ``key``."""
         self.warnings.append(node.problem(cause, fix))
         self.comment(key, f"Not carried over: {cause}; {fix}.")
 
-    def lose_others(self, node: Node, known: Collection[str], prefix: str = "") -> None:
+    def lose_others(self, node: YamlNode, known: Collection[str], prefix: str = "") -> None:
         for key, child in node.entries.items():
             if key not in known:
                 shown = f": {child.text[:60]}" if child.text else ""
                 cause = f"`{prefix}{key}{shown}` has no counterpart"
-                self.lose("version", Node(None, node.keys[key]), cause, "it is left out")
+                self.lose("version", YamlNode(None, node.keys[key]), cause, "it is left out")
 
     def text(self) -> str:
         lines = []
@@ -121,7 +121,9 @@ class Draft:
             try:
                 load(path)
             except InputError as error:
-                causes = (f"{p.cause}; {p.fix}" for p in error.problems if isinstance(p, Problem))
+                causes = (
+                    f"{p.cause}; {p.fix}" for p in error.problems if isinstance(p, Diagnostic)
+                )
                 raise InputError(
                     *(f"{self._source}: the sweep cannot be carried over: {c}" for c in causes)
                 ) from None

@@ -17,7 +17,7 @@ from packer._importing.draft import (
     plain,
 )
 from packer._manifest.text import refuse
-from packer._manifest.tree import Node
+from packer._manifest.tree import YamlNode
 
 _KNOWN = (
     *("program", "command", "method", "metric", "parameters", "early_terminate", "run_cap"),
@@ -32,7 +32,7 @@ _PREFIXES = {
 }
 
 
-def convert(root: Node, draft: Draft) -> None:
+def convert(root: YamlNode, draft: Draft) -> None:
     draft.name(root.get("name").text)
     if description := root.get("description").text:
         draft.comment("name", description)
@@ -90,7 +90,7 @@ def convert(root: Node, draft: Draft) -> None:
     )
 
 
-def _leaves(block: Node, path: tuple[str, ...]) -> Iterator[tuple[tuple[str, ...], Node]]:
+def _leaves(block: YamlNode, path: tuple[str, ...]) -> Iterator[tuple[tuple[str, ...], YamlNode]]:
     for name, node in block.entries.items():
         if "parameters" in node.entries:
             yield from _leaves(node.get("parameters"), (*path, name))
@@ -102,7 +102,7 @@ def _name(path: tuple[str, ...]) -> str:
     return parameter_name(".".join(path))
 
 
-def _is_of_one_kind(node: Node) -> bool:
+def _is_of_one_kind(node: YamlNode) -> bool:
     """All numbers, all truth values, or all texts that need no escapes."""
     given = [node.get("value")] if "value" in node.entries else node.get("values").items
     values = [item.data for item in given]
@@ -111,7 +111,7 @@ def _is_of_one_kind(node: Node) -> bool:
     return is_text or kinds <= {int, float} or kinds == {bool}
 
 
-def _as_python(node: Node, spell: Callable[[Any], str] | None) -> Any:
+def _as_python(node: YamlNode, spell: Callable[[Any], str] | None) -> Any:
     """W&B's agent passes ``str(value)``."""
     if spell:
         return spell(node.data)
@@ -122,7 +122,7 @@ def _as_python(node: Node, spell: Callable[[Any], str] | None) -> Any:
     return plain(node)
 
 
-def _axis(node: Node, method: str, spell: Callable[[Any], str] | None) -> Any:
+def _axis(node: YamlNode, method: str, spell: Callable[[Any], str] | None) -> Any:
     kind, has = node.get("distribution").text, node.entries
     if "value" in has:
         return _as_python(has["value"], spell)
@@ -156,7 +156,7 @@ def _axis(node: Node, method: str, spell: Callable[[Any], str] | None) -> Any:
     return {names[base]: [low, high], **step}
 
 
-def _command(root: Node, paths: list[tuple[str, ...]], literals: set[str], draft: Draft) -> str:
+def _command(root: YamlNode, paths: list[tuple[str, ...]], literals: set[str], draft: Draft) -> str:
     """The values of ``literals`` are spelt already."""
     tree: dict[str, Any] = {}
     for path in paths:
@@ -232,7 +232,7 @@ def _word(text: str) -> str:
     return literal(shlex.quote(text))
 
 
-def _early_stopping(node: Node, draft: Draft) -> None:
+def _early_stopping(node: YamlNode, draft: Draft) -> None:
     if not node.entries:
         return
     if node.get("type").text != "hyperband" or "objective" not in draft.keys:

@@ -3,8 +3,8 @@
 import re
 from collections.abc import Collection, Sequence
 
-from packer._manifest.tree import Node
-from packer._model import Problem
+from packer._manifest.tree import YamlNode
+from packer._model import Diagnostic
 
 _TOTAL = re.compile(r"(grand |sub)?totals?:?|sum:?|summe|gesamt", re.IGNORECASE)
 _THOUSANDS = re.compile(r"[-+]?[1-9][0-9]{0,2}([,' \u00a0\u202f][0-9]{3})+(\.[0-9]+)?")
@@ -13,7 +13,10 @@ _SHEET_ERROR = re.compile(r"#(DIV/0!|N/A|NAME\?|NULL!|NUM!|REF!|VALUE!)")
 
 
 def find_doubts(
-    rows: Sequence[Node], pointed: Collection[str], problems: list[Problem], warnings: list[Problem]
+    rows: Sequence[YamlNode],
+    pointed: Collection[str],
+    problems: list[Diagnostic],
+    warnings: list[Diagnostic],
 ) -> None:
     """A word among numbers may be meant, as in ``gamma: scale``, so it only gets a warning.
 
@@ -48,6 +51,6 @@ def find_doubts(
             warnings.append(words[0].problem(cause, "it is passed on as it is"))
 
 
-def _grouped(cell: Node) -> Problem:
+def _grouped(cell: YamlNode) -> Diagnostic:
     cause = f"'{cell.text}' seems to have a thousands separator"
     return cell.problem(cause, "write the number without it")

@@ -8,9 +8,9 @@ from pathlib import Path
 
 from packer._manifest.csv_doubts import find_doubts
 from packer._manifest.text import read_text, refuse
-from packer._manifest.tree import Node, meaning
+from packer._manifest.tree import YamlNode, meaning
 from packer._manifest.yaml_file import parse_yaml
-from packer._model import InputError, Location, Problem
+from packer._model import Diagnostic, InputError, Location
 
 Row = tuple[int, list[str]]
 _DELIMITERS = ",;\t|"
@@ -21,8 +21,12 @@ _GROUPED = re.compile(r"[-+]?[1-9][0-9]{0,2}([.,])[0-9]{3}")
 
 
 def read_trials(
-    path: Path, named_at: Location, most: int, problems: list[Problem], warnings: list[Problem]
-) -> Node:
+    path: Path,
+    named_at: Location,
+    most: int,
+    problems: list[Diagnostic],
+    warnings: list[Diagnostic],
+) -> YamlNode:
     """The rows, in the shape that an inline ``trials`` list has."""
     file = str(path)
     text = re.sub(r"\A```\w*(?=\n)|(?<=\n)```\s*\Z", "", read_text(path, named_at))
@@ -42,7 +46,7 @@ def read_trials(
     header = _header(rows[start], file)
     # pandas and R write a first column of row numbers, with no name.
     is_numbered = not header[0] and all(re.fullmatch("[0-9]*", row[1][0]) for row in rows[start:])
-    trials = Node([], Location(file, rows[start][0]))
+    trials = YamlNode([], Location(file, rows[start][0]))
     for line, cells in rows[start + 1 :]:
         if cells == rows[start][1]:
             continue
@@ -51,7 +55,7 @@ def read_trials(
         stray = list(filter(None, nameless))[is_numbered and bool(cells[0]) :]
         if stray:
             fix = f"name its column, or put quotes around a value that holds '{delimiter}'"
-            problems.append(Problem(where, f"the cell '{stray[0]}' has no header", fix))
+            problems.append(Diagnostic(where, f"the cell '{stray[0]}' has no header", fix))
         else:
             trials.append(_trial(header, cells, where, delimiter, problems))
     typed = {cell for _, cells in rows for cell in cells} if delimiter != "," else set()
@@ -61,7 +65,7 @@ def read_trials(
         line, cell = next((n, c) for n, row in rows for c in row if _DECIMAL_COMMA.fullmatch(c))
         cause = f"'{cell}' could be a number or a list, as other numbers have a decimal point"
         problems.append(
-            Problem(Location(file, line), cause, f"write it with a point, or as [{cell}]")
+            Diagnostic(Location(file, line), cause, f"write it with a point, or as [{cell}]")
         )
     find_doubts(trials.items, pointed, problems, warnings)
     return trials
@@ -121,15 +125,15 @@ def _is_commented_header(names: list[str]) -> bool:
     return all(_WORD.fullmatch(name.removeprefix("# ")) for name in names)
 
 
-def _header_doubts(rows: list[Row], start: int, file: str) -> Iterator[Problem]:
+def _header_doubts(rows: list[Row], start: int, file: str) -> Iterator[Diagnostic]:
     for line, cells in rows[start : start + 1]:
         if spaced := next((cell for cell in cells if " " in cell.removeprefix("# ")), None):
             cause = f"'{spaced[:40]}' is read as a parameter's name"
-            yield Problem(Location(file, line), cause, "remove the line if it is a title")
+            yield Diagnostic(Location(file, line), cause, "remove the line if it is a title")
         elif start and (word := rows[start - 1][1][0]).islower() and _WORD.fullmatch(word):
             cause = f"'{word}' is read as a title, and line {line} as the header"
             fix = "if it is the header, put the cells below it in quotes"
-            yield Problem(Location(file, rows[start - 1][0]), cause, fix)
+            yield Diagnostic(Location(file, rows[start - 1][0]), cause, fix)
 
 
 def _header(row: Row, file: str) -> list[str]:
@@ -144,16 +148,18 @@ def _header(row: Row, file: str) -> list[str]:
 
 
 def _trial(
-    header: list[str], cells: list[str], where: Location, delimiter: str, problems: list[Problem]
-) -> Node:
-    trial, resources = Node({}, where), Node({}, where)
+    header: list[str], cells: list[str], where: Location, delimiter: str, problems: list[Diagnostic]
+) -> YamlNode:
+    trial, resources = YamlNode({}, where), YamlNode({}, where)
     for column, name in enumerate(header):
         text = cells[column] if column < len(cells) else ""
         at = Location(where.file, where.line, column + 1)
         if name.startswith("resources."):
             if text:
                 text = re.sub(r"(?<=\d),(?=\d{1,2}(\D|$))|(?<=^0),", ".", text)
-                resources.put(name.removeprefix("resources."), at, Node(meaning(text), at, text))
+                resources.put(
+                    name.removeprefix("resources."), at, YamlNode(meaning(text), at, text)
+                )
         elif name:
             trial.put(name, at, _cell(text, at, delimiter, problems))
     if resources.entries:
@@ -161,11 +167,11 @@ def _trial(
     return trial
 
 
-def _cell(text: str, where: Location, delimiter: str, problems: list[Problem]) -> Node:
+def _cell(text: str, where: Location, delimiter: str, problems: list[Diagnostic]) -> YamlNode:
     if delimiter != "," and (number := _DECIMAL_COMMA.fullmatch(text)):
         if _GROUPED.fullmatch(text):
             fix = f"write {number[1]}{number[2]} or {number[1]}.{number[2]}"
-            problems.append(Problem(where, f"'{text}' could be read as two numbers", fix))
+            problems.append(Diagnostic(where, f"'{text}' could be read as two numbers", fix))
         text = f"{number[1]}.{number[2]}"
     # A single word in brackets, such as [MASK], is text.
     if text.startswith("[") and text.endswith("]") and not _WORD.fullmatch(text[1:-1]):
@@ -176,4 +182,4 @@ def _cell(text: str, where: Location, delimiter: str, problems: list[Problem]) -
         else:
             listed.where = where
             return listed
-    return Node(meaning(text), where, text)
+    return YamlNode(meaning(text), where, text)

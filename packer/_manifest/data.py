@@ -5,8 +5,8 @@ import os
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from packer._manifest.tree import Node
-from packer._model import Problem, Trial
+from packer._manifest.tree import YamlNode
+from packer._model import Diagnostic, Trial
 from packer._model.data import Data
 from packer._model.units import parse_size
 
@@ -14,7 +14,10 @@ _SPLITS = ("rows", "size", "shards", "files")
 
 
 def read_data(
-    root: Node, beside: Callable[[str], Path], trials: Sequence[Trial], problems: list[Problem]
+    root: YamlNode,
+    beside: Callable[[str], Path],
+    trials: Sequence[Trial],
+    problems: list[Diagnostic],
 ) -> Data | None:
     block = root.get("data")
     if block.data is None:

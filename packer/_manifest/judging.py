@@ -3,8 +3,8 @@
 import re
 from typing import Any
 
-from packer._manifest.tree import Node
-from packer._model import Objective, Problem
+from packer._manifest.tree import YamlNode
+from packer._model import Diagnostic, Objective
 
 _KEYS = {
     "median": {"interval"},
@@ -14,7 +14,7 @@ _KEYS = {
 }
 
 
-def read_objective(root: Node, problems: list[Problem], is_broken: bool) -> Objective | None:
+def read_objective(root: YamlNode, problems: list[Diagnostic], is_broken: bool) -> Objective | None:
     block = root.get("objective")
     if not block.data:
         needy = {
@@ -39,7 +39,7 @@ def read_objective(root: Node, problems: list[Problem], is_broken: bool) -> Obje
     return Objective(block.data["metric"], maximize, pattern.data, best)
 
 
-def read_early_stopping(block: Node, problems: list[Problem]) -> dict[str, Any] | None:
+def read_early_stopping(block: YamlNode, problems: list[Diagnostic]) -> dict[str, Any] | None:
     if not block.data:
         return None
     policy = block.data["policy"]

@@ -12,17 +12,17 @@ from packer._manifest.judging import read_early_stopping, read_objective
 from packer._manifest.nodes import misfit_problems, node_types, read_nodes_file
 from packer._manifest.resources import read_amounts
 from packer._manifest.text import refuse
-from packer._manifest.tree import Node
+from packer._manifest.tree import YamlNode
 from packer._manifest.trials import MAX_TRIALS, Expander, Expansion
 from packer._manifest.yaml_doubts import find_slips
 from packer._manifest.yaml_file import read_yaml
 from packer._model import (
+    Diagnostic,
     Goal,
     Input,
     InputError,
     Location,
     NodeType,
-    Problem,
     Resources,
     Sweep,
     Trial,
@@ -40,22 +40,22 @@ _URI = re.compile(r"azureml:|[a-z][a-z0-9+]*://", re.IGNORECASE)
 class FlawedManifest(InputError):
     """One that still says where its results are, and so can name a sweep that is running."""
 
-    def __init__(self, problems: Sequence[Problem], sweep: Sweep, can_plan: bool) -> None:
+    def __init__(self, problems: Sequence[Diagnostic], sweep: Sweep, can_plan: bool) -> None:
         super().__init__(*sorted(problems))
         self.sweep, self.can_plan = sweep, can_plan
 
 
 def load(path: Path) -> Sweep:
     """Raises InputError."""
-    return _Loader(path).load()
+    return _ManifestLoader(path).load()
 
 
-class _Loader:
+class _ManifestLoader:
     def __init__(self, path: Path) -> None:
         self.path = path
         self.sources = [path]
-        self.problems: list[Problem] = []
-        self.warnings: list[Problem] = []
+        self.problems: list[Diagnostic] = []
+        self.warnings: list[Diagnostic] = []
         self.broken: set[str] = set()
         self.expansion = Expansion()
         self.root = read_yaml(path, self.problems)
@@ -158,7 +158,7 @@ class _Loader:
         return self.path.parent / os.path.expanduser(os.path.expandvars(relative))
 
     def nodes(self) -> list[NodeType]:
-        block: Node | None = self.root.get("nodes")
+        block: YamlNode | None = self.root.get("nodes")
         if block and isinstance(block.data, str):
             self.sources.append(self.beside(block.text))
             try:
@@ -172,7 +172,7 @@ class _Loader:
         return node_types(block, self.problems, self.warnings)
 
     def absorb(self, error: InputError) -> None:
-        self.problems += [problem for problem in error.problems if isinstance(problem, Problem)]
+        self.problems += [problem for problem in error.problems if isinstance(problem, Diagnostic)]
 
     def inputs(self) -> dict[str, Input]:
         found = {}
@@ -207,7 +207,7 @@ class _Loader:
         line = re.sub(r"(?<= )\\ +(?=--?[A-Za-z]|\{)", "", node.text.strip())
         return tuple(item.text for item in node.items) or line or None
 
-    def rows(self) -> Node:
+    def rows(self) -> YamlNode:
         rows = self.root.get("trials")
         if not isinstance(rows.data, str):
             return rows

@@ -9,16 +9,16 @@ from typing import Any
 from packer._backends.azureml.vm_sizes import VM_SIZES, VmSize, vm_size
 from packer._manifest import schema
 from packer._manifest.resources import read_amounts
-from packer._manifest.tree import Node
+from packer._manifest.tree import YamlNode
 from packer._manifest.yaml_file import read_yaml
-from packer._model import BACKENDS, Location, NodeType, Problem, Resources, Trial, suggest
+from packer._model import BACKENDS, Diagnostic, Location, NodeType, Resources, Trial, suggest
 from packer._model.nodes import azure_gaps
 from packer._model.units import count
 
 _SIZES = ("gpus", "gpu_memory", "cpus", "memory")
 
 
-def read_nodes_file(path: Path, named_at: Location, problems: list[Problem]) -> Node | None:
+def read_nodes_file(path: Path, named_at: Location, problems: list[Diagnostic]) -> YamlNode | None:
     """A lab's shared file: the types themselves, or the types under a ``nodes`` key."""
     root = read_yaml(path, problems, named_at)
     if "nodes" in root.entries and set(root.entries) <= {"nodes", "version"}:
@@ -28,7 +28,9 @@ def read_nodes_file(path: Path, named_at: Location, problems: list[Problem]) -> 
     return None if faults else root
 
 
-def node_types(block: Node, problems: list[Problem], warnings: list[Problem]) -> list[NodeType]:
+def node_types(
+    block: YamlNode, problems: list[Diagnostic], warnings: list[Diagnostic]
+) -> list[NodeType]:
     types = []
     for name, node in block.entries.items():
         sizes = read_amounts(node, problems)
@@ -54,7 +56,7 @@ def node_types(block: Node, problems: list[Problem], warnings: list[Problem]) ->
             backends["local"]["given"] = tuple(sizes)
         elif "cpus" not in sizes:
             cause = f"node type '{name}' states no cpus, so they do not limit its packing"
-            warnings.append(Problem(block.keys[name], cause, "add `cpus`"))
+            warnings.append(Diagnostic(block.keys[name], cause, "add `cpus`"))
         for key in ("gpus", "max_count", "max_per_gpu"):
             if key in sizes:
                 sizes[key] = int(sizes[key])
@@ -67,7 +69,7 @@ def node_types(block: Node, problems: list[Problem], warnings: list[Problem]) ->
 
 
 def _azure_settings(
-    block: Node, problems: list[Problem], warnings: list[Problem]
+    block: YamlNode, problems: list[Diagnostic], warnings: list[Diagnostic]
 ) -> dict[str, Any]:
     settings = read_amounts(block, problems)
     if "tags" in settings:
@@ -86,7 +88,11 @@ def _azure_settings(
 
 
 def _known_size(
-    node: Node, name: str, described: bool, problems: list[Problem], warnings: list[Problem]
+    node: YamlNode,
+    name: str,
+    described: bool,
+    problems: list[Diagnostic],
+    warnings: list[Diagnostic],
 ) -> VmSize | None:
     where = node.get("azureml").entries.get("size") or node.get("size")
     size = vm_size(name)
@@ -105,7 +111,7 @@ def misfit_problems(
     nodes: Sequence[NodeType],
     locate: Callable[..., Location],
     resumable: bool,
-) -> Iterator[Problem]:
+) -> Iterator[Diagnostic]:
     """A problem for each line of the manifest that leaves trials with no node to run on."""
     sizes: dict[Resources, list[Trial]] = {}
     for trial in trials:
@@ -127,4 +133,4 @@ def misfit_problems(
             fix = "add a node type with GPUs, or `gpu_optional: true` to run on the CPU here"
         example = f", such as {alike[0].describe()[:80]}" if alike[0].params else ""
         cause = f"no node fits {count(len(alike), 'trial')} ({need.describe()}){example}: {offers}"
-        yield Problem(where, cause, fix)
+        yield Diagnostic(where, cause, fix)

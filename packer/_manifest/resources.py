@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
-from packer._manifest.tree import Node
-from packer._model import Problem, Value
+from packer._manifest.tree import YamlNode
+from packer._model import Diagnostic, Value
 from packer._model.units import parse_size, parse_time
 
 AUTO = "auto"
@@ -16,7 +16,7 @@ _MOST_SECONDS = 10 * 365 * 86400
 _MOST_BYTES = 1 << 50
 
 
-def read_amounts(block: Node, problems: list[Problem]) -> dict[str, Any]:
+def read_amounts(block: YamlNode, problems: list[Diagnostic]) -> dict[str, Any]:
     """A block that has passed the schema, with sizes in bytes and times in seconds."""
     amounts = {}
     for key, node in block.entries.items():
@@ -46,7 +46,7 @@ def read_amounts(block: Node, problems: list[Problem]) -> dict[str, Any]:
 class Match:
     """Parameter values to look for. A list matches any of its items, or the list itself."""
 
-    def __init__(self, node: Node) -> None:
+    def __init__(self, node: YamlNode) -> None:
         self.node = node
         self.wanted = {
             name: [child.value(), *(item.value() for item in child.items)]

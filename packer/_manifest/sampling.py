@@ -5,21 +5,21 @@ import itertools
 import math
 from collections.abc import Iterator, Sequence
 
-from packer._manifest.tree import Node
-from packer._model import Problem
+from packer._manifest.tree import YamlNode
+from packer._model import Diagnostic
 from packer._model.axis import BOUNDED, Axis, Grid, Setting
 
 _BITS = 30
 
 
-def read_grids(parameters: Node, problems: list[Problem]) -> list[Grid]:
+def read_grids(parameters: YamlNode, problems: list[Diagnostic]) -> list[Grid]:
     return [
         {name: _axis(name, node, problems) for name, node in grid.entries.items()}
         for grid in parameters.listed()
     ] or [{}]
 
 
-def _axis(name: str, node: Node, problems: list[Problem]) -> Axis:
+def _axis(name: str, node: YamlNode, problems: list[Diagnostic]) -> Axis:
     where = node.where
     if not isinstance(node.data, dict):
         return Axis(where, choices=tuple(item.value() for item in node.items or [node]))

@@ -8,8 +8,8 @@ from typing import Any
 from jsonschema import Draft202012Validator, ValidationError
 
 from packer._assets import asset
-from packer._manifest.tree import Node
-from packer._model import Problem, suggest
+from packer._manifest.tree import YamlNode
+from packer._model import Diagnostic, suggest
 
 _TYPES = {
     "string": "text",
@@ -50,7 +50,7 @@ def _validator(definition: str | None) -> Draft202012Validator:
     return Draft202012Validator(schema)
 
 
-def check(root: Node, definition: str | None = None) -> Iterator[tuple[str, Problem]]:
+def check(root: YamlNode, definition: str | None = None) -> Iterator[tuple[str, Diagnostic]]:
     """Each fault, with the top-level key that it makes unusable ('' for none)."""
     for error in _validator(definition).iter_errors(root.data):
         path = list(error.absolute_path)
@@ -59,19 +59,19 @@ def check(root: Node, definition: str | None = None) -> Iterator[tuple[str, Prob
             yield (str(path[0]) if path else ""), problem
 
 
-def _explain(error: ValidationError, node: Node, name: str) -> Iterator[Problem]:
+def _explain(error: ValidationError, node: YamlNode, name: str) -> Iterator[Diagnostic]:
     schema: Any = error.schema
     limit: Any = error.validator_value
     examples = " or ".join(str(example) for example in schema.get("examples", ()))
     shown = f"'{node.text[:60]}'" if node.text else _kind(node.data)
     if "propertyNames" in error.schema_path:
         cause = f"'{error.instance}' is not a valid name in {name}"
-        yield Problem(node.keys[str(error.instance)], cause, f"write one like {examples}")
+        yield Diagnostic(node.keys[str(error.instance)], cause, f"write one like {examples}")
     elif error.validator == "additionalProperties":
         for key in node.keys:
             if key not in schema["properties"]:
                 fix = suggest(key, schema["properties"])
-                yield Problem(node.keys[key], f"unknown key '{key}' in {name}", fix)
+                yield Diagnostic(node.keys[key], f"unknown key '{key}' in {name}", fix)
     elif error.validator == "required":
         for key in limit:
             if key not in node.entries:

@@ -4,7 +4,7 @@ import codecs
 import re
 from pathlib import Path
 
-from packer._model import InputError, Location, Problem
+from packer._model import Diagnostic, InputError, Location
 from packer._model.units import MIB, format_size
 
 MAX_FILE_SIZE = 32 * MIB
@@ -18,7 +18,7 @@ _MARKS = (
 
 
 def refuse(where: Location, cause: str, fix: str) -> InputError:
-    return InputError(Problem(where, cause, fix))
+    return InputError(Diagnostic(where, cause, fix))
 
 
 def read_text(path: Path, named_at: Location | None = None) -> str:

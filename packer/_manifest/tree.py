@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
-from packer._model import Location, Problem, Value
+from packer._model import Diagnostic, Location, Value
 
 _INTEGER = re.compile(r"[-+]?[0-9]{1,300}")
 _OTHER_BASE = re.compile(r"0o[0-7]{1,100}|0x[0-9a-fA-F]{1,100}")
@@ -33,41 +33,41 @@ def meaning(text: str) -> Any:
 
 
 @dataclass(slots=True)
-class Node:
+class YamlNode:
     """A scalar, list or mapping. ``data`` is its plain form."""
 
     data: Any
     where: Location
     text: str = ""
-    items: list["Node"] = field(default_factory=list)
-    entries: dict[str, "Node"] = field(default_factory=dict)
+    items: list["YamlNode"] = field(default_factory=list)
+    entries: dict[str, "YamlNode"] = field(default_factory=dict)
     keys: dict[str, Location] = field(default_factory=dict)
 
-    def put(self, key: str, where: Location, child: "Node") -> None:
+    def put(self, key: str, where: Location, child: "YamlNode") -> None:
         self.data[key], self.entries[key], self.keys[key] = child.data, child, where
 
-    def append(self, child: "Node") -> None:
+    def append(self, child: "YamlNode") -> None:
         self.data.append(child.data)
         self.items.append(child)
 
-    def get(self, key: str) -> "Node":
+    def get(self, key: str) -> "YamlNode":
         """The entry, or an empty node that stands where this one does."""
-        return self.entries.get(key) or Node(None, self.where)
+        return self.entries.get(key) or YamlNode(None, self.where)
 
-    def find(self, path: Iterable[str | int]) -> "Node":
+    def find(self, path: Iterable[str | int]) -> "YamlNode":
         node = self
         for step in path:
             node = node.items[step] if isinstance(step, int) else node.get(step)
         return node
 
-    def listed(self) -> list["Node"]:
+    def listed(self) -> list["YamlNode"]:
         """For keys that take one thing or a list of them."""
         if isinstance(self.data, list):
             return self.items
         return [] if self.data is None else [self]
 
-    def problem(self, cause: str, fix: str) -> Problem:
-        return Problem(self.where, cause, fix)
+    def problem(self, cause: str, fix: str) -> Diagnostic:
+        return Diagnostic(self.where, cause, fix)
 
     def value(self) -> Value:
         if isinstance(self.data, list):

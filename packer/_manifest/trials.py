@@ -10,8 +10,8 @@ from typing import Any
 
 from packer._manifest import sampling
 from packer._manifest.resources import AUTO, MEASURABLE, Match, read_amounts
-from packer._manifest.tree import Node
-from packer._model import Problem, Resources, Trial, suggest
+from packer._manifest.tree import YamlNode
+from packer._model import Diagnostic, Resources, Trial, suggest
 from packer._model.axis import Grid, Search, Setting
 
 MAX_TRIALS = 250_000
@@ -24,7 +24,7 @@ _PATIENCE = 20_000
 @dataclass
 class Expansion:
     trials: list[Trial] = field(default_factory=list)
-    blocks: dict[Resources, list[Node]] = field(default_factory=dict)
+    blocks: dict[Resources, list[YamlNode]] = field(default_factory=dict)
     """The ``resources`` blocks behind each size, the one that wins last."""
     search: Search | None = None
     """With one, ``trials`` are only a sample to check."""
@@ -32,7 +32,7 @@ class Expansion:
 
 class Expander:
     def __init__(
-        self, root: Node, rows: Node, problems: list[Problem], warnings: list[Problem]
+        self, root: YamlNode, rows: YamlNode, problems: list[Diagnostic], warnings: list[Diagnostic]
     ) -> None:
         self.root, self.problems, self.warnings = root, problems, warnings
         self.grids = sampling.read_grids(root.get("parameters"), problems)
@@ -42,7 +42,7 @@ class Expander:
                 row.get("resources"),
             )
             for row in rows.items
-        ] or [({}, Node(None, root.where))]
+        ] or [({}, YamlNode(None, root.where))]
         self.repeats = sampling.read_grids(root.get("repeat"), problems)
         self.excludes = [Match(node) for node in root.get("exclude").items]
         self.overrides = [
@@ -52,7 +52,7 @@ class Expander:
         self.names = self._names(rows)
         self.amounts: dict[int, dict[str, Any]] = {}
 
-    def _names(self, rows: Node) -> list[str]:
+    def _names(self, rows: YamlNode) -> list[str]:
         swept = {
             k: at for grid in self.root.get("parameters").listed() for k, at in grid.keys.items()
         }
@@ -60,21 +60,23 @@ class Expander:
         listed.pop("resources", None)
         for name, where in self.root.get("repeat").keys.items():
             if name in swept or name in listed:
-                self.problems.append(Problem(where, f"'{name}' is repeated and swept", "keep one"))
+                self.problems.append(
+                    Diagnostic(where, f"'{name}' is repeated and swept", "keep one")
+                )
             swept[name] = where
         for name, where in (swept | listed).items():
             if name in swept and name in listed:
                 cause = f"'{name}' is in both parameters and trials"
-                self.problems.append(Problem(swept[name], cause, "keep it in one of them"))
+                self.problems.append(Diagnostic(swept[name], cause, "keep it in one of them"))
             if not name or name in _RESERVED or name.startswith(("inputs.", "resources.", "-")):
                 cause = f"'{name}' cannot name a parameter, as placeholders use it"
-                self.problems.append(Problem(where, cause, "rename it"))
+                self.problems.append(Diagnostic(where, cause, "rename it"))
         names = list(listed | swept)
         for match in self.matches:
             for name, where in match.node.keys.items():
                 if name not in names:
                     cause = f"no parameter is named '{name}'"
-                    self.problems.append(Problem(where, cause, suggest(name, names)))
+                    self.problems.append(Diagnostic(where, cause, suggest(name, names)))
                     match.used = True
         return names
 
@@ -122,7 +124,7 @@ class Expander:
     def trials_of(self, setting: Setting) -> list[Trial]:
         return [trial for trial, _ in self._crossed(setting)]
 
-    def _crossed(self, setting: Setting) -> Iterator[tuple[Trial, Node]]:
+    def _crossed(self, setting: Setting) -> Iterator[tuple[Trial, YamlNode]]:
         """Each with its row's own ``resources``."""
         for (row, own), repeat in itertools.product(self.rows, self._repeated):
             params = row | setting | repeat
@@ -130,7 +132,7 @@ class Expander:
                 need = self._resources(params, own, self._found)
                 yield Trial(_trial_id(self._prefix, params), params, need), own
 
-    def _twice(self, trial: Trial, own: Node) -> None:
+    def _twice(self, trial: Trial, own: YamlNode) -> None:
         if len(self.rows) > 1 and len(self.warnings) < 10:
             cause = f"the trial {trial.describe()} is listed twice"
             self.warnings.append(own.problem(cause, "it runs once; add a seed to run it again"))
@@ -140,7 +142,7 @@ class Expander:
         faults = []
         if method == "grid":
             faults += [
-                Problem(
+                Diagnostic(
                     axis.where,
                     f"'{name}' is a distribution, and a grid cannot list its values",
                     "add `sampling: {method: random, count: 20}`, or give a list",
@@ -188,7 +190,7 @@ class Expander:
             sort_keys=True,
         )
 
-    def _resources(self, params: Setting, own: Node, found: Expansion) -> Resources:
+    def _resources(self, params: Setting, own: YamlNode, found: Expansion) -> Resources:
         blocks = [block for match, block in self.overrides if match(params)]
         blocks = [self.root.get("resources"), *blocks, own]
         blocks = [block for block in blocks if block.entries or block.data == AUTO]

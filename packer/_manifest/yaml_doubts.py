@@ -3,14 +3,14 @@
 import re
 from collections.abc import Iterator
 
-from packer._manifest.tree import Node
-from packer._model import Problem
+from packer._manifest.tree import YamlNode
+from packer._model import Diagnostic
 
 _NUMBER = r"-?[0-9.]*[0-9](?:e-?[0-9]+)?"
 _NUMBERS = re.compile(rf"{_NUMBER}(?:(?:, | ){_NUMBER})+")
 
 
-def find_slips(root: Node) -> Iterator[Problem]:
+def find_slips(root: YamlNode) -> Iterator[Diagnostic]:
     for block in (*root.get("parameters").listed(), *root.get("trials").items[:1000]):
         for name, node in block.entries.items():
             if ":" in name and node.data is None:
@@ -19,7 +19,7 @@ def find_slips(root: Node) -> Iterator[Problem]:
                 yield found
 
 
-def _slip(value: Node) -> Problem | None:
+def _slip(value: YamlNode) -> Diagnostic | None:
     text = value.text[:200]
     if value.data == 0 and text == "000":
         return value.problem("000 is a value of its own", "leave out the thousands separator")

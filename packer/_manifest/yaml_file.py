@@ -8,8 +8,8 @@ from typing import Any
 import yaml
 
 from packer._manifest.text import read_text, refuse
-from packer._manifest.tree import Node, meaning
-from packer._model import Location, Problem
+from packer._manifest.tree import YamlNode, meaning
+from packer._model import Diagnostic, Location
 
 MAX_DEPTH = 32
 MAX_VALUES = 2_000_000
@@ -20,12 +20,12 @@ _LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _TAG = "tag:yaml.org,2002:"
 
 
-def read_yaml(path: Path, problems: list[Problem], named_at: Location | None = None) -> Node:
+def read_yaml(path: Path, problems: list[Diagnostic], named_at: Location | None = None) -> YamlNode:
     """Parse a file. Duplicate keys go to ``problems``; other faults raise InputError."""
     return parse_yaml(read_text(path, named_at), str(path), problems)
 
 
-def parse_yaml(text: str, file: str, problems: list[Problem]) -> Node:
+def parse_yaml(text: str, file: str, problems: list[Diagnostic]) -> YamlNode:
     try:
         return _Builder(file, yaml.parse(text, _LOADER), problems).document()
     except yaml.MarkedYAMLError as error:
@@ -57,13 +57,13 @@ def _syntax_fix(text: str, error: yaml.MarkedYAMLError) -> str:
 
 
 class _Builder:
-    def __init__(self, file: str, events: Iterator[Any], problems: list[Problem]) -> None:
+    def __init__(self, file: str, events: Iterator[Any], problems: list[Diagnostic]) -> None:
         self.file, self.events, self.problems = file, events, problems
-        self.anchors: dict[str, tuple[Node, int, int]] = {}
+        self.anchors: dict[str, tuple[YamlNode, int, int]] = {}
         self.values = self.size = self.growth = self.deepest = 0
 
-    def document(self) -> Node:
-        root = Node(None, Location(self.file))
+    def document(self) -> YamlNode:
+        root = YamlNode(None, Location(self.file))
         for event in self.events:
             if isinstance(event, yaml.DocumentStartEvent):
                 node = self.node(next(self.events), 0)
@@ -73,7 +73,7 @@ class _Builder:
                     raise refuse(node.where, "a second YAML document", "keep one in a file")
         return root
 
-    def node(self, event: Any, depth: int) -> Node:
+    def node(self, event: Any, depth: int) -> YamlNode:
         where = Location(self.file, event.start_mark.line + 1, event.start_mark.column + 1)
         if isinstance(event, yaml.AliasEvent):
             return self.alias(event.anchor or "", where, depth)
@@ -89,11 +89,11 @@ class _Builder:
         if isinstance(event, yaml.ScalarEvent):
             self.size += len(event.value)
             is_text = tag in ("str", "!") or (event.style and not tag)
-            node = Node(event.value if is_text else meaning(event.value), where, event.value)
+            node = YamlNode(event.value if is_text else meaning(event.value), where, event.value)
             if re.search("[\0\ud800-\udfff]", event.value):
                 raise refuse(where, "a NUL or a lone surrogate cannot reach a script", "remove it")
         elif isinstance(event, yaml.SequenceStartEvent):
-            node = Node([], where)
+            node = YamlNode([], where)
             while not isinstance(item := next(self.events), yaml.SequenceEndEvent):
                 node.append(self.node(item, depth + 1))
         else:
@@ -108,7 +108,7 @@ class _Builder:
             raise refuse(where, f"nested more than {MAX_DEPTH} levels deep", "flatten it")
         self.deepest = max(self.deepest, depth)
 
-    def alias(self, anchor: str, where: Location, depth: int) -> Node:
+    def alias(self, anchor: str, where: Location, depth: int) -> YamlNode:
         if anchor not in self.anchors:
             fix = f"define &{anchor} above, or quote the value"
             raise refuse(where, f"the alias *{anchor} names no finished anchor", fix)
@@ -121,9 +121,9 @@ class _Builder:
             raise refuse(where, cause, "use fewer aliases inside aliases")
         return node
 
-    def mapping(self, where: Location, depth: int) -> Node:
-        node = Node({}, where)
-        merged: list[Node] = []
+    def mapping(self, where: Location, depth: int) -> YamlNode:
+        node = YamlNode({}, where)
+        merged: list[YamlNode] = []
         while not isinstance(event := next(self.events), yaml.MappingEndEvent):
             key = self.node(event, depth)
             child = self.node(next(self.events), depth)

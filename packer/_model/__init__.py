@@ -1,6 +1,6 @@
 """Frozen data that every other part shares."""
 
-from packer._model.errors import BackendError, InputError, Location, PlanError, Problem, suggest
+from packer._model.errors import BackendError, Diagnostic, InputError, Location, PlanError, suggest
 from packer._model.nodes import BACKENDS, NodeType
 from packer._model.plan import Goal, Job, Placement, Plan, Usage
 from packer._model.sweep import Input, Objective, Sweep
@@ -10,6 +10,7 @@ __all__ = [
     "BACKENDS",
     "Alone",
     "BackendError",
+    "Diagnostic",
     "Goal",
     "Input",
     "InputError",
@@ -20,7 +21,6 @@ __all__ = [
     "Placement",
     "Plan",
     "PlanError",
-    "Problem",
     "Resources",
     "Sweep",
     "Trial",

@@ -17,7 +17,7 @@ class Location:
 
 
 @dataclass(frozen=True, order=True, slots=True)
-class Problem:
+class Diagnostic:
     where: Location
     cause: str
     fix: str
@@ -31,7 +31,7 @@ class InputError(Exception):
 
     SHOWN = 50
 
-    def __init__(self, *problems: Problem | str) -> None:
+    def __init__(self, *problems: Diagnostic | str) -> None:
         lines = [str(problem) for problem in dict.fromkeys(problems)]
         if len(lines) > self.SHOWN:
             lines[self.SHOWN :] = [f"... and {len(lines) - self.SHOWN} more"]

@@ -3,7 +3,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
-from packer._model.errors import Location, Problem
+from packer._model.errors import Diagnostic, Location
 from packer._model.trial import Resources
 from packer._model.units import count, format_size, format_time
 
@@ -69,11 +69,11 @@ class NodeType:
         return None
 
 
-def azure_gaps(name: str, settings: Mapping[str, Any], where: Location) -> Iterator[Problem]:
+def azure_gaps(name: str, settings: Mapping[str, Any], where: Location) -> Iterator[Diagnostic]:
     """What a node type's ``azureml`` block lacks for a run. A plan needs none of it."""
     if not settings.keys() & {"compute", "size"}:
         fix = "add `compute: NAME` for a cluster, or `size: NAME` for serverless"
-        yield Problem(where, f"'{name}' names no compute", fix)
+        yield Diagnostic(where, f"'{name}' names no compute", fix)
     if "environment" not in settings:
         fix = "add `environment: azureml:NAME@latest`, or `environment: {image: IMAGE}`"
-        yield Problem(where, f"'{name}' names no environment", fix)
+        yield Diagnostic(where, f"'{name}' names no environment", fix)

@@ -5,7 +5,7 @@ from typing import Any
 
 from packer._model.axis import Search
 from packer._model.data import Data
-from packer._model.errors import Location, Problem
+from packer._model.errors import Diagnostic, Location
 from packer._model.nodes import NodeType
 from packer._model.plan import Goal
 from packer._model.trial import Trial
@@ -53,7 +53,7 @@ class Sweep:
     setup: str | None
     retries: int
     max_failures: int | None
-    warnings: tuple[Problem, ...]
+    warnings: tuple[Diagnostic, ...]
     locate: Callable[..., Location]
     """Where a key is in the manifest: ``locate("plan", "deadline")``."""
     data: Data | None = None

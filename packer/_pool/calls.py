@@ -22,7 +22,7 @@ from typing import Any
 import cloudpickle
 
 from packer._manifest import load
-from packer._model import InputError, Problem
+from packer._model import Diagnostic, InputError
 from packer._pool import modules
 from packer._pool.freezing import Freezer, thaw
 from packer._results import ResultFolder
@@ -210,7 +210,7 @@ def as_value_error() -> Iterator[None]:
     try:
         yield
     except InputError as error:
-        texts = (f"{p.cause}; {p.fix}" if isinstance(p, Problem) else p for p in error.problems)
+        texts = (f"{p.cause}; {p.fix}" if isinstance(p, Diagnostic) else p for p in error.problems)
         raise ValueError(_for_callers("\n".join(dict.fromkeys(texts)))) from None
 
 

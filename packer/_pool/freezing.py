@@ -14,7 +14,7 @@ from typing import Any, BinaryIO
 
 import cloudpickle
 
-from packer._results.io import write_whole
+from packer._results.io import write_atomically
 
 _LARGE = 64 << 10
 """From this many bytes on, an object is stored once, however many calls hold it."""
@@ -47,7 +47,7 @@ class Freezer:
         if not (self.store / name).exists():
             content = io.BytesIO()
             _Pickler(content, self, thing).dump(thing)
-            write_whole(self.store / name, content.getvalue())
+            write_atomically(self.store / name, content.getvalue())
         return name
 
     def name_of(self, thing: object) -> str | None:

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from packer._model import Trial
-from packer._results.activity import Activity, Span
+from packer._results.activity import JobActivity, Span
 
 Figure = dict[str, Any]
 BLUE, RED, GREY, AMBER = "#2b6cb0", "#c53030", "#a0aec0", "#b7791f"
@@ -93,7 +93,7 @@ def _lanes(spans: Sequence[Span]) -> list[int]:
     return lanes
 
 
-def use_over_time(jobs: Sequence[Activity], origin: float) -> list[Figure]:
+def use_over_time(jobs: Sequence[JobActivity], origin: float) -> list[Figure]:
     sampled = [job for job in jobs if job.samples][:12]
     unit, seconds = _unit(max((job.samples[-1]["at"] - origin for job in sampled), default=0))
 

@@ -21,7 +21,7 @@ from packer._results import (
     setting_rows,
     summary_rows,
 )
-from packer._results.activity import Activity, Saving, Span, planned_spans
+from packer._results.activity import JobActivity, Saving, Span, planned_spans
 from packer._results.io import last_lines
 
 _MOST_ROWS = 10_000
@@ -79,7 +79,7 @@ def report_page(
     stale: Collection[str],
 ) -> bytes:
     folder = ResultFolder(sweep.results)
-    jobs = [job for job in map(Activity.of, folder.jobs()) if job.lives]
+    jobs = [job for job in map(JobActivity.of, folder.jobs()) if job.lives]
     jobs.sort(key=lambda job: job.lives[0][0])
     hours = sum(job.hours for job in jobs)
     lines, tiles = [tally(sweep.trials, outcomes), *notes], []
@@ -141,7 +141,7 @@ def _curves(sweep: Sweep, order: Sequence[Trial], folder: ResultFolder) -> list[
 
 
 def _timelines(
-    sweep: Sweep, jobs: Sequence[Activity], outcomes: Mapping[str, Outcome], folder: ResultFolder
+    sweep: Sweep, jobs: Sequence[JobActivity], outcomes: Mapping[str, Outcome], folder: ResultFolder
 ) -> Iterator[Section]:
     if not jobs:
         return

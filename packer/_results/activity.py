@@ -17,7 +17,7 @@ class Span:
 
 
 @dataclass
-class Activity:
+class JobActivity:
     name: str
     record: dict[str, Any]
     is_open: bool
@@ -29,7 +29,7 @@ class Activity:
     samples: list[dict[str, Any]] = field(default_factory=list)
 
     @classmethod
-    def of(cls, folder: JobFolder, *, alive: bool = True) -> "Activity":
+    def of(cls, folder: JobFolder, *, alive: bool = True) -> "JobActivity":
         found = cls(folder.name, folder.record, alive and not folder.receipt.exists())
         running: dict[str, Span] = {}
         for event in JobFolder(folder.path).new_events():

@@ -44,7 +44,7 @@ def pack_begun(root: Path, keys: Iterable[str], archive: Path) -> bool:
     return bool(places)
 
 
-class Arrival:
+class UnpackedArchive:
     """A parcel, unpacked in the job's folder. Delivering it twice does no harm."""
 
     def __init__(self, job: JobFolder, archive: Path) -> None:

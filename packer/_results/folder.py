@@ -181,7 +181,7 @@ class ResultFolder:
             return self._holder()
 
     @contextlib.contextmanager
-    def briefly(self) -> Iterator[bool]:
+    def lock_if_no_driver(self) -> Iterator[bool]:
         """Whether no driver runs. One that starts meanwhile waits, and is not refused."""
         with self._turn():
             yield not self._holder()

@@ -13,7 +13,7 @@ def read_object(path: Path) -> dict[str, Any]:
     return data if isinstance(data, dict) else {}
 
 
-def write_whole(path: Path, content: bytes) -> None:
+def write_atomically(path: Path, content: bytes) -> None:
     """Readers see the old file or the new one, never a part."""
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{path.name}.{os.getpid()}")
@@ -25,7 +25,7 @@ def write_whole(path: Path, content: bytes) -> None:
 
 
 def write_object(path: Path, data: Any) -> None:
-    write_whole(path, json.dumps(data).encode() + b"\n")
+    write_atomically(path, json.dumps(data).encode() + b"\n")
 
 
 def last_lines(path: Path, count: int) -> list[str]:

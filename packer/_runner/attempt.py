@@ -15,13 +15,13 @@ from packer._runner import environment
 from packer._runner.dispatch import Need
 from packer._runner.files import STATE, remove
 from packer._runner.metrics import parse
-from packer._runner.metrics.mlflow.runs import Tracked
+from packer._runner.metrics.mlflow.runs import MlflowAttempt
 from packer._runner.monitor import memory
 from packer._runner.monitor.failure_cause import sign_in
-from packer._runner.monitor.usage import Meter
+from packer._runner.monitor.usage import UsageMeter
 from packer._runner.node import Node
-from packer._runner.process.tree import Ended, Family, catches, signal_tree
-from packer._runner.trial_folder import Workspace
+from packer._runner.process.tree import ProcessEnd, ProcessTree, catches, signal_tree
+from packer._runner.trial_folder import TrialFolder
 
 RESTART = "restart"
 """The reason for stopping a trial that is to run again in this job, through no fault of its own."""
@@ -38,13 +38,13 @@ class Attempt:
         """Whether the dispatcher still counts its resources as taken."""
         self._top_pid: int | None = None
         self.cards = [node.cards[gpu] for gpu in gpus]
-        self.space = Workspace(node.root, trial["id"])
+        self.space = TrialFolder(node.root, trial["id"])
         self.process: subprocess.Popen[bytes] | None = None
         self.stopped: str | None = None
         """Why we ended it: 'interrupted', 'early', ``RESTART``, or the cause of a failure."""
         self.stopped_at = self.started = 0.0
         self.status: dict[str, Any] = {}
-        self.meter = Meter()
+        self.meter = UsageMeter()
         self.greedy = self.is_over = False
         self.is_excused = False
         """Whether it does not count, and the trial runs again at no cost to its retries."""
@@ -62,7 +62,7 @@ class Attempt:
         if process is None or not number:
             return
         if self.uses_mps:
-            pids = Family().tree(process.pid)
+            pids = ProcessTree().tree(process.pid)
             if self.stopped == "interrupted" and self.node.spec["resumable"]:
                 # A handler needs the GPU to write its checkpoint. No process catches KILL.
                 pids = [pid for pid in pids if not catches(pid, number)]
@@ -159,7 +159,7 @@ class Attempt:
             space.discard(self.node.spec["discard"])
         space.end(self.status, found, history if any(history.values()) else None)
 
-    def _execute(self, port: int, cores: list[int], scratch: Path) -> Ended:
+    def _execute(self, port: int, cores: list[int], scratch: Path) -> ProcessEnd:
         space = self.space
         paths = {**self.node.paths, "output_dir": str(space.output)}
         if self.trial["shard"]:
@@ -176,7 +176,7 @@ class Attempt:
         if self.uses_mps:
             own.update(self.node.sharing.variables(Need(**self.trial["need"]), self.cards))
         env = environment.variables(self.node.env, self.trial, paths, own)
-        self.tracked = Tracked(self.node.tracker, self.trial, env)
+        self.tracked = MlflowAttempt(self.node.tracker, self.trial, env)
         argv = environment.command_line(self.trial["command"], paths)
         self.started = time.monotonic()
         with open(space.result / "stdout.log", "ab") as out, open(
@@ -195,7 +195,7 @@ class Attempt:
                 )
             except OSError as error:
                 err.write(os.fsencode(f"sweeppack: cannot start {argv[0]}: {error.strerror}\n"))
-                return Ended(127 if isinstance(error, FileNotFoundError) else 126)
+                return ProcessEnd(127 if isinstance(error, FileNotFoundError) else 126)
         self.process, self._top_pid = process, process.pid
         if self.stopped:
             self.signal(signal.SIGTERM)

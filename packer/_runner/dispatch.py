@@ -36,7 +36,7 @@ class Need(NamedTuple):
 
 
 @dataclass(eq=False)
-class Ticket:
+class QueuedTrial:
     id: str
     need: Need
     time: float
@@ -107,19 +107,19 @@ class Capacity:
 
 
 class Dispatcher:
-    def __init__(self, capacity: Capacity, tickets: Sequence[Ticket]) -> None:
+    def __init__(self, capacity: Capacity, tickets: Sequence[QueuedTrial]) -> None:
         self.free = capacity
-        self.running: dict[str, Ticket] = {}
+        self.running: dict[str, QueuedTrial] = {}
         self.on_plan = True
-        self._vacated: Ticket | None = None
-        self.late: list[Ticket] = []
+        self._vacated: QueuedTrial | None = None
+        self.late: list[QueuedTrial] = []
         """Not started, since the job would have ended first."""
-        self.lines: dict[Need, deque[Ticket]] = {}
+        self.lines: dict[Need, deque[QueuedTrial]] = {}
         for order, ticket in enumerate(tickets):
             ticket.order = order
             self.lines.setdefault(ticket.need, deque()).append(ticket)
 
-    def finish(self, ticket: Ticket, now: float) -> None:
+    def finish(self, ticket: QueuedTrial, now: float) -> None:
         if self.on_plan and abs(now - ticket.end) > _DRIFT * ticket.time:
             self._leave_plan()
         del self.running[ticket.id]
@@ -134,10 +134,10 @@ class Dispatcher:
             for ticket, (order, gpus) in zip(self.lines[need], places):
                 ticket.order, ticket.gpus = order, gpus
 
-    def again(self, ticket: Ticket) -> None:
+    def again(self, ticket: QueuedTrial) -> None:
         self.lines.setdefault(ticket.need, deque()).appendleft(ticket)
 
-    def _drop(self, time_left: float) -> list[Ticket]:
+    def _drop(self, time_left: float) -> list[QueuedTrial]:
         """Takes out of the lines those at their heads that could not end in time."""
         dropped = []
         for need, line in list(self.lines.items()):
@@ -147,7 +147,7 @@ class Dispatcher:
                 del self.lines[need]
         return dropped
 
-    def starts(self, now: float, time_left: float = math.inf) -> Iterator[Ticket]:
+    def starts(self, now: float, time_left: float = math.inf) -> Iterator[QueuedTrial]:
         while True:
             self.late += self._drop(time_left)
             found = self._next(now)
@@ -162,7 +162,7 @@ class Dispatcher:
             self.free.take(ticket.need, gpus)
             yield ticket
 
-    def _next(self, now: float) -> tuple[Ticket, tuple[int, ...]] | None:
+    def _next(self, now: float) -> tuple[QueuedTrial, tuple[int, ...]] | None:
         heads = sorted((line[0] for line in self.lines.values()), key=lambda t: t.order)
         if successor := self._successor(heads):
             return successor
@@ -183,7 +183,9 @@ class Dispatcher:
                 return ticket, gpus
         return None
 
-    def _successor(self, heads: Sequence[Ticket]) -> tuple[Ticket, tuple[int, ...]] | None:
+    def _successor(
+        self, heads: Sequence[QueuedTrial]
+    ) -> tuple[QueuedTrial, tuple[int, ...]] | None:
         """Keeps the plan's mix on each card, unless that shape is over a wave ahead of the plan."""
         ended, self._vacated = self._vacated, None
         if self.on_plan or not ended or ended.need not in self.lines:
@@ -193,7 +195,7 @@ class Dispatcher:
         is_due = ticket.order <= heads[0].order + len(self.running)
         return (ticket, gpus) if is_due and gpus is not None else None
 
-    def _reserve(self, ticket: Ticket) -> tuple[float, Capacity]:
+    def _reserve(self, ticket: QueuedTrial) -> tuple[float, Capacity]:
         """When the ticket should find room, and what will be free then."""
         then = self.free.copy()
         when = math.inf

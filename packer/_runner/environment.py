@@ -94,7 +94,7 @@ def command_line(command: Mapping[str, Any], paths: Mapping[str, str]) -> list[s
     return [SHELL, "-c", prelude + command["shell"]]
 
 
-class Ports:
+class PortAllocator:
     """Free ports, each lent to one trial at a time."""
 
     def __init__(self) -> None:

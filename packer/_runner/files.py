@@ -107,7 +107,7 @@ def unpack(archive: Path, folder: Path) -> None:
         tar.extractall(folder)
 
 
-class Events:
+class EventLog:
     """What the driver follows: one JSON object a line."""
 
     def __init__(self, path: Path) -> None:
@@ -131,7 +131,7 @@ class Events:
             self.emit("note", text=text)
 
 
-class News:
+class ControlReader:
     """What the driver has told this job since it was submitted."""
 
     def __init__(self, path: Path) -> None:
@@ -145,5 +145,5 @@ class News:
         return self._news.get(key)
 
 
-class Fatal(Exception):
+class FatalError(Exception):
     """The job cannot run its trials, and another job would do no better."""

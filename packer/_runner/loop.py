@@ -14,15 +14,15 @@ import traceback
 from collections import Counter, deque
 
 from packer._runner.attempt import RESTART, Attempt
-from packer._runner.dispatch import Dispatcher, Need, Ticket
-from packer._runner.files import Fatal, News
+from packer._runner.dispatch import Dispatcher, Need, QueuedTrial
+from packer._runner.files import ControlReader, FatalError
 from packer._runner.gpu.compute_limits import ComputeLimits
 from packer._runner.gpu.mps_guard import MpsGuard
-from packer._runner.metrics.early_stopping import Referee
+from packer._runner.metrics.early_stopping import EarlyStopper
 from packer._runner.monitor import health
-from packer._runner.monitor.watch import Watch
+from packer._runner.monitor.watch import ResourceWatch
 from packer._runner.node import Node
-from packer._runner.trial_folder import Workspace
+from packer._runner.trial_folder import TrialFolder
 
 GRACE = 10.0
 """Seconds from TERM to KILL."""
@@ -32,30 +32,32 @@ _TICK, _TICK_PER_TRIAL, _LONGEST_TICK = 0.1, 0.01, 0.4
 """Seconds between two turns of the loop, each of which costs time for every running trial."""
 
 
-class Job:
-    def __init__(self, node: Node, news: News, keeper: int) -> None:
+class JobLoop:
+    def __init__(self, node: Node, news: ControlReader, keeper: int) -> None:
         self.news = news
         self.node, self.spec, self.events, self.keeper = node, node.spec, node.events, keeper
         self.trials = {trial["id"]: trial for trial in self.spec["trials"]}
         trials = node.root / "trials"
         begun = set(os.listdir(trials)) if trials.is_dir() else set()
         tickets = [
-            Ticket(key, Need(**trial["need"]), trial["time"], tuple(trial["gpus"]))
+            QueuedTrial(key, Need(**trial["need"]), trial["time"], tuple(trial["gpus"]))
             for key, trial in self.trials.items()
             if key not in begun or not self._is_done(key)
         ]
         self.dispatcher = Dispatcher(node.capacity(), tickets)
         self.attempts: dict[str, Attempt] = {}
-        self.inbox: queue.SimpleQueue[tuple[str, Ticket]] = queue.SimpleQueue()
-        self.watch = Watch(node, self._running)
+        self.inbox: queue.SimpleQueue[tuple[str, QueuedTrial]] = queue.SimpleQueue()
+        self.watch = ResourceWatch(node, self._running)
         self.mps = MpsGuard(node, self._running)
         self.limits = ComputeLimits(node, self.dispatcher.free, self.watch.gpus, self._running)
-        self.referee = Referee(node, news, self._running) if self.spec["early_stopping"] else None
+        self.referee = (
+            EarlyStopper(node, news, self._running) if self.spec["early_stopping"] else None
+        )
         self.grace = GRACE
         self.stop_signal: int | None = None
         """For all trials, once the job is interrupted. It is 0 if they have had theirs."""
-        self.cards = health.Cards(len(node.cards))
-        self.script = health.Script(self.spec["trusted"])
+        self.cards = health.GpuHealth(len(node.cards))
+        self.script = health.ScriptHealth(self.spec["trusted"])
         self.retried: Counter[str] = Counter()
         self.failed: set[str] = set()
         self.paces: deque[float] = deque(maxlen=25)
@@ -71,7 +73,7 @@ class Job:
 
     def _is_done(self, key: str) -> bool:
         """A requeued job starts again from the top, and must pass over what it has finished."""
-        status = Workspace(self.node.root, key).status()
+        status = TrialFolder(self.node.root, key).status()
         if status and (status["state"] != "failed" or status.get("job") == self.spec["name"]):
             self.events.emit("ended", trial=key)
             return True
@@ -92,10 +94,10 @@ class Job:
                 tick = min(_LONGEST_TICK, max(_TICK, _TICK_PER_TRIAL * len(self.attempts)))
                 self._settle(*self.inbox.get(timeout=tick))
                 self._start(self._time_left())
-            self._police()
+            self._enforce_limits()
             self._follow_cards()
         if self.trouble:
-            raise Fatal(self.trouble)
+            raise FatalError(self.trouble)
         if self.script.is_suspect and self.dispatcher.lines and not self.interrupted:
             self.events.emit("hopeless", count=len(self.script.duds))
         if self.dispatcher.late:
@@ -137,7 +139,7 @@ class Job:
             self.cards.pardon(set(self.cards.sick))  # What is left cannot run without them.
             self._start(time_left)
 
-    def _work(self, attempt: Attempt, ticket: Ticket) -> None:
+    def _work(self, attempt: Attempt, ticket: QueuedTrial) -> None:
         outcome = "interrupted"
         try:
             attempt.run()
@@ -177,7 +179,7 @@ class Job:
             while not self.interrupted and time.monotonic() < self.warned_at + GRACE / 2:
                 time.sleep(_TICK)
 
-    def _settle(self, outcome: str, ticket: Ticket) -> None:
+    def _settle(self, outcome: str, ticket: QueuedTrial) -> None:
         attempt = self.attempts[ticket.id]
         if ticket.id in self.dispatcher.running:
             self.dispatcher.finish(ticket, time.monotonic())
@@ -205,9 +207,9 @@ class Job:
         elif outcome == "ended" and cause in ("exit", "timeout"):
             self.failed.add(ticket.id)
             if cause == "exit":
-                self._blame(attempt, ticket)
+                self._record_failure(attempt, ticket)
 
-    def _blame(self, attempt: Attempt, ticket: Ticket) -> None:
+    def _record_failure(self, attempt: Attempt, ticket: QueuedTrial) -> None:
         self.script.ended(ticket, True, attempt.status["duration_s"])
         if ticket.id in self.mps.culprits:
             return
@@ -220,7 +222,7 @@ class Job:
             self.script.duds.pop(victim.id, None)
             self.dispatcher.again(victim)
 
-    def _police(self) -> None:
+    def _enforce_limits(self) -> None:
         now = time.monotonic()
         self.interrupted |= os.getppid() != self.keeper
         pause = self.spec["resumable"]

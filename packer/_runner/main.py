@@ -11,8 +11,8 @@ import sys
 import tempfile
 from pathlib import Path
 
-from packer._runner.files import Events, Fatal, News, read_json, remove
-from packer._runner.loop import Job
+from packer._runner.files import ControlReader, EventLog, FatalError, read_json, remove
+from packer._runner.loop import JobLoop
 from packer._runner.node import Node
 from packer._runner.process.supervisor import STOP_SIGNALS, split_off
 
@@ -32,11 +32,11 @@ def main() -> None:
 def _run(folder: Path, scratch: Path, keeper: int) -> None:
     if (folder / "receipt.json").exists():
         sys.exit("sweeppack: this job was given up, and its trials have gone to another")
-    events = Events(folder / "events.jsonl")
+    events = EventLog(folder / "events.jsonl")
     events.emit("began")
     try:
         node = Node(read_json(folder / "job.json"), folder.parents[2], scratch, events)
-        job = Job(node, News(folder / "news.json"), keeper)
+        job = JobLoop(node, ControlReader(folder / "news.json"), keeper)
         for number in STOP_SIGNALS:
             signal.signal(number, job.interrupt)
         signal.signal(signal.SIGCONT, job.warn)
@@ -45,7 +45,7 @@ def _run(folder: Path, scratch: Path, keeper: int) -> None:
         finally:
             node.sharing.stop()
         events.emit("finished", interrupted=job.interrupted)
-    except (Fatal, OSError) as error:
+    except (FatalError, OSError) as error:
         events.emit("fatal", text=str(error))
         sys.exit(f"sweeppack: {error}")
     finally:

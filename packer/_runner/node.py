@@ -17,21 +17,23 @@ from pathlib import Path
 from typing import Any, Mapping
 
 from packer._runner.dispatch import MUCH_LESS, Capacity, Need
-from packer._runner.environment import OWN_VARIABLES, SHELL, Ports, on_its_own
-from packer._runner.files import STATE, Events, Fatal, read_json
-from packer._runner.gpu.device import Card
-from packer._runner.gpu.discovery import given_cards
+from packer._runner.environment import OWN_VARIABLES, SHELL, PortAllocator, on_its_own
+from packer._runner.files import STATE, EventLog, FatalError, read_json
+from packer._runner.gpu.device import Gpu
+from packer._runner.gpu.discovery import given_gpus
 from packer._runner.gpu.sharing import MOST_CLIENTS, Sharing
-from packer._runner.metrics.mlflow.runs import Tracker
-from packer._runner.metrics.parse import Objective
+from packer._runner.metrics.mlflow.runs import MlflowJob
+from packer._runner.metrics.parse import ObjectiveReader
 from packer._runner.monitor.memory import oom_kills
-from packer._runner.process.affinity import Cores
-from packer._runner.process.tree import Canary, Nursery
-from packer._runner.trial_folder import Code
+from packer._runner.process.affinity import CoreAllocator
+from packer._runner.process.tree import ProcessLauncher, SignalProbe
+from packer._runner.trial_folder import UnpackedCode
 
 
 class Node:
-    def __init__(self, spec: Mapping[str, Any], root: Path, scratch: Path, events: Events) -> None:
+    def __init__(
+        self, spec: Mapping[str, Any], root: Path, scratch: Path, events: EventLog
+    ) -> None:
         self.spec, self.root, self.scratch, self.events = spec, root, scratch, events
         self.oom_kills = oom_kills()
         """The kernel's count, as of a moment ago."""
@@ -39,12 +41,12 @@ class Node:
         limits = (spec["backend"] == "slurm" and _slurm_time_left()), spec["limit"]
         self.limit: float = min(limit or math.inf for limit in limits)
         self.ends_at = time.monotonic() + self.limit
-        self.ports, self.cores = Ports(), Cores(spec["node"]["cpus"])
+        self.ports, self.cores = PortAllocator(), CoreAllocator(spec["node"]["cpus"])
         wanted = spec["node"]["gpus"]
-        cards = given_cards() if wanted else []
+        cards = given_gpus() if wanted else []
         if len(cards) < wanted:
             listed = os.environ.get("CUDA_VISIBLE_DEVICES", "not set")
-            raise Fatal(
+            raise FatalError(
                 f"the plan needs {wanted} GPU(s) and {self.host} gave {len(cards)} "
                 f"(CUDA_VISIBLE_DEVICES: {listed}); correct node type '{spec['node']['name']}'"
             )
@@ -55,18 +57,20 @@ class Node:
         # Last on the path: `python` still works where only `python3` or no environment is active.
         self.env["PATH"] = os.pathsep.join([*os.get_exec_path(), os.path.dirname(sys.executable)])
         self.paths = {f"inputs.{name}": path for name, path in spec["inputs"].items()}
-        self.code = Code(
+        self.code = UnpackedCode(
             root / STATE / "code" / spec["code"]["archive"], scratch / "code", spec["links"]
         )
-        self.objective = Objective(**spec["objective"]) if spec["objective"] else None
-        self.tracker = Tracker(self.env, events, self.objective.metric if self.objective else None)
+        self.objective = ObjectiveReader(**spec["objective"]) if spec["objective"] else None
+        self.tracker = MlflowJob(
+            self.env, events, self.objective.metric if self.objective else None
+        )
         if spec["setup"]:
             self._set_up(spec["setup"])
         self.env = on_its_own(self.env)
         self._mind_unset_variables()
         self.sharing = Sharing(spec, self.cards, self.env, scratch, events)
-        self.canary = Canary() if spec["backend"] == "slurm" else None
-        self.nursery = Nursery(self.sharing.before_signal)
+        self.canary = SignalProbe() if spec["backend"] == "slurm" else None
+        self.nursery = ProcessLauncher(self.sharing.before_signal)
 
     def _mind_unset_variables(self) -> None:
         texts = (text for trial in self.spec["trials"][:1] for text in trial["env"].values())
@@ -84,7 +88,7 @@ class Node:
         cpus, memory = (node[key] or math.inf for key in ("cpus", "memory"))
         return Capacity(cpus, memory, [self._room_on(card) for card in self.cards], math.inf)
 
-    def places_on(self, card: Card) -> float:
+    def places_on(self, card: Gpu) -> float:
         """Return how many trials the card may have at once, as it is shared at present."""
         node = self.spec["node"]
         most: float = node["max_per_gpu"] or math.inf
@@ -103,7 +107,7 @@ class Node:
     def _shares(self) -> bool:
         return any(Need(**trial["need"]).is_slice for trial in self.spec["trials"])
 
-    def _room_on(self, card: Card) -> float:
+    def _room_on(self, card: Gpu) -> float:
         node = self.spec["node"]
         planned: float = node["gpu_memory"] or math.inf
         if card.free is None or card.free >= planned:
@@ -135,7 +139,7 @@ class Node:
             [SHELL, "-c", script], cwd=self.code.folder, env=env, stdin=subprocess.DEVNULL
         )
         if done.returncode:
-            raise Fatal(f"`setup` exited with {done.returncode} on {self.host}")
+            raise FatalError(f"`setup` exited with {done.returncode} on {self.host}")
         self.env = read_json(saved) or self.env
         self.code.index()
 

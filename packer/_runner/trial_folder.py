@@ -23,7 +23,7 @@ from packer._runner.files import (
 )
 
 
-class Code:
+class UnpackedCode:
     """The snapshot, unpacked once on the node's own disk."""
 
     def __init__(self, archive: Path, folder: Path, links: Mapping[str, str]) -> None:
@@ -81,7 +81,7 @@ class Code:
                 os.rmdir(target / name)
 
 
-class Workspace:
+class TrialFolder:
     """A trial works beside its result folder, so that none of its files can pass for ours.
 
     ``ended.json`` holds the outcome and the moves to make before any is made. A runner that is
@@ -126,7 +126,9 @@ class Workspace:
                 if not is_copy and "__pycache__" not in name:
                     yield top / name
 
-    def begin(self, code: Code, code_hash: str, params: Mapping[str, Any], resumable: bool) -> int:
+    def begin(
+        self, code: UnpackedCode, code_hash: str, params: Mapping[str, Any], resumable: bool
+    ) -> int:
         """Set up the next attempt, and return its number."""
         last: dict[str, Any] = {}
         earlier: dict[str, Any] = {}

@@ -36,12 +36,12 @@ def advise(sweep: Sweep, outcomes: Mapping[str, Outcome], nodes: Sequence[NodeTy
         line
         for need, _ in largest
         if any(not node.lacks(need) for node in nodes)
-        for line in _Group(sweep, groups[need], outcomes, nodes).advice()
+        for line in _AdviceGroup(sweep, groups[need], outcomes, nodes).advice()
         if line
     ]
 
 
-class _Group:
+class _AdviceGroup:
     """Finished trials that declare the same resources."""
 
     def __init__(

@@ -7,8 +7,8 @@ from dataclasses import dataclass, field, replace
 from packer._model import NodeType, Resources, Trial
 from packer._model.units import MIB, count, format_size
 from packer._results import Outcome
-from packer._sizing.pilots import MOST_PILOTS, Space
-from packer._sizing.resize import homes_of, timed
+from packer._sizing.pilots import MOST_PILOTS, ParameterSpace
+from packer._sizing.resize import fitting_nodes, timed
 
 MARGIN = 0.05
 """On measured memory. It can be small, since a trial that runs out is run again with more."""
@@ -16,7 +16,7 @@ _FIRST_GUESS = 600
 
 
 @dataclass(frozen=True)
-class Stage:
+class SizedTrials:
     trials: list[Trial]
     """Those to run now, with nothing left to ``auto``."""
     notes: list[str] = field(default_factory=list)
@@ -28,26 +28,26 @@ def stage(
     todo: Sequence[Trial],
     outcomes: Mapping[str, Outcome],
     nodes: Sequence[NodeType],
-) -> Stage:
+) -> SizedTrials:
     if not any(trial.resources.auto for trial in todo):
-        return Stage(list(todo))
-    return _Survey(everyone, outcomes, nodes).stage(todo)
+        return SizedTrials(list(todo))
+    return _AutoSizer(everyone, outcomes, nodes).stage(todo)
 
 
-class _Survey:
+class _AutoSizer:
     def __init__(
         self, everyone: Sequence[Trial], outcomes: Mapping[str, Outcome], nodes: Sequence[NodeType]
     ) -> None:
         self.outcomes, self.nodes = outcomes, nodes
         self.auto = [trial for trial in everyone if trial.resources.auto]
-        self.space = Space(self.auto)
+        self.space = ParameterSpace(self.auto)
         ended = [(t, outcomes[t.id]) for t in self.auto if t.id in outcomes]
         self.failures = sum(outcome.failed for _, outcome in ended)
         self.done = [t for t, outcome in ended if outcome.state == "succeeded" and outcome.usage]
         whole = [trial for trial in self.done if outcomes[trial.id].is_timed]
         self.alone = [trial for trial in whole if not outcomes[trial.id].shared_its_gpu]
 
-    def stage(self, todo: Sequence[Trial]) -> Stage:
+    def stage(self, todo: Sequence[Trial]) -> SizedTrials:
         waiting = [trial for trial in todo if trial.resources.auto]
         given = [trial for trial in todo if not trial.resources.auto]
         pilots = self.space.pilots(waiting, self.done)
@@ -63,7 +63,9 @@ class _Survey:
             note += f"This plan is for {count(len(pilots), 'pilot')}"
             note += f" that span {spanned}" if spanned else ""
             note += f"; the other {len(waiting) - len(pilots):,} are packed from what they use."
-            return Stage([self._as_pilot(t, len(pilots)) for t in pilots], [note], measuring=True)
+            return SizedTrials(
+                [self._as_pilot(t, len(pilots)) for t in pilots], [note], measuring=True
+            )
         sized = self._sized(waiting)
         notes = list(self._summary(sized))
         if any(n.gpus for n in self.nodes) and any(
@@ -71,14 +73,14 @@ class _Survey:
             for before, after in zip(waiting, sized, strict=True)
         ):
             notes.append("No pilot used its GPU, so trials get none; if some do, state gpu_memory.")
-        return Stage(given + sized, notes)
+        return SizedTrials(given + sized, notes)
 
     def _as_pilot(self, trial: Trial, pilots: int) -> Trial:
         """With a GPU to itself, and an even part of a node."""
         need, auto = trial.resources, trial.resources.auto
         if "gpu_memory" in auto and any(node.gpus for node in self.nodes):
             need = replace(need, gpus=max(1, need.gpus))
-        homes = homes_of(need, self.nodes)
+        homes = fitting_nodes(need, self.nodes)
         node = max(homes or self.nodes, key=lambda n: (n.gpu_memory, n.cpus or 0))
         cpus = node.cpus or 4
         parts = max(1, int(node.gpus // need.gpu_count if need.gpu_count else min(pilots, cpus)))
@@ -129,7 +131,7 @@ class _Survey:
             size = _with_margin(figures.get("gpu_memory", math.inf), card)
             whole = need.whole_gpus or size >= card
             need = replace(need, gpus=max(1, need.gpus) if whole else need.gpus, gpu_memory=size)
-        homes = homes_of(need, self.nodes)
+        homes = fitting_nodes(need, self.nodes)
         if "memory" in figures:
             most = max((node.memory or math.inf for node in homes), default=0)
             need = replace(need, memory=_with_margin(figures["memory"], most))

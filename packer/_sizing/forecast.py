@@ -13,7 +13,7 @@ from typing import Any
 
 from packer._model import Job, NodeType, Placement, Plan, Resources, Trial
 from packer._planning import make_plan
-from packer._runner.dispatch import Capacity, Dispatcher, Need, Ticket
+from packer._runner.dispatch import Capacity, Dispatcher, Need, QueuedTrial
 from packer._sizing.gpu_density import slowdown
 from packer._sizing.resize import timed
 
@@ -66,7 +66,7 @@ def _alone(trial: Trial, nodes: Sequence[NodeType]) -> Trial:
 class _Running:
     """A trial in the simulation. Its work is counted in seconds alone on this node type."""
 
-    ticket: Ticket
+    ticket: QueuedTrial
     trial: Trial
     start: float
     start_up_left: float
@@ -76,7 +76,7 @@ class _Running:
     is_measured: bool = False
 
     @classmethod
-    def of(cls, ticket: Ticket, trial: Trial, node: NodeType, now: float) -> "_Running":
+    def of(cls, ticket: QueuedTrial, trial: Trial, node: NodeType, now: float) -> "_Running":
         alone = trial.resources.alone
         if alone is None or not alone.is_timed:
             return cls(ticket, trial, now, 0, ticket.time)
@@ -94,7 +94,7 @@ def _played(job: Job) -> Job:
     node = job.node
     trials = {placed.trial.id: placed.trial for placed in job.placements}
     tickets = [
-        Ticket(p.trial.id, Need(**need_of(p.trial)), node.time_of(p.trial.resources), p.gpus)
+        QueuedTrial(p.trial.id, Need(**need_of(p.trial)), node.time_of(p.trial.resources), p.gpus)
         for p in job.placements
     ]
     cores = node.cpus or math.inf

@@ -11,7 +11,7 @@ from dataclasses import replace
 
 from packer._model import Alone, Goal, NodeType, Resources, Trial
 from packer._runner.gpu.sharing import MOST_CLIENTS
-from packer._sizing.resize import homes_of, longest_leg, timed
+from packer._sizing.resize import fitting_nodes, longest_segment, timed
 
 _SHARPNESS = 5
 """How suddenly the throughput stops rising where the loads add up to 1."""
@@ -53,12 +53,14 @@ def book(
     Sharing slows no trial beyond the deadline, its ``timeout``, or the length of a job.
     """
     needs = [t.resources for t in trials if t.resources.alone and t.resources.alone.load]
-    cards = _Cards(needs, nodes, goal, resumable) if needs else None
+    cards = _DensityChooser(needs, nodes, goal, resumable) if needs else None
     booked = {need: _booked(need, cards, nodes) for need in {t.resources for t in trials}}
     return [replace(trial, resources=booked[trial.resources]) for trial in trials]
 
 
-def _booked(need: Resources, cards: "_Cards | None", nodes: Sequence[NodeType]) -> Resources:
+def _booked(
+    need: Resources, cards: "_DensityChooser | None", nodes: Sequence[NodeType]
+) -> Resources:
     if (alone := need.alone) is None:
         return need
     if cards and alone.load:
@@ -67,12 +69,12 @@ def _booked(need: Resources, cards: "_Cards | None", nodes: Sequence[NodeType]) 
     else:
         seconds = alone.time * max(1, alone.cpus / (need.cpus or math.inf))
     need = replace(need, time_at_most=need.time_at_most * seconds / alone.time)
-    if alone.time > longest_leg(need, nodes):  # It runs in parts, or not at all.
+    if alone.time > longest_segment(need, nodes):  # It runs in parts, or not at all.
         return replace(need, alone=replace(alone, is_timed=False))
     return timed(need, seconds, nodes)
 
 
-class _Cards:
+class _DensityChooser:
     """Chooses how full to pack the cards, for the average of some measured trials."""
 
     def __init__(
@@ -93,7 +95,9 @@ class _Cards:
             cpus=statistics.fmean([need.cpus for need in needs], times),
             memory=int(statistics.fmean([need.memory for need in needs], times)),
         )
-        node = max(homes_of(size, nodes) or nodes, key=lambda n: n.at_once(size) / (n.gpus or 1))
+        node = max(
+            fitting_nodes(size, nodes) or nodes, key=lambda n: n.at_once(size) / (n.gpus or 1)
+        )
         gpus = node.gpus or 1
         self._node, self._declared_cpus = node, size.cpus
         side_by_side = 1
@@ -148,9 +152,9 @@ class _Cards:
 
 
 def _time_allowed(need: Resources, nodes: Sequence[NodeType], goal: Goal, resumable: bool) -> float:
-    in_job = math.inf if resumable else longest_leg(need, nodes)
+    in_job = math.inf if resumable else longest_segment(need, nodes)
     by_deadline = math.inf
     if goal.deadline:
-        homes = homes_of(need, nodes) or nodes
+        homes = fitting_nodes(need, nodes) or nodes
         by_deadline = max((goal.deadline - node.startup) * node.speed for node in homes)
     return min(by_deadline, in_job, (need.timeout or math.inf) / _TIMEOUT_MARGIN)

@@ -18,7 +18,7 @@ _HARMLESS = re.compile(
 """Names of parameters that change what a model learns, but not what it takes to train."""
 
 
-class Space:
+class ParameterSpace:
     """Each trial as a point. A number is a coordinate from 0 to 1; other values are 0 or 1 each."""
 
     def __init__(self, trials: Sequence[Trial]) -> None:

@@ -13,7 +13,7 @@ _MOST_ATTEMPTS = 12
 """Growth ends here even where no node type states its memory."""
 
 
-def homes_of(need: Resources, nodes: Sequence[NodeType]) -> list[NodeType]:
+def fitting_nodes(need: Resources, nodes: Sequence[NodeType]) -> list[NodeType]:
     """The node types that have room for such a trial, however long it takes."""
     return [node for node in nodes if not node.lacks(replace(need, time=0))]
 
@@ -25,7 +25,7 @@ def grown(need: Resources, outcome: Outcome, nodes: Sequence[NodeType]) -> Resou
         return None
     had = outcome.resources
     need = replace(need, **{key: max(getattr(need, key), had[key]) for key in had if key != "time"})
-    homes = homes_of(need, nodes)
+    homes = fitting_nodes(need, nodes)
     if status.get("exhausted") == "gpu_memory":
         card = next((n.gpu_memory for n in nodes if n.name == status.get("node")), 0)
         return _more_gpu(need, card, homes)
@@ -68,9 +68,9 @@ def paces(
     }
 
 
-def longest_leg(need: Resources, nodes: Sequence[NodeType]) -> float:
+def longest_segment(need: Resources, nodes: Sequence[NodeType]) -> float:
     """The most time that any job has for such a trial."""
-    homes = homes_of(need, nodes)
+    homes = fitting_nodes(need, nodes)
     most = max((((n.max_time or math.inf) - n.startup) * n.speed for n in homes), default=math.inf)
     return most if most == math.inf else math.floor(most * 1000) / 1000
 
@@ -79,4 +79,4 @@ def timed(need: Resources, seconds: float, nodes: Sequence[NodeType], digits: in
     """With that time rounded up to so many digits, or with the most that any job has."""
     step = 10.0 ** math.floor(math.log10(max(seconds, 1)) + 1 - digits)
     rounded = round(max(1, math.ceil(seconds / step - 1e-9)) * step, digits - 1)
-    return replace(need, time=min(rounded, longest_leg(need, nodes)))
+    return replace(need, time=min(rounded, longest_segment(need, nodes)))

@@ -7,9 +7,9 @@ from packer._backends.local.machine import nodes_for
 from packer._model import Goal, NodeType, Sweep
 from packer._planning import make_plan
 from packer._results import Outcome
-from packer._results.activity import Activity, Saving
+from packer._results.activity import JobActivity, Saving
 from packer._sizing.resize import timed
-from packer._sizing.time_alone import Timings
+from packer._sizing.time_alone import TimesAlone
 
 _HAS_ROOM = 70
 """Percent. On a card that is less busy, trials hardly slow each other."""
@@ -17,7 +17,7 @@ _MOST_UNKNOWN = 0.05
 """The part of the trials' time that may lack a time alone. It then counts as none."""
 
 
-def nodes_used(sweep: Sweep, jobs: Sequence[Activity]) -> list[NodeType]:
+def nodes_used(sweep: Sweep, jobs: Sequence[JobActivity]) -> list[NodeType]:
     """Return the node types of the backend that ran the jobs, or all if there were several."""
     backends = {job.record["backend"] for job in jobs}
     known = [b for b in backends if b == "local" or any(b in n.backends for n in sweep.nodes)]
@@ -25,7 +25,7 @@ def nodes_used(sweep: Sweep, jobs: Sequence[Activity]) -> list[NodeType]:
 
 
 def saving(
-    sweep: Sweep, outcomes: Mapping[str, Outcome], jobs: Sequence[Activity]
+    sweep: Sweep, outcomes: Mapping[str, Outcome], jobs: Sequence[JobActivity]
 ) -> Saving | None:
     """Return None while jobs run, and where nothing measured supports a figure."""
     ran = {t.id: t for t in sweep.trials if t.id in outcomes and outcomes[t.id].resources}
@@ -34,7 +34,7 @@ def saving(
     if not hours or any(job.is_open for job in jobs):
         return None
     nodes = nodes_used(sweep, jobs)
-    estimates = Timings(sweep.trials, outcomes, nodes).times_alone()
+    estimates = TimesAlone(sweep.trials, outcomes, nodes).times_alone()
     trials, unknown = [], 0.0
     for key, trial in ran.items():
         outcome = outcomes[key]
@@ -55,7 +55,7 @@ def saving(
     return Saving(hours, {name: plan.node_hours for name, plan in unpacked.items()})
 
 
-def _paid_for(job: Activity, outcomes: Mapping[str, Outcome]) -> bool:
+def _paid_for(job: JobActivity, outcomes: Mapping[str, Outcome]) -> bool:
     """Return whether the job worked towards these results, and not ones that were set aside."""
     statuses = (outcomes[key].status for key in job.record["trials"] if key in outcomes)
     return any(status.get("job") == job.name or status["attempts"] > 1 for status in statuses)

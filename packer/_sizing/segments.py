@@ -6,7 +6,7 @@ from dataclasses import replace
 from packer._model import NodeType, Plan, PlanError, Sweep, Trial
 from packer._model.units import format_time
 from packer._planning import make_plan
-from packer._sizing.resize import longest_leg
+from packer._sizing.resize import longest_segment
 
 _MOST_LEGS = 500
 
@@ -15,7 +15,7 @@ def split(sweep: Sweep, trials: Sequence[Trial], nodes: Sequence[NodeType]) -> l
     """Each leg's trials, with the time that they run in it."""
     legs: list[list[Trial]] = [[]]
     for trial in trials:
-        need, most = trial.resources, longest_leg(trial.resources, nodes)
+        need, most = trial.resources, longest_segment(trial.resources, nodes)
         left, number = need.time, 0
         while sweep.resumable and left > most:
             legs[number].append(replace(trial, resources=replace(need, time=most)))

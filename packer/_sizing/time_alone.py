@@ -10,7 +10,7 @@ from packer._model import Alone, NodeType, Resources, Trial
 from packer._model.units import count, format_time
 from packer._results import Outcome
 from packer._sizing import gpu_density
-from packer._sizing.pilots import Space
+from packer._sizing.pilots import ParameterSpace
 
 _CLEARLY_SLOWED = 1.2
 """A smaller slowdown may be noise."""
@@ -20,7 +20,7 @@ _NOISE = {"gpu_use": 0.1, "sm_activity": 0.1, "gpu_watts": 0.02}
 """The card's readings, each with the relative difference that is too small to count."""
 
 
-class Timings:
+class TimesAlone:
     """Estimates what trials do alone. Those that declare the same resources count as alike."""
 
     def __init__(
@@ -30,7 +30,7 @@ class Timings:
         for trial in trials:
             alike.setdefault(None if trial.resources.auto else trial.resources, []).append(trial)
         mps = _uses_mps(outcomes, nodes)
-        groups = (_Group(members, outcomes, mps) for members in alike.values())
+        groups = (_AlikeTrials(members, outcomes, mps) for members in alike.values())
         self._groups = [group for group in groups if group.references]
 
     def measured(self, trials: Sequence[Trial]) -> tuple[list[Trial], list[str]]:
@@ -63,7 +63,7 @@ def _shows_time_alone(outcome: Outcome) -> bool:
     return bool(outcome.usage) and had_cores and not outcome.shared_its_gpu
 
 
-class _Group:
+class _AlikeTrials:
     """Trials that are alike but for their parameters."""
 
     def __init__(
@@ -77,8 +77,8 @@ class _Group:
         self._timed = [t for t in self.references if outcomes[t.id].is_timed]
 
     @cached_property
-    def _space(self) -> Space:
-        return Space(self.trials)
+    def _space(self) -> ParameterSpace:
+        return ParameterSpace(self.trials)
 
     @cached_property
     def _is_spanned(self) -> bool:

@@ -20,7 +20,7 @@ from packer._driver.round import review
 from packer._manifest import load
 from packer._model import BACKENDS, InputError, Sweep, Trial, suggest
 from packer._reports import say
-from packer._trials.expand import completed
+from packer._trials.expand import with_all_trials
 
 NODE_RULE = "sweeppack_node"
 _INCOMPLETE = "not every trial succeeded"
@@ -44,7 +44,7 @@ def exit_on_bad_input() -> Iterator[None]:
 
 
 @dataclass(frozen=True)
-class Order:
+class RunRequest:
     """What ``sweeppack run`` has read and chosen, for the workflow that it then calls."""
 
     sweep: Sweep
@@ -55,11 +55,11 @@ class Order:
     again: bool = False
 
 
-class Call:
+class Invocation:
     """One Snakemake call. Its marker files carry a fresh token, so old ones never matter."""
 
-    _current: ClassVar["Call | None"] = None
-    handed_over: ClassVar[Order | None] = None
+    _current: ClassVar["Invocation | None"] = None
+    handed_over: ClassVar[RunRequest | None] = None
 
     def __init__(self, workflow: Any, config: Mapping[str, Any]) -> None:
         self.workflow = workflow
@@ -70,7 +70,9 @@ class Call:
                     f"unknown backend '{self.backend}'; {suggest(self.backend, BACKENDS)}"
                 )
             manifest = Path(str(config.get("manifest", "sweep.yaml"))).expanduser()
-            self.order = Call.handed_over or Order(completed(load(manifest)), Path.cwd())
+            self.order = Invocation.handed_over or RunRequest(
+                with_all_trials(load(manifest)), Path.cwd()
+            )
         self.sweep = self.order.sweep
         self.markers = Path(".snakemake/sweeppack", re.sub(r"\W", "_", self.sweep.name))
         self.relative = os.path.relpath(self.sweep.results)
@@ -80,7 +82,7 @@ class Call:
                 raise InputError(f"Snakemake cannot name {self.relative}, for its braces; {fix}")
         self.token = secrets.token_hex(4)
         self.is_open = self.incomplete = False
-        Call._current = self
+        Invocation._current = self
         if not workflow.output_settings.verbose:
             logging.getLogger("snakemake.logging").addFilter(self._is_news)
 
@@ -89,10 +91,10 @@ class Call:
         return not (_CHATTER.match(message) or (self.incomplete and _ECHO.search(message)))
 
     @staticmethod
-    def in_progress() -> "Call":
-        if Call._current is None:
+    def in_progress() -> "Invocation":
+        if Invocation._current is None:
             raise _failure("this Snakefile has no sweep; add `include: packer.WORKFLOW`")
-        return Call._current
+        return Invocation._current
 
     @property
     def result_roots(self) -> str:

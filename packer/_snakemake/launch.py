@@ -9,7 +9,7 @@ import snakemake.cli
 from packer._assets import asset
 from packer._model import BACKENDS, InputError, Sweep, Trial, suggest
 from packer._results import ResultFolder
-from packer._snakemake.invocation import Call, Order
+from packer._snakemake.invocation import Invocation, RunRequest
 
 
 def profile_folder(profile: str) -> Path:
@@ -29,7 +29,7 @@ def launch(
     echoes: bool = False,
     again: bool = False,
 ) -> None:
-    Call.handed_over = Order(sweep, Path.cwd(), only, echoes, again)
+    Invocation.handed_over = RunRequest(sweep, Path.cwd(), only, echoes, again)
     os.environ["PATH"] = os.pathsep.join(map(os.path.abspath, os.get_exec_path()))
     # Snakemake keeps its own files in the working folder, so that is not the user's.
     results = ResultFolder(sweep.results)

@@ -16,7 +16,7 @@ from pathlib import Path
 from pathspec import GitIgnoreSpec
 
 from packer._manifest.schema import manifest_schema
-from packer._model import InputError, Problem, Sweep
+from packer._model import Diagnostic, InputError, Sweep
 from packer._model.units import GIB, MIB, count, format_size
 from packer._results.io import write_object
 
@@ -90,7 +90,7 @@ class Snapshot:
     def _too_large(self, amount: str) -> InputError:
         cause = f"the code folder {self.root} holds {amount}, and each trial would get a copy"
         fix = f"point `code` at the source, or add `link: [{self._heaviest()}]`"
-        return InputError(Problem(self.sweep.locate("code"), cause, fix))
+        return InputError(Diagnostic(self.sweep.locate("code"), cause, fix))
 
     def _heaviest(self) -> str:
         weights: dict[str, int] = {}

@@ -5,5 +5,5 @@ from packer._trials.shards import with_shards
 from packer._trials.tpe import with_suggested
 
 
-def completed(sweep: Sweep) -> Sweep:
+def with_all_trials(sweep: Sweep) -> Sweep:
     return with_shards(with_suggested(sweep))

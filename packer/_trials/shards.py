@@ -12,7 +12,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from packer._manifest.trials import MAX_TRIALS
-from packer._model import InputError, Problem, Sweep, Trial
+from packer._model import Diagnostic, InputError, Sweep, Trial
 from packer._model.errors import needs_extra
 from packer._model.units import count
 from packer._results import Outcome, ResultFolder
@@ -20,7 +20,7 @@ from packer._results.io import read_object, write_object
 
 
 class MissingData(InputError):
-    def __init__(self, problem: Problem) -> None:
+    def __init__(self, problem: Diagnostic) -> None:
         super().__init__(problem)
         self.problem = problem
 
@@ -32,7 +32,7 @@ def _located(sweep: Sweep, key: str) -> Iterator[None]:
     try:
         yield
     except DataError as error:
-        problem = Problem(sweep.locate("data", key), error.cause, error.fix)
+        problem = Diagnostic(sweep.locate("data", key), error.cause, error.fix)
         raise (MissingData if isinstance(error, NoTable) else InputError)(problem) from None
 
 
@@ -63,7 +63,7 @@ def with_shards(sweep: Sweep) -> Sweep:
             key = hashlib.sha256(f"{trial.id} {mark}".encode()).hexdigest()[:12]
             seconds = max(0.001, round(trial.resources.time * shard.rows / largest, 3))
             trials.append(Trial(key, trial.params, replace(trial.resources, time=seconds), shard))
-    doubts = (Problem(sweep.locate("data", "path"), *doubt) for doubt in found.doubts)
+    doubts = (Diagnostic(sweep.locate("data", "path"), *doubt) for doubt in found.doubts)
     return replace(sweep, trials=tuple(trials), warnings=(*doubts, *sweep.warnings))
 
 

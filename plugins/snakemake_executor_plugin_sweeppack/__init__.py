@@ -18,11 +18,11 @@ common_settings = CommonSettings(
 class Executor(AbstractExecutor):  # type: ignore[misc]
     def __init__(self, workflow: Any, logger: Any) -> None:
         from packer._snakemake.invocation import (
-            Call,  # Snakemake imports every plugin on every call.
+            Invocation,  # Snakemake imports every plugin on every call.
         )
 
         super().__init__(workflow, logger)
-        self.call = Call.in_progress()
+        self.call = Invocation.in_progress()
         self.call.open()
         self.jobs: dict[str, SubmittedJobInfo] = {}
         self.stopping = threading.Event()

@@ -14,7 +14,7 @@ import psutil
 import yaml
 
 from packer._manifest import load
-from packer._trials.expand import completed
+from packer._trials.expand import with_all_trials
 from support.gpu.install import install
 from support.slurm import GPU_TYPE
 from support.tools import REPOSITORY
@@ -160,7 +160,7 @@ class Project:
         return [note | {"end": ends[note["pid"]]} for note in self.notes()]
 
     def folder(self, **params):
-        trials = completed(load(self.root / "sweep.yaml")).trials
+        trials = with_all_trials(load(self.root / "sweep.yaml")).trials
         (trial,) = (t for t in trials if params.items() <= t.data.items())
         return self.results / "trials" / trial.id
 

@@ -1,4 +1,4 @@
-from packer._snakemake.invocation import Call as _Call
+from packer._snakemake.invocation import Invocation as _Call
 
 _sweep = _Call(workflow, config)
 SWEEP_SUMMARY = f"{_sweep.relative}/summary.csv"

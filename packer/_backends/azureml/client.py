@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import Any
 
 from packer._backends.azureml.address import Address, find_address
-from packer._backends.azureml.download import bring_home
+from packer._backends.azureml.download import download_results
 from packer._backends.azureml.sdk import Login
 from packer._backends.azureml.workspace import Workspace
-from packer._backends.base import JobState, Later
+from packer._backends.base import JobState, TransientError
 from packer._model import BackendError, Job, NodeType, Sweep
 from packer._model.nodes import azure_gaps
 from packer._results import JobFolder
@@ -58,7 +58,7 @@ class AzureBackend:
                     for node in dict.fromkeys(job.node for job in jobs)
                     for warning in self._of_node(node).target(node, _at_once(jobs, node)).warnings
                 ]
-            except Later as error:
+            except TransientError as error:
                 trouble = error
                 time.sleep(min(attempt, _CHECK_TRIES - 1 - attempt))
         raise BackendError(f"{trouble}; check the network and `az login`, and try again")
@@ -68,7 +68,7 @@ class AzureBackend:
         found = workspace.find(folder.name) if "tried" in folder.record else None
         if not found:
             if self._in_doubt(folder):
-                raise Later(f"Azure has not said yet whether it took {folder.name}")
+                raise TransientError(f"Azure has not said yet whether it took {folder.name}")
             with tempfile.TemporaryDirectory() as code:
                 definition = workspace.stage(job, folder, runner, Path(code))
                 folder.remember(workspace=workspace.address, tried=time.time(), unanswered=True)
@@ -85,10 +85,10 @@ class AzureBackend:
         try:
             for folder in folders:
                 states[folder.name] = self._state(folder)
-        except (BackendError, Later) as error:
+        except (BackendError, TransientError) as error:
             # Not even a lapsed login ends the sweep: its jobs go on, and it can be renewed.
             if not states or isinstance(error, BackendError):
-                raise Later(str(error)) from None
+                raise TransientError(str(error)) from None
         return states
 
     def _state(self, folder: JobFolder) -> JobState:
@@ -100,7 +100,10 @@ class AzureBackend:
             return JobState(True)
         status = _status(job) if job else "Azure does not know it"
         ended = job is None or status in _ENDED
-        if not bring_home(workspace.store(folder.record["datastore"]), folder, ended) or not ended:
+        if (
+            not download_results(workspace.store(folder.record["datastore"]), folder, ended)
+            or not ended
+        ):
             self._mind_silence(folder, status)
             return JobState(True, "" if status in ("Running", "Finalizing", *_ENDED) else status)
         if status == "Failed":
@@ -134,7 +137,7 @@ class AzureBackend:
             try:
                 if self._can_cancel(folder):
                     self._of_job(folder).cancel(folder.name)
-            except Later as error:
+            except TransientError as error:
                 trouble = trouble or error
             except BackendError as error:
                 trouble = error if self._can_cancel(folder) else trouble  # Or it has just ended.

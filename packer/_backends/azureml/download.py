@@ -4,14 +4,14 @@ import time
 
 from packer._backends.azureml.store import Store
 from packer._results import JobFolder, ResultFolder
-from packer._results.archives import Arrival, Parcel, whole_parcels
+from packer._results.archives import Parcel, UnpackedArchive, whole_parcels
 from packer._results.io import read_object, write_object
 
 _SECONDS = 10
 """Of downloading at one go, after which the driver gets a turn."""
 
 
-def bring_home(store: Store, job: JobFolder, ended: bool) -> bool:
+def download_results(store: Store, job: JobFolder, ended: bool) -> bool:
     """Returns whether all that is there has been brought."""
     prefix = f"{job.record['prefix']}out/"
     sizes = store.sizes(prefix)
@@ -46,10 +46,10 @@ def bring_home(store: Store, job: JobFolder, ended: bool) -> bool:
     return True
 
 
-def _fetched(store: Store, prefix: str, job: JobFolder, parcel: Parcel) -> Arrival:
+def _fetched(store: Store, prefix: str, job: JobFolder, parcel: Parcel) -> UnpackedArchive:
     archive = job.path / "parcel.tar"
     try:
         store.get(prefix + parcel.name, archive)
-        return Arrival(job, archive)
+        return UnpackedArchive(job, archive)
     finally:
         archive.unlink(missing_ok=True)

@@ -11,8 +11,8 @@ from azure.ai.ml.entities import Environment
 
 from packer._backends.azureml.sdk import Missing, translated
 from packer._backends.azureml.vm_sizes import VmSize, vm_size
-from packer._backends.base import Later
-from packer._model import BackendError, Input, NodeType, Problem, Sweep, suggest
+from packer._backends.base import TransientError
+from packer._model import BackendError, Diagnostic, Input, NodeType, Sweep, suggest
 from packer._model.units import GIB, count, format_size
 
 LONGEST_JOB = 21 * 86400
@@ -47,7 +47,7 @@ class Preflight:
 
     def _refusal(self, key: str, cause: str, fix: str) -> BackendError:
         where = self.sweep.locate("nodes", self.node.name, *key.split("."))
-        return BackendError(Problem(where, cause, fix))
+        return BackendError(Diagnostic(where, cause, fix))
 
     def _check_compute(self, jobs_at_once: int) -> None:
         name = self.settings["compute"].removeprefix("azureml:")
@@ -80,7 +80,7 @@ class Preflight:
         known = vm_size(name)
         offered: dict[str, Any] = {}
         if must_exist or not known:
-            with contextlib.suppress(BackendError, Later), translated("list VM sizes"):
+            with contextlib.suppress(BackendError, TransientError), translated("list VM sizes"):
                 offered = {
                     str(size.name).lower(): size for size in self.client.compute.list_sizes()
                 }
@@ -162,7 +162,7 @@ def resolve_input(client: MLClient, sweep: Sweep, name: str, data: Input) -> tup
         except Missing:
             cause = f"the workspace '{client.workspace_name}' has no datastore '{store[1]}'"
             fix = suggest(store[1], _names(client.datastores.list), "see `az ml datastore list`")
-            raise BackendError(Problem(sweep.locate("inputs", name), cause, fix)) from None
+            raise BackendError(Diagnostic(sweep.locate("inputs", name), cause, fix)) from None
     if "://" in data.path:
         is_file = re.search(r"/[^/]+\.\w{1,8}$", data.path.partition("://")[2])
         return data.path, data.type or ("uri_file" if is_file else "uri_folder")
@@ -175,7 +175,7 @@ def resolve_input(client: MLClient, sweep: Sweep, name: str, data: Input) -> tup
             raise
         cause = f"the workspace '{client.workspace_name}' has no data asset '{data.path}'"
         fix = "see `az ml data list`"
-        raise BackendError(Problem(sweep.locate("inputs", name), cause, fix)) from None
+        raise BackendError(Diagnostic(sweep.locate("inputs", name), cause, fix)) from None
     return f"azureml:{asset}:{found.version}", data.type or getattr(
         found.type, "value", str(found.type)
     )
@@ -194,6 +194,6 @@ def _is_missing(error: BackendError) -> bool:
 
 
 def _names(listing: Any) -> list[str]:
-    with contextlib.suppress(BackendError, Later), translated("list"):
+    with contextlib.suppress(BackendError, TransientError), translated("list"):
         return [str(entry.name) for entry in listing()]
     return []

@@ -22,7 +22,7 @@ from azure.core.pipeline.policies import RetryPolicy
 from azure.identity import DefaultAzureCredential
 
 from packer._backends.azureml.address import Address
-from packer._backends.base import Later
+from packer._backends.base import TransientError
 from packer._model import BackendError
 
 _PASSING = (408, 429, 500, 502, 503, 504)
@@ -100,7 +100,7 @@ def connect(address: Address, login: Login, retries: Retries) -> MLClient:
 
 @contextlib.contextmanager
 def translated(doing: str) -> Iterator[None]:
-    """Turns the SDK's errors into Later, Missing or BackendError."""
+    """Turns the SDK's errors into TransientError, Missing or BackendError."""
     try:
         with _without_mlflow():
             yield
@@ -118,7 +118,7 @@ def translated(doing: str) -> Iterator[None]:
         status = status or (404 if isinstance(cause, ResourceNotFoundError) else None)
         said = words(getattr(getattr(cause, "error", None), "message", None) or cause or error)
         if status in (*_PASSING, 401) or (cause and status is None):
-            raise Later(
+            raise TransientError(
                 f"Azure could not {doing}: {f'HTTP {status}' if status else said}"
             ) from None
         kind = Missing if status == 404 else BackendError

@@ -14,7 +14,7 @@ from azure.core.exceptions import HttpResponseError
 from azure.storage.blob import ContainerClient, ExponentialRetry
 
 from packer._backends.azureml.sdk import Login, translated
-from packer._backends.base import Later
+from packer._backends.base import TransientError
 from packer._model import BackendError
 
 _KEY_SECONDS = 1800
@@ -60,7 +60,7 @@ class Store:
                     raise
                 self._renewed = 0
                 fix = "if this lasts, ask for the role Storage Blob Data Contributor"
-                raise Later(f"the datastore '{self.name}' denies access; {fix}") from None
+                raise TransientError(f"the datastore '{self.name}' denies access; {fix}") from None
 
     def uri(self, prefix: str) -> str:
         return f"azureml://datastores/{self.name}/paths/{prefix}"

@@ -10,8 +10,8 @@ from pathlib import Path
 from packer._backends.azureml.address import find_address
 from packer._backends.azureml.sdk import Login
 from packer._backends.azureml.workspace import Workspace
-from packer._backends.base import Later
-from packer._model import BackendError, Problem, Sweep
+from packer._backends.base import TransientError
+from packer._model import BackendError, Diagnostic, Sweep
 
 _URI = re.compile(r"azureml://(?:.*/)?datastores/([^/]+)/paths/(.*)")
 
@@ -21,7 +21,7 @@ def fetch(sweep: Sweep, uri: str, cache: Path) -> str:
     where = sweep.locate("data", "path")
     if not (named := _URI.fullmatch(uri)):
         fix = "write azureml://datastores/NAME/paths/PATH"
-        raise BackendError(Problem(where, f"{uri} is no path on a datastore", fix))
+        raise BackendError(Diagnostic(where, f"{uri} is no path on a datastore", fix))
     settings = next((n.backends["azureml"] for n in sweep.nodes if "azureml" in n.backends), {})
     address, path = find_address(settings, sweep.manifest.parent), named[2].strip("/")
     try:
@@ -33,7 +33,7 @@ def fetch(sweep: Sweep, uri: str, cache: Path) -> str:
             if any(fnmatch.fnmatchcase(name, p) for p in patterns) and ".." not in name.split("/")
         }
         if not blobs:
-            raise BackendError(Problem(where, f"there is nothing at {uri}", "check the path"))
+            raise BackendError(Diagnostic(where, f"there is nothing at {uri}", "check the path"))
         home = cache / _digest(address, uri)
         folder = home / _digest(*sorted(blobs.items()))
         for older in set(home.glob("*")) - {folder}:
@@ -43,7 +43,7 @@ def fetch(sweep: Sweep, uri: str, cache: Path) -> str:
                 (folder / name).parent.mkdir(parents=True, exist_ok=True)
                 store.get(name, folder / ".partial")
                 (folder / ".partial").replace(folder / name)
-    except Later as error:
+    except TransientError as error:
         raise BackendError(f"{error}; check the network and `az login`, and try again") from None
     return str(folder / path) if (folder / path).exists() else f"{glob.escape(str(folder))}/{path}"
 

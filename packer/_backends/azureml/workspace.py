@@ -16,7 +16,7 @@ from packer._backends.azureml.definition import command_job
 from packer._backends.azureml.preflight import Preflight, Target, resolve_input
 from packer._backends.azureml.sdk import Login, Missing, Retries, connect, translated, words
 from packer._backends.azureml.store import Store, lost_in_upload
-from packer._backends.base import Later
+from packer._backends.base import TransientError
 from packer._model import BackendError, Job, NodeType, Sweep
 from packer._results import JobFolder, ResultFolder
 from packer._results.archives import pack_begun
@@ -146,7 +146,7 @@ class Workspace:
 
     def why_failed(self, name: str) -> str:
         """Azure's own reason, which only the SDK's log stream reports."""
-        with contextlib.suppress(BackendError, Later), translated("explain a failure"):
+        with contextlib.suppress(BackendError, TransientError), translated("explain a failure"):
             try:
                 with contextlib.redirect_stdout(io.StringIO()):
                     self.client.jobs.stream(name)

@@ -7,8 +7,8 @@ from pathlib import Path
 
 import psutil
 
-from packer._model import InputError, NodeType, Problem, Sweep
-from packer._runner.gpu.discovery import given_cards
+from packer._model import Diagnostic, InputError, NodeType, Sweep
+from packer._runner.gpu.discovery import given_gpus
 
 
 def nodes_for(sweep: Sweep, backend: str | None) -> list[NodeType]:
@@ -16,7 +16,7 @@ def nodes_for(sweep: Sweep, backend: str | None) -> list[NodeType]:
     if not nodes and backend not in (None, "local"):
         cause = f"no node type has the `{backend}:` block that this profile needs"
         fix = "add one under `nodes`, beside the type's gpus, gpu_memory, cpus and memory"
-        raise InputError(Problem(sweep.locate("nodes"), cause, fix))
+        raise InputError(Diagnostic(sweep.locate("nodes"), cause, fix))
     nodes = nodes or [NodeType("this-machine", backends={"local": {"given": ()}})]
     return [_detected(node, backend) if "local" in node.backends else node for node in nodes]
 
@@ -27,7 +27,7 @@ def _detected(node: NodeType, backend: str | None) -> NodeType:
     if elsewhere and backend != "local":
         return node
     # A type that states its CPUs describes the machine, and has no GPU unless it says so.
-    cards = given_cards() if "gpus" in given or "cpus" not in given else []
+    cards = given_gpus() if "gpus" in given or "cpus" not in given else []
     gpus = node.gpus if "gpus" in given else len(cards)
     smallest = min((card.total or 0 for card in cards[:gpus]), default=0)
     return replace(

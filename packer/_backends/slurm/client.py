@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from packer._backends.base import JobState, Later
+from packer._backends.base import JobState, TransientError
 from packer._backends.slurm import sbatch
 from packer._model import BackendError, Job
 from packer._results import JobFolder
@@ -43,7 +43,7 @@ class SlurmBackend:
             }
             for job in alike:
                 if job.id in largest:
-                    with contextlib.suppress(Later):
+                    with contextlib.suppress(TransientError):
                         _sbatch(job, ["--test-only", "--wrap=true"])
         return []
 
@@ -88,7 +88,7 @@ def _sbatch(job: Job, more: list[str]) -> str:
     flags = sbatch.request(job)
     try:
         return _call(["sbatch", "--export=ALL", *flags, *more])
-    except Later as error:
+    except TransientError as error:
         if _PASSING.search(str(error)):
             raise
         raise BackendError(
@@ -107,7 +107,7 @@ def _queue(folders: Sequence[JobFolder]) -> dict[str, tuple[str, str, str]]:
 
 def _accounted(folder: JobFolder) -> str:
     if number := folder.record.get("id"):
-        with contextlib.suppress(Later, BackendError):
+        with contextlib.suppress(TransientError, BackendError):
             return _call(["sacct", "-nXP", "--format=State", f"--jobs={number}"], 10).strip()
     return ""
 
@@ -129,7 +129,9 @@ def _call(command: list[str], seconds: float = _SECONDS) -> str:
         fix = "run this on the cluster's login node, or use the local profile"
         raise BackendError(f"SLURM's {command[0]} is not on the PATH; {fix}") from None
     except subprocess.TimeoutExpired:
-        raise Later(f"{command[0]} timed out") from None
+        raise TransientError(f"{command[0]} timed out") from None
     if done.returncode:
-        raise Later(" ".join(done.stderr.split()) or f"{command[0]} exited with {done.returncode}")
+        raise TransientError(
+            " ".join(done.stderr.split()) or f"{command[0]} exited with {done.returncode}"
+        )
     return done.stdout

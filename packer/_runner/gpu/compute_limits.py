@@ -7,8 +7,8 @@ from typing import Callable, Sequence
 
 from packer._runner.attempt import RESTART, Attempt
 from packer._runner.dispatch import Capacity
-from packer._runner.gpu.density import Alone, Density, Tenant
-from packer._runner.gpu.device import Activity
+from packer._runner.gpu.density import AloneProfile, Density, SharingTrial
+from packer._runner.gpu.device import GpuActivity
 from packer._runner.gpu.watch import GpuWatch
 from packer._runner.node import Node
 
@@ -24,7 +24,7 @@ class ComputeLimits:
         running: Callable[[], Sequence[Attempt]],
     ) -> None:
         self._node, self._capacity, self._watch, self._running = node, capacity, watch, running
-        idle = (watch.idle.get(card.uuid, Activity()) for card in node.cards)
+        idle = (watch.idle.get(card.uuid, GpuActivity()) for card in node.cards)
         self._cards = [Density(activity.watts) for activity in idle]
 
     def look(self) -> None:
@@ -86,12 +86,12 @@ class ComputeLimits:
                 )
 
 
-def _tenant(attempt: Attempt) -> Tenant:
+def _tenant(attempt: Attempt) -> SharingTrial:
     trial, alone = attempt.trial, attempt.trial["alone"]
-    return Tenant(
+    return SharingTrial(
         trial["id"],
         trial["need"]["compute"],
         attempt.started or time.monotonic(),
         trial["time"],
-        Alone(alone["time"], alone["start_up"], Activity(*alone["activity"])),
+        AloneProfile(alone["time"], alone["start_up"], GpuActivity(*alone["activity"])),
     )

@@ -12,7 +12,7 @@ import statistics
 from dataclasses import dataclass
 from typing import NamedTuple, Sequence
 
-from packer._runner.gpu.device import Activity
+from packer._runner.gpu.device import GpuActivity
 from packer._runner.gpu.usage import MeanActivity
 
 _BUSY = 85
@@ -30,22 +30,22 @@ _UNHINDERED = 0.85
 _STEP = 1.5
 
 
-class Alone(NamedTuple):
+class AloneProfile(NamedTuple):
     """What such a trial does with a card to itself. Times are seconds."""
 
     time: float
     start_up: float
-    activity: Activity
+    activity: GpuActivity
 
 
-class Tenant(NamedTuple):
+class SharingTrial(NamedTuple):
     """A measured trial on the card."""
 
     id: str
     booked: float
     started: float
     planned_time: float
-    alone: Alone
+    alone: AloneProfile
 
 
 @dataclass
@@ -74,8 +74,13 @@ class Density:
         """Since the last move, each trial's time alone and its part of the card's time."""
 
     def add_reading(
-        self, now: float, tenants: Sequence[Tenant], activity: Activity, seconds: float, mps: bool
-    ) -> list[Tenant]:
+        self,
+        now: float,
+        tenants: Sequence[SharingTrial],
+        activity: GpuActivity,
+        seconds: float,
+        mps: bool,
+    ) -> list[SharingTrial]:
         """Take a reading of the card, and return the trials that are better started again later."""
         if activity.watts and self._idle_watts:
             self._idle_watts = min(self._idle_watts, activity.watts)
@@ -91,8 +96,8 @@ class Density:
         return self._judge_card(now, tenants, mean, mps)
 
     def _judge_card(
-        self, now: float, tenants: Sequence[Tenant], mean: Activity, mps: bool
-    ) -> list[Tenant]:
+        self, now: float, tenants: Sequence[SharingTrial], mean: GpuActivity, mps: bool
+    ) -> list[SharingTrial]:
         booked = sum(tenant.booked for tenant in tenants)
         work = self._work_of(mean)
         if experiment := self._experiment:
@@ -114,7 +119,7 @@ class Density:
         return []
 
     def add_result(
-        self, now: float, trial: Tenant, crowd: float, tenants: Sequence[Tenant]
+        self, now: float, trial: SharingTrial, crowd: float, tenants: Sequence[SharingTrial]
     ) -> None:
         """Take a trial that has succeeded with ``crowd`` trials on the card on average.
 
@@ -142,7 +147,7 @@ class Density:
         elif throughput > _UNHINDERED * crowd:
             self._rise(now, tenants, _STEP)
 
-    def _rise(self, now: float, tenants: Sequence[Tenant], factor: float) -> None:
+    def _rise(self, now: float, tenants: Sequence[SharingTrial], factor: float) -> None:
         """Raise the limit, if it is what keeps a further trial off the card."""
         booked = sum(tenant.booked for tenant in tenants)
         largest = max(tenant.booked for tenant in tenants)
@@ -163,7 +168,7 @@ class Density:
         self._set(now, limit)
         return True
 
-    def _has_taken_effect(self, experiment: _Experiment, tenants: Sequence[Tenant]) -> bool:
+    def _has_taken_effect(self, experiment: _Experiment, tenants: Sequence[SharingTrial]) -> bool:
         booked = sum(tenant.booked for tenant in tenants)
         if self.limit > experiment.limit:
             return booked > 1.05 * experiment.booked
@@ -184,7 +189,7 @@ class Density:
         self.limit, self._moved_at = limit, now
         self._finished, self._work, self._window = [], None, MeanActivity()
 
-    def _work_of(self, activity: Activity, like: Activity | None = None) -> float | None:
+    def _work_of(self, activity: GpuActivity, like: GpuActivity | None = None) -> float | None:
         """Return a figure that follows the card's throughput, of the kind that ``like`` gives."""
         if (like or activity).sm is not None:
             return activity.sm
@@ -193,7 +198,9 @@ class Density:
         return None
 
 
-def _worth_restarting(now: float, tenants: Sequence[Tenant], throughput: float) -> list[Tenant]:
+def _worth_restarting(
+    now: float, tenants: Sequence[SharingTrial], throughput: float
+) -> list[SharingTrial]:
     """Return the trials, but for the oldest, that would take less time alone from their start."""
     speed = throughput / len(tenants)
     younger = sorted(tenants, key=lambda tenant: tenant.started)[1:]

@@ -7,7 +7,7 @@ from typing import NamedTuple, Protocol
 
 
 @dataclass(frozen=True)
-class Card:
+class Gpu:
     """One GPU, as it was when the job began. Sizes are bytes."""
 
     device: str
@@ -22,7 +22,7 @@ class Card:
     """The major number of its compute capability."""
 
 
-class Activity(NamedTuple):
+class GpuActivity(NamedTuple):
     """How hard a card works. A figure is None where the card does not report it."""
 
     use: float | None = None
@@ -40,16 +40,16 @@ class GpuProcess(NamedTuple):
     is_mps_client: bool = False
 
 
-class CardReader(Protocol):
+class GpuReader(Protocol):
     """Reads the cards of this machine. Results are keyed by the cards' UUIDs."""
 
-    def cards(self) -> list[Card]:
+    def cards(self) -> list[Gpu]:
         """List the cards in the order of their PCI addresses."""
 
     def memory_used(self, uuids: list[str]) -> dict[str, int]:
         """Read how much of each card's memory is in use."""
 
-    def activity(self, uuids: list[str]) -> dict[str, Activity]:
+    def activity(self, uuids: list[str]) -> dict[str, GpuActivity]:
         """Read how hard each card has worked since the last call."""
 
     def processes(self, uuids: list[str]) -> list[GpuProcess]:

@@ -7,12 +7,12 @@ import os
 from dataclasses import replace
 from typing import Mapping
 
-from packer._runner.gpu.device import Card, CardReader
+from packer._runner.gpu.device import Gpu, GpuReader
 from packer._runner.gpu.nvidia_smi import NvidiaSmi
 
 
 @functools.lru_cache(maxsize=None)
-def card_reader() -> CardReader:
+def gpu_reader() -> GpuReader:
     """Return this process's reader: NVML where it loads, and otherwise ``nvidia-smi``."""
     try:
         from packer._runner.gpu.nvml import (
@@ -24,26 +24,26 @@ def card_reader() -> CardReader:
         return NvidiaSmi()
 
 
-def given_cards(environ: Mapping[str, str] = os.environ) -> list[Card]:
+def given_gpus(environ: Mapping[str, str] = os.environ) -> list[Gpu]:
     """List the cards that CUDA_VISIBLE_DEVICES names, or all if it is not set.
 
     Their numbers are CUDA's under CUDA_DEVICE_ORDER=PCI_BUS_ID.
     """
     listed = environ.get("CUDA_VISIBLE_DEVICES")
     if listed is None:
-        return card_reader().cards()
+        return gpu_reader().cards()
     names = []
     for name in (part.strip() for part in listed.split(",")):
         # CUDA stops at the first entry that names no device, such as -1 or SLURM's NoDevFiles.
         if not (name.isdigit() or name.startswith(("GPU-", "MIG-"))) or name in names:
             break
         names.append(name)
-    installed = card_reader().cards() if names else []
+    installed = gpu_reader().cards() if names else []
     return [_described(name, installed) for name in names]
 
 
-def _described(name: str, installed: list[Card]) -> Card:
+def _described(name: str, installed: list[Gpu]) -> Gpu:
     for card in installed:
         if name == card.device or (name.startswith("GPU-") and card.uuid.startswith(name)):
             return replace(card, device=name)
-    return Card(name)
+    return Gpu(name)

@@ -31,7 +31,7 @@ def private_folder(scratch: Path) -> Path:
     return folder
 
 
-class Daemon:
+class MpsDaemon:
     """The control daemon whose sockets are in ``folder``. Any thread may call it."""
 
     def __init__(self, env: Mapping[str, str], folder: Path) -> None:

@@ -8,9 +8,9 @@ from collections import Counter
 from typing import Callable, Sequence
 
 from packer._runner.attempt import RESTART, Attempt
-from packer._runner.dispatch import Ticket
-from packer._runner.gpu.device import Card
-from packer._runner.gpu.mps import Daemon
+from packer._runner.dispatch import QueuedTrial
+from packer._runner.gpu.device import Gpu
+from packer._runner.gpu.mps import MpsDaemon
 from packer._runner.gpu.sharing import MOST_CLIENTS
 from packer._runner.monitor.failure_cause import was_refused
 from packer._runner.node import Node
@@ -43,7 +43,7 @@ class MpsGuard:
         self._refused_at: dict[str, float] = {}
         self._last_admitted: float | None = None
         """When the latest attempt that is known to be a client started."""
-        self._faulty_cards: set[Card] = set()
+        self._faulty_cards: set[Gpu] = set()
         self._faulty_since = self._paused_until = self._look_due = self._ask_due = 0.0
 
     @property
@@ -54,7 +54,7 @@ class MpsGuard:
             return bool(sharing.daemon) and any(card.exclusive for card in self._cards)
         return bool(self._faulty_cards) or time.monotonic() < self._paused_until
 
-    def admits(self, ticket: Ticket) -> bool:
+    def admits(self, ticket: QueuedTrial) -> bool:
         """Return whether the trial, which is about to start, is to run under MPS."""
         cards = [self._cards[gpu] for gpu in ticket.gpus]
         if not self._sharing.suits(ticket.need, cards):
@@ -86,7 +86,7 @@ class MpsGuard:
             self._read_faults(daemon)
             self._follow_recovery(daemon, attempts)
 
-    def _find_clients(self, daemon: Daemon, attempts: Sequence[Attempt]) -> None:
+    def _find_clients(self, daemon: MpsDaemon, attempts: Sequence[Attempt]) -> None:
         """Ask the daemon about trials that NVML has not named as clients, ever less often."""
         now = time.monotonic()
         unknown = [attempt for attempt in attempts if not attempt.client_pids]
@@ -104,7 +104,7 @@ class MpsGuard:
             if may_restart and was_refused(attempt.space.logs):
                 attempt.stop(RESTART)
 
-    def _read_faults(self, daemon: Daemon) -> None:
+    def _read_faults(self, daemon: MpsDaemon) -> None:
         for pid in daemon.new_culprits():
             culprit = next((a for a in self._running() if a.has_had_process(pid)), None)
             self._suspect(culprit.cards if culprit else self._cards)
@@ -112,12 +112,12 @@ class MpsGuard:
                 self._faults.append((time.monotonic(), culprit))
                 self.culprits.add(culprit.trial["id"])
 
-    def _suspect(self, cards: Sequence[Card]) -> None:
+    def _suspect(self, cards: Sequence[Gpu]) -> None:
         if not self._faulty_cards:
             self._faulty_since = time.monotonic()
         self._faulty_cards.update(cards)
 
-    def _follow_recovery(self, daemon: Daemon, attempts: Sequence[Attempt]) -> None:
+    def _follow_recovery(self, daemon: MpsDaemon, attempts: Sequence[Attempt]) -> None:
         """After a fault the server admits no one until its clients exit, and some hang instead."""
         if not self._faulty_cards:
             return

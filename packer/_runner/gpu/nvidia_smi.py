@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import subprocess
 
-from packer._runner.gpu.device import Activity, Card, GpuProcess
+from packer._runner.gpu.device import Gpu, GpuActivity, GpuProcess
 
 _MIB = 1 << 20
 _CARD_FIELDS = "index,uuid,name,memory.total,memory.free,memory.used,compute_mode"
@@ -13,20 +13,20 @@ _USE_FIELDS = "uuid,memory.used,utilization.gpu"
 
 
 class NvidiaSmi:
-    """A ``CardReader`` that finds no cards where the program is missing or fails."""
+    """A ``GpuReader`` that finds no cards where the program is missing or fails."""
 
     def __init__(self) -> None:
         self._fields = _USE_FIELDS + ",power.draw"
-        self._activity: dict[str, Activity] = {}
+        self._activity: dict[str, GpuActivity] = {}
 
-    def cards(self) -> list[Card]:
+    def cards(self) -> list[Gpu]:
         found = []
         for row in _query(f"--query-gpu={_CARD_FIELDS}"):
             if len(row) >= 7 and row[0].isdigit():
                 total, free, used = (int(n) * _MIB if n.isdigit() else None for n in row[-4:-1])
                 exclusive = "exclusive" in row[-1].lower()
                 model = ", ".join(row[2:-4])
-                found.append(Card(row[0], row[1], model, total, free, exclusive, used or 0))
+                found.append(Gpu(row[0], row[1], model, total, free, exclusive, used or 0))
         return found
 
     def memory_used(self, uuids: list[str]) -> dict[str, int]:
@@ -36,10 +36,10 @@ class NvidiaSmi:
         if not rows and not self._activity:
             self._fields = _USE_FIELDS  # One field that it does not know fails the whole query.
         for uuid, _, use, *watts in rows:
-            self._activity[uuid] = Activity(_number(use), None, _number("".join(watts)))
+            self._activity[uuid] = GpuActivity(_number(use), None, _number("".join(watts)))
         return {row[0]: int(row[1]) * _MIB for row in rows if row[1].isdigit()}
 
-    def activity(self, uuids: list[str]) -> dict[str, Activity]:
+    def activity(self, uuids: list[str]) -> dict[str, GpuActivity]:
         return dict(self._activity)
 
     def processes(self, uuids: list[str]) -> list[GpuProcess]:

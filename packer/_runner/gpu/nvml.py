@@ -5,7 +5,7 @@ from __future__ import annotations
 import ctypes
 from ctypes import Structure, byref, c_char_p, c_double, c_int, c_uint, c_ulonglong, c_void_p
 
-from packer._runner.gpu.device import Activity, Card, GpuProcess
+from packer._runner.gpu.device import Gpu, GpuActivity, GpuProcess
 
 _EXCLUSIVE_PROCESS = 3
 _MEMORY_V2 = 0x02000028
@@ -54,7 +54,7 @@ class _MetricsRequest(Structure):
 
 
 class Nvml:
-    """A ``CardReader`` whose calls start no process.
+    """A ``GpuReader`` whose calls start no process.
 
     Raises OSError if the library is missing, does not start, or is older than driver 510.
     """
@@ -71,8 +71,8 @@ class Nvml:
         self._request.metrics[0].id = _SM_ACTIVITY
         self._processes = (_Process * _MOST_PROCESSES)()
 
-    def cards(self) -> list[Card]:
-        found: list[Card] = []
+    def cards(self) -> list[Gpu]:
+        found: list[Gpu] = []
         for index in range(self._number("nvmlDeviceGetCount_v2") or 0):
             handle = c_void_p()
             if not self._call("nvmlDeviceGetHandleByIndex_v2", index, byref(handle)):
@@ -82,7 +82,7 @@ class Nvml:
             memory = self._memory(handle)
             major, minor = c_int(), c_int()
             self._call("nvmlDeviceGetCudaComputeCapability", handle, byref(major), byref(minor))
-            card = Card(
+            card = Gpu(
                 device=str(len(found)),
                 uuid=uuid,
                 model=self._text("nvmlDeviceGetName", handle),
@@ -98,13 +98,13 @@ class Nvml:
     def memory_used(self, uuids: list[str]) -> dict[str, int]:
         return {uuid: got.used for uuid in uuids if (got := self._memory(self._handles[uuid]))}
 
-    def activity(self, uuids: list[str]) -> dict[str, Activity]:
+    def activity(self, uuids: list[str]) -> dict[str, GpuActivity]:
         found = {}
         for uuid in uuids:
             handle, rates = self._handles[uuid], _Utilization()
             has_rates = self._call("nvmlDeviceGetUtilizationRates", handle, byref(rates))
             milliwatts = self._number("nvmlDeviceGetPowerUsage", handle)
-            found[uuid] = Activity(
+            found[uuid] = GpuActivity(
                 use=rates.gpu if has_rates else None,
                 sm=self._sm_activity(uuid),
                 watts=milliwatts / 1000 if milliwatts else None,

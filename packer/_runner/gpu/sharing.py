@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import Any, Collection, Mapping, Sequence
 
 from packer._runner.dispatch import Need
-from packer._runner.files import Events
-from packer._runner.gpu.device import Card
-from packer._runner.gpu.mps import PIPE_VARIABLE, Daemon, private_folder
+from packer._runner.files import EventLog
+from packer._runner.gpu.device import Gpu
+from packer._runner.gpu.mps import PIPE_VARIABLE, MpsDaemon, private_folder
 
 MOST_CLIENTS = 48
 """On one card."""
@@ -24,15 +24,15 @@ class Sharing:
     def __init__(
         self,
         spec: Mapping[str, Any],
-        cards: Sequence[Card],
+        cards: Sequence[Gpu],
         env: Mapping[str, str],
         scratch: Path,
-        events: Events,
+        events: EventLog,
     ) -> None:
         self._spec, self._cards, self._events = spec, cards, events
         self._is_forced = spec["node"]["mps"] is True
         self._slices = sum(Need(**trial["need"]).is_slice for trial in spec["trials"])
-        self.daemon: Daemon | None = None
+        self.daemon: MpsDaemon | None = None
         self.is_on = False
         """Whether further trials may use the daemon."""
         self.is_inherited = False
@@ -41,18 +41,18 @@ class Sharing:
             self._connect({**env, **spec["setup_env"]}, scratch)
 
     def _connect(self, env: Mapping[str, str], scratch: Path) -> None:
-        theirs = Daemon(env, Path(env.get(PIPE_VARIABLE, _SITE_FOLDER)))
+        theirs = MpsDaemon(env, Path(env.get(PIPE_VARIABLE, _SITE_FOLDER)))
         if not self._is_forced and theirs.folder.exists() and theirs.answers():
             self.daemon, self.is_on, self.is_inherited = theirs, True, True
         elif self._spec["node"]["mps"]:
-            self.daemon = Daemon(env, private_folder(scratch))
+            self.daemon = MpsDaemon(env, private_folder(scratch))
             try:
                 self._start(self.daemon)
             except OSError as error:
                 self.stop()
                 self.give_up(str(error))
 
-    def _start(self, daemon: Daemon) -> None:
+    def _start(self, daemon: MpsDaemon) -> None:
         is_old = any(card.generation and card.generation < _VOLTA for card in self._cards)
         if is_old and not self._is_forced:
             raise OSError("cards before Volta do not keep its clients apart")
@@ -74,21 +74,21 @@ class Sharing:
                 "many trials an hour. `mps: false` turns this note off."
             )
 
-    def suits(self, need: Need, cards: Sequence[Card]) -> bool:
+    def suits(self, need: Need, cards: Sequence[Gpu]) -> bool:
         """Return whether such a trial should run under MPS."""
         if not self.is_on or not cards:
             return False
         is_pilot = self._spec["measuring"] and len(cards) == 1
         return bool(need.is_slice or is_pilot or self._is_forced or not self.can_be_left(cards))
 
-    def can_be_left(self, cards: Sequence[Card]) -> bool:
+    def can_be_left(self, cards: Sequence[Gpu]) -> bool:
         """Return whether a trial can run outside MPS on these cards, while others run under it.
 
         On a card in exclusive-process mode, the server is the one process.
         """
         return not self.is_inherited and not any(card.exclusive for card in cards)
 
-    def variables(self, need: Need, cards: Sequence[Card]) -> dict[str, str]:
+    def variables(self, need: Need, cards: Sequence[Gpu]) -> dict[str, str]:
         """Return the variables of a trial that runs under MPS."""
         if self.daemon is None or self.is_inherited:
             return {}
@@ -97,7 +97,7 @@ class Sharing:
             found["CUDA_MPS_PINNED_DEVICE_MEM_LIMIT"] = f"0={need.gpu_memory >> 20}M"
         return found
 
-    def _names(self, cards: Sequence[Card]) -> str:
+    def _names(self, cards: Sequence[Gpu]) -> str:
         """Name the cards so that the daemon and its clients mean the same ones.
 
         The daemon numbers its cards from 0. Where those are their numbers already, trials keep

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from packer._runner.gpu.device import Activity
+from packer._runner.gpu.device import GpuActivity
 
 
 class MeanActivity:
@@ -12,19 +12,19 @@ class MeanActivity:
 
     def __init__(self) -> None:
         self.seconds = 0.0
-        self._sums = [0.0] * len(Activity._fields)
-        self._weights = [0.0] * len(Activity._fields)
+        self._sums = [0.0] * len(GpuActivity._fields)
+        self._weights = [0.0] * len(GpuActivity._fields)
 
-    def add(self, activity: Activity, seconds: float) -> None:
+    def add(self, activity: GpuActivity, seconds: float) -> None:
         self.seconds += seconds
         for field, value in enumerate(activity):
             if value is not None:
                 self._sums[field] += value * seconds
                 self._weights[field] += seconds
 
-    def mean(self) -> Activity:
+    def mean(self) -> GpuActivity:
         pairs = zip(self._sums, self._weights)
-        return Activity(*(total / weight if weight else None for total, weight in pairs))
+        return GpuActivity(*(total / weight if weight else None for total, weight in pairs))
 
 
 class GpuMeter:
@@ -33,7 +33,7 @@ class GpuMeter:
     def __init__(self) -> None:
         self.memory: int | None = None
         self.peak_memory: int | None = None
-        self.latest = Activity()
+        self.latest = GpuActivity()
         self.working_since: float | None = None
         """When its start-up ended: it held GPU memory, and the card was at work."""
         self._crowd = self._crowd_seconds = 0.0
@@ -49,7 +49,7 @@ class GpuMeter:
         self.memory, self._memory_seen = memory, round(age, 1)
         self.peak_memory = max(memory, self.peak_memory or 0)
 
-    def add_activity(self, activity: Activity, age: float, seconds: float) -> None:
+    def add_activity(self, activity: GpuActivity, age: float, seconds: float) -> None:
         """Add a reading of the card over the last ``seconds``."""
         self.latest, seconds = activity, min(seconds, age)
         if self.working_since is None and self.memory != 0 and (activity.use or activity.sm):

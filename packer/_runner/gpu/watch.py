@@ -10,10 +10,10 @@ from collections import deque
 from typing import Callable, Sequence
 
 from packer._runner.attempt import Attempt
-from packer._runner.gpu.device import Activity, GpuProcess
-from packer._runner.gpu.discovery import card_reader
+from packer._runner.gpu.device import GpuActivity, GpuProcess
+from packer._runner.gpu.discovery import gpu_reader
 from packer._runner.gpu.nvidia_smi import NvidiaSmi
-from packer._runner.monitor.throttle import Pace
+from packer._runner.monitor.throttle import Throttle
 from packer._runner.node import Node
 from packer._runner.process.tree import ancestors
 
@@ -41,10 +41,10 @@ class GpuWatch:
         self._node, self._running = node, running
         self._uuids = [card.uuid for card in node.cards if card.uuid]
         self.memory_used: dict[str, int] = {}
-        self.activity: dict[str, Activity] = {}
-        self.idle: dict[str, Activity] = {}
+        self.activity: dict[str, GpuActivity] = {}
+        self.idle: dict[str, GpuActivity] = {}
         """The cards' activity before the first trial."""
-        self.readings: queue.SimpleQueue[tuple[dict[str, Activity], float]] = queue.SimpleQueue()
+        self.readings: queue.SimpleQueue[tuple[dict[str, GpuActivity], float]] = queue.SimpleQueue()
         """Each reading of the cards' activity, with the seconds that it stands for."""
         self.durations: deque[float] = deque(maxlen=25)
         """Of the last trials on GPUs that succeeded."""
@@ -53,16 +53,18 @@ class GpuWatch:
         self._processes: list[GpuProcess] = []
         self._owners: dict[int, Attempt | None] = {}
         if self._uuids:
-            self._reader = card_reader()
+            self._reader = gpu_reader()
             self.idle = self._reader.activity(self._uuids)
             threading.Thread(target=self._repeat, daemon=True).start()
 
     def _repeat(self) -> None:
         uses_smi = isinstance(self._reader, NvidiaSmi)
-        memory_pace = Pace(0, _MEMORY_SHARE, burst=15)
-        activity_pace = Pace(0.15, _ACTIVITY_SHARE)  # NVML wants over 0.1 s between two samples.
+        memory_pace = Throttle(0, _MEMORY_SHARE, burst=15)
+        activity_pace = Throttle(
+            0.15, _ACTIVITY_SHARE
+        )  # NVML wants over 0.1 s between two samples.
         if uses_smi:
-            memory_pace = Pace(0.2, _SMI_SHARE, clock=time.monotonic)
+            memory_pace = Throttle(0.2, _SMI_SHARE, clock=time.monotonic)
         while True:
             attempts = [a for a in self._running() if a.cards and a.process]
             longest = self._longest_pause()

@@ -1,4 +1,4 @@
-"""Follows the running trials' objective, and stops those that the policy condemns."""
+"""Follows the running trials' objective, and stops those that the policy should_stop."""
 
 from __future__ import annotations
 
@@ -7,9 +7,9 @@ import time
 from typing import Callable, Iterator, Sequence
 
 from packer._runner.attempt import Attempt
-from packer._runner.files import News
+from packer._runner.files import ControlReader
 from packer._runner.metrics import parse
-from packer._runner.metrics.policies import Marks, Policy, Record
+from packer._runner.metrics.policies import Marks, Policy, Reports
 from packer._runner.node import Node
 
 _PAUSE = 0.05
@@ -19,12 +19,12 @@ _SHARE = 0.02
 class _Reader:
     """A trial's reports, from the first source that has any."""
 
-    def __init__(self, attempt: Attempt, policy: Policy, objective: parse.Objective) -> None:
-        self.attempt, self.record, self._objective = attempt, Record(policy), objective
+    def __init__(self, attempt: Attempt, policy: Policy, objective: parse.ObjectiveReader) -> None:
+        self.attempt, self.record, self._objective = attempt, Reports(policy), objective
         # Only a script that is known to continue goes on with its count of reports.
         first = 0 if attempt.node.spec["resumable"] else -1
         streams = attempt.space.streams[::-1]
-        self._followers = [parse.Follower(logs[first:], objective) for logs in streams]
+        self._followers = [parse.LogFollower(logs[first:], objective) for logs in streams]
         self._prints, self._taken, self._due = False, 0, 0.0
 
     def read(self, is_over: bool) -> None:
@@ -50,8 +50,10 @@ class _Reader:
             self._due = time.monotonic() + min(30, max(0.5, 50 * (time.monotonic() - began)))
 
 
-class Referee:
-    def __init__(self, node: Node, news: News, running: Callable[[], Sequence[Attempt]]) -> None:
+class EarlyStopper:
+    def __init__(
+        self, node: Node, news: ControlReader, running: Callable[[], Sequence[Attempt]]
+    ) -> None:
         assert node.objective
         self._node, self._news, self._running = node, news, running
         self._objective = node.objective
@@ -76,7 +78,7 @@ class Referee:
                         self._judge(attempt, self._update(attempt, is_over=False))
             time.sleep(max(_PAUSE, (time.thread_time() - began) / _SHARE))
 
-    def _update(self, attempt: Attempt, is_over: bool) -> Record:
+    def _update(self, attempt: Attempt, is_over: bool) -> Reports:
         key = attempt.trial["id"]
         if key not in self._readers:
             self._readers[key] = _Reader(attempt, self._policy, self._objective)
@@ -88,7 +90,7 @@ class Referee:
             self._node.events.emit("marks", of=key, marks=dict(list(record.marks.items())[known:]))
         return record
 
-    def _judge(self, attempt: Attempt, record: Record) -> None:
+    def _judge(self, attempt: Attempt, record: Reports) -> None:
         """At its latest mark, again and again: the trials to compare it with may come later."""
         # A pilot has to run to its end to be measured.
         if (report := record.latest) is None or self._node.spec["measuring"]:
@@ -96,7 +98,7 @@ class Referee:
         everyone = {**(self._news.get("marks") or self._node.spec["marks"]), **self._marks}
         del everyone[attempt.trial["id"]]
         peers = [marks[report] for marks in everyone.values() if report in marks]
-        if self._policy.condemns(record.marks[report], peers):
+        if self._policy.should_stop(record.marks[report], peers):
             attempt.detail = (
                 f"{self._policy.name} policy at report {report}, among {len(peers) + 1}"
             )

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any, Dict, Iterable, Iterator, Optional, Sequence, Tuple
 
 from packer._runner.files import UNTOUCHED
-from packer._runner.metrics.series import Curve
+from packer._runner.metrics.series import Series
 
 Metrics = Dict[str, Optional[float]]
 Pairs = Iterable[Tuple[str, float]]
@@ -33,7 +33,7 @@ _NOT_SPACE = re.compile(r"\S")
 _NOT_METRICS = re.compile(r"\.(py|cc|cpp|cu|c|h)$|^(cuda|localhost)$|^//")
 
 
-class Objective:
+class ObjectiveReader:
     """Finds one metric in a log. Its name may hold spaces, or the manifest may give a pattern."""
 
     def __init__(self, metric: str, pattern: str | None = None, maximize: bool = True) -> None:
@@ -49,10 +49,10 @@ class Objective:
                     yield _number(match[1])
 
 
-class Follower:
+class LogFollower:
     """Reads the objective's values from a log as it grows, after those of its earlier parts."""
 
-    def __init__(self, parts: Sequence[Path], objective: Objective) -> None:
+    def __init__(self, parts: Sequence[Path], objective: ObjectiveReader) -> None:
         self._parts, self._objective, self._offset = list(parts), objective, 0
 
     def new_values(self, is_complete: bool) -> Iterator[float]:
@@ -76,8 +76,8 @@ class Follower:
 
 
 def collect(
-    streams: list[list[Path]], folders: list[Path], logged: Pairs, objective: Objective | None
-) -> dict[str, Curve]:
+    streams: list[list[Path]], folders: list[Path], logged: Pairs, objective: ObjectiveReader | None
+) -> dict[str, Series]:
     """Later sources win: printed lines, then MLflow, then the script's file.
 
     A stream is the logs of one attempt after another.
@@ -87,17 +87,17 @@ def collect(
     sources: list[Pairs] = [itertools.chain(*map(_printed, logs)) for logs in streams]
     for logs in streams if objective else ():
         assert objective
-        values = Follower(logs, objective).new_values(True)
+        values = LogFollower(logs, objective).new_values(True)
         sources.append(zip(itertools.repeat(objective.metric), values))
     sources.append(logged)
     sources += _in_files(folders)
-    found: dict[str, Curve] = {}
+    found: dict[str, Series] = {}
     kept = objective and objective.metric
     for source in sources:
-        fresh: dict[str, Curve] = {}
+        fresh: dict[str, Series] = {}
         for name, value in source:
             if name not in fresh and (len(fresh) < MOST_METRICS or name == kept):
-                fresh[name] = Curve()
+                fresh[name] = Series()
             if name in fresh:
                 fresh[name].add(value)
         found.update(fresh)

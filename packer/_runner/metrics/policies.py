@@ -28,7 +28,7 @@ class Policy:
             rung = math.ceil(rung * self.settings.get("factor", 3))
         return bool(rung == report)
 
-    def condemns(self, own: Sequence[float], peers: Sequence[Sequence[float]]) -> bool:
+    def should_stop(self, own: Sequence[float], peers: Sequence[Sequence[float]]) -> bool:
         """``peers`` are the other trials' marks at the same report."""
         value, best, _ = own
         everyone = len(peers) + 1
@@ -50,7 +50,7 @@ class Policy:
         return float(leader / factor if leader > 0 else leader * factor)
 
 
-class Record:
+class Reports:
     """One trial's reports."""
 
     def __init__(self, policy: Policy) -> None:

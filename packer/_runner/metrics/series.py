@@ -12,7 +12,7 @@ def finite(number: float) -> float | None:
     return number if isinstance(number, int) or math.isfinite(number) else None
 
 
-class Curve:
+class Series:
     def __init__(self) -> None:
         self.count = 0
         self.last: float | None = None

@@ -4,28 +4,28 @@ from __future__ import annotations
 
 from collections import Counter
 
-from packer._runner.dispatch import Ticket
+from packer._runner.dispatch import QueuedTrial
 
 _STREAK = 3
 _DUDS = 8
 
 
-class Cards:
+class GpuHealth:
     """A card is set aside after a streak of failures that no other card shares."""
 
     def __init__(self, count: int) -> None:
-        self._streaks: list[list[Ticket]] = [[] for _ in range(count)]
+        self._streaks: list[list[QueuedTrial]] = [[] for _ in range(count)]
         self._worked: Counter[int] = Counter()
         self._moved: dict[str, int] = {}
         self._pardoned: set[int] = set()
         self.sick: set[int] = set()
 
-    def succeeded(self, ticket: Ticket) -> None:
+    def succeeded(self, ticket: QueuedTrial) -> None:
         for gpu in ticket.gpus:
             self._streaks[gpu].clear()
             self._worked[gpu] += 1
 
-    def failed(self, ticket: Ticket, device_error: bool) -> list[Ticket]:
+    def failed(self, ticket: QueuedTrial, device_error: bool) -> list[QueuedTrial]:
         """Returns the trials that deserve a run on another card."""
         if ticket.id in self._moved:
             self.pardon({self._moved[ticket.id]})
@@ -49,14 +49,14 @@ class Cards:
         self.sick -= gpus
 
 
-class Script:
+class ScriptHealth:
     """Under suspicion while every trial so far has failed at once."""
 
     def __init__(self, trusted: bool) -> None:
         self._trusted = trusted
         self.duds: dict[str, float] = {}
 
-    def ended(self, ticket: Ticket, failed: bool, seconds: float) -> None:
+    def ended(self, ticket: QueuedTrial, failed: bool, seconds: float) -> None:
         if failed and seconds < max(60, ticket.time / 10):
             self.duds[ticket.id] = seconds
         else:

@@ -38,7 +38,7 @@ def volunteer(pids: Iterable[int]) -> None:
             file.write("1000")
 
 
-class Gauge:
+class MemoryGauge:
     def __init__(self, allowed: float | None) -> None:
         """``allowed`` is what the job was planned to have."""
         self.allowed = allowed

@@ -6,7 +6,7 @@ import time
 from typing import Callable
 
 
-class Pace:
+class Throttle:
     """Lets something happen as often as it can without costing more than a share of a core.
 
     ``shortest`` is the least pause between two times. The share is kept on average over ``burst``

@@ -8,7 +8,7 @@ from collections import Counter
 from typing import Any
 
 from packer._runner.gpu.usage import GpuMeter
-from packer._runner.process.tree import Ended, Family, read, scheduling, stat, threads
+from packer._runner.process.tree import ProcessEnd, ProcessTree, read, scheduling, stat, threads
 
 _PAGE = os.sysconf("SC_PAGE_SIZE")
 _TICKS = os.sysconf("SC_CLK_TCK")
@@ -16,13 +16,13 @@ _MOST_SAMPLES = 120
 _MOST_THREADS = 128
 
 
-class Meter:
+class UsageMeter:
     def __init__(self) -> None:
         self.pids: list[int] = []
         self.memory = self.peak_memory = self._file_pages = 0
         self.gpu = GpuMeter()
         self.samples: list[list[Any]] = []
-        """Seconds, CPUs in use, memory, GPU memory and the fields of its card's ``Activity``."""
+        """Seconds, CPUs in use, memory, GPU memory and the fields of its card's ``GpuActivity``."""
         self._began = self._at = time.monotonic()
         self._ticks = self._looks = self._threads = self._counted_ticks = 0
         self._thread_ticks: dict[str, int] = {}
@@ -33,7 +33,7 @@ class Meter:
         self._busiest_thread = ""
         self._stride, self._top_share = 1, 1.0
 
-    def find(self, family: Family, top: int) -> None:
+    def find(self, family: ProcessTree, top: int) -> None:
         self.pids = family.tree(top)
         found = {pid: fields for pid in self.pids for fields in [stat(f"/proc/{pid}")] if fields}
         if not found:
@@ -84,7 +84,7 @@ class Meter:
         self.peak_memory = max(self.peak_memory, self.memory)
         self._file_pages = max([self._file_pages, *(int(fields[2]) for fields in pages)])
 
-    def summary(self, seconds: float, ended: Ended) -> dict[str, Any]:
+    def summary(self, seconds: float, ended: ProcessEnd) -> dict[str, Any]:
         """Return ``usage`` of ``status.json``, for an attempt that has run for ``seconds``."""
         cpu_seconds = max(ended.cpu_seconds, self._ticks / _TICKS)
         found = {
@@ -103,7 +103,9 @@ class Meter:
     def _busy_threads(self) -> int:
         return self._busy.most_common(1)[0][0] if self._busy else 1
 
-    def _time_lost_waiting(self, seconds: float, cpu_seconds: float, ended: Ended) -> float | None:
+    def _time_lost_waiting(
+        self, seconds: float, cpu_seconds: float, ended: ProcessEnd
+    ) -> float | None:
         """Estimate how much sooner it would have ended with the node's cores to itself.
 
         The kernel says how long a thread has waited for a core. All of a trial's threads are on

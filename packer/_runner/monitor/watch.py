@@ -8,24 +8,24 @@ from collections import Counter
 from typing import Callable, Sequence
 
 from packer._runner.attempt import Attempt
-from packer._runner.gpu.device import Activity
+from packer._runner.gpu.device import GpuActivity
 from packer._runner.gpu.watch import GpuWatch
 from packer._runner.monitor import memory
-from packer._runner.monitor.throttle import Pace
+from packer._runner.monitor.throttle import Throttle
 from packer._runner.node import Node
-from packer._runner.process.tree import Family
+from packer._runner.process.tree import ProcessTree
 
 _SHARE = 0.0015
 """Of one core, for each of the two kinds of look."""
 
 
-class Watch:
+class ResourceWatch:
     def __init__(self, node: Node, running: Callable[[], Sequence[Attempt]]) -> None:
         self._node, self._running = node, running
         self.gpus = GpuWatch(node, running)
         self._began = self._counted = self._reported = time.monotonic()
-        self._gauge = memory.Gauge(node.spec["node"]["memory"])
-        self._finding, self._weighing = Pace(0.5, _SHARE), Pace(0.1, _SHARE)
+        self._gauge = memory.MemoryGauge(node.spec["node"]["memory"])
+        self._finding, self._weighing = Throttle(0.5, _SHARE), Throttle(0.1, _SHARE)
 
     def look(self) -> None:
         running = [(a, process.pid) for a in self._running() for process in [a.process] if process]
@@ -40,7 +40,7 @@ class Watch:
             self._reported = now
             self._report([attempt for attempt, _ in running])
         if running and self._finding.is_due():
-            family, self._node.oom_kills = Family(), memory.oom_kills()
+            family, self._node.oom_kills = ProcessTree(), memory.oom_kills()
             for attempt, pid in running:
                 attempt.meter.find(family, pid)
             self._finding.done()
@@ -61,10 +61,10 @@ class Watch:
         )
 
     def _state_of(self, uuid: str) -> list[float | None] | None:
-        """Return a card's memory in use, and the fields of its ``Activity``."""
+        """Return a card's memory in use, and the fields of its ``GpuActivity``."""
         if uuid not in self.gpus.memory_used:
             return None
-        return [self.gpus.memory_used[uuid], *self.gpus.activity.get(uuid, Activity())]
+        return [self.gpus.memory_used[uuid], *self.gpus.activity.get(uuid, GpuActivity())]
 
     def _guard(self, attempts: Sequence[Attempt]) -> None:
         if any(attempt.stopped == "out-of-memory" for attempt in attempts):

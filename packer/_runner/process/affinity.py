@@ -9,7 +9,7 @@ import threading
 from typing import Iterator
 
 
-class Cores:
+class CoreAllocator:
     def __init__(self, cpus: float | None) -> None:
         """``cpus`` is what the job is entitled to. Where it can see more, shares grow alike."""
         visible = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else ()

@@ -8,7 +8,7 @@ import sys
 from pathlib import Path
 
 from packer._runner.files import remove
-from packer._runner.gpu.mps import Daemon, private_folder
+from packer._runner.gpu.mps import MpsDaemon, private_folder
 from packer._runner.process.tree import adopt_orphans, exit_code, kill_children, send
 
 STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
@@ -36,7 +36,7 @@ def split_off(scratch: Path) -> int:
 
 def _clean_up(scratch: Path) -> None:
     """End whatever the runner has left: the MPS daemon's clients safely, and then all else."""
-    daemon = Daemon(os.environ, private_folder(scratch))
+    daemon = MpsDaemon(os.environ, private_folder(scratch))
 
     def prepare(pids: list[int]) -> None:
         if daemon.folder.exists():

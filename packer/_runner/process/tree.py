@@ -79,7 +79,7 @@ def scheduling(path: str) -> tuple[float, float] | None:
     return (int(fields[0]) / 1e9, int(fields[1]) / 1e9) if fields else None
 
 
-class Family:
+class ProcessTree:
     """Who is whose child, at about one moment."""
 
     _strangers: ClassVar[set[int]] = set()
@@ -89,13 +89,13 @@ class Family:
         self._all: dict[int, list[int]] = {}
         if not _LISTS_CHILDREN and os.path.isdir("/proc/self"):
             pids = {int(name) for name in os.listdir("/proc") if name.isdigit()}
-            strangers = Family._strangers & pids | {0}
+            strangers = ProcessTree._strangers & pids | {0}
             for pid in sorted(pids - strangers - {os.getpid()}):
                 if fields := stat(f"/proc/{pid}"):
                     self._all.setdefault(int(fields[1]), []).append(pid)
                     if int(fields[1]) in strangers:
                         strangers.add(pid)
-            Family._strangers = strangers
+            ProcessTree._strangers = strangers
 
     def children(self, pid: int, main_thread_only: bool = False) -> list[int]:
         if not _LISTS_CHILDREN:
@@ -118,7 +118,7 @@ def send(pids: Collection[int], number: int) -> None:
 
 def signal_tree(pid: int, number: int) -> None:
     """Once to each process: a second TERM can cut a script's clean-up short."""
-    members = Family().tree(pid)
+    members = ProcessTree().tree(pid)
     with contextlib.suppress(ProcessLookupError, PermissionError):
         os.killpg(pid, number)
     for member in members:
@@ -135,7 +135,7 @@ def kill_children(spared: Callable[[int], bool], prepare: Callable[[list[int]], 
     deadline = time.monotonic() + _PATIENCE
     prepared: set[int] = set()
     while time.monotonic() < deadline:
-        family = Family()
+        family = ProcessTree()
         doomed = [pid for pid in family.children(os.getpid(), True) if not spared(pid)]
         if not doomed:
             return
@@ -150,7 +150,7 @@ def kill_children(spared: Callable[[int], bool], prepare: Callable[[list[int]], 
                 os.waitpid(pid, os.WNOHANG)
 
 
-class Canary:
+class SignalProbe:
     """An idle process in a session of its own, as a trial is. It shows whom a signal reached.
 
     Whether SLURM's TERM goes to all of a job's processes depends on the site's ``ProctrackType``.
@@ -167,7 +167,7 @@ class Canary:
         return False
 
 
-class Ended(NamedTuple):
+class ProcessEnd(NamedTuple):
     code: int
     """As a shell gives it."""
     cpu_seconds: float = 0
@@ -177,13 +177,13 @@ class Ended(NamedTuple):
     """Of its first thread."""
 
 
-class Nursery:
+class ProcessLauncher:
     """Starts trials. What runs when it is made, such as a service from ``setup``, is left alone."""
 
     def __init__(self, before_kill: Callable[[list[int]], None]) -> None:
         adopt_orphans()
         self._before_kill = before_kill
-        self._ours = set(Family().children(os.getpid()))
+        self._ours = set(ProcessTree().children(os.getpid()))
         self._lock = threading.Lock()
         self._brief = 0
         self._careless: dict[int, bytes] = {}
@@ -205,7 +205,7 @@ class Nursery:
                 self._careless[process.pid] = key.encode()
         return process
 
-    def wait(self, process: subprocess.Popen[bytes]) -> Ended:
+    def wait(self, process: subprocess.Popen[bytes]) -> ProcessEnd:
         """When it returns, no descendant is left."""
         began = time.monotonic()
         times = None
@@ -222,7 +222,7 @@ class Nursery:
         with contextlib.suppress(ProcessLookupError, PermissionError):
             os.killpg(process.pid, signal.SIGKILL)
         cpu_seconds = used.ru_utime + used.ru_stime
-        return Ended(process.returncode, cpu_seconds, used.ru_maxrss * 1024, times)
+        return ProcessEnd(process.returncode, cpu_seconds, used.ru_maxrss * 1024, times)
 
     def _is_spared(self, pid: int) -> bool:
         with contextlib.suppress(ProcessLookupError):

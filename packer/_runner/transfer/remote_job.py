@@ -10,8 +10,8 @@ from typing import Iterator, Sequence
 
 from packer._runner.files import STATE, read_json, remove, unpack, write_json
 from packer._runner.transfer.outbox import Outbox
-from packer._runner.transfer.uploader import Courier
-from packer._runner.trial_folder import Workspace
+from packer._runner.transfer.uploader import Uploader
+from packer._runner.trial_folder import TrialFolder
 
 
 @contextlib.contextmanager
@@ -40,7 +40,7 @@ def relayed(inbox: Path, mount: Path, inputs: Sequence[str]) -> Iterator[Path]:
     spec["trials"] = [trial for trial in spec["trials"] if trial["id"] not in done]
     _restore(root, inbox, outbox, {trial["id"] for trial in spec["trials"]})
     write_json(folder / "job.json", spec)
-    courier = Courier(folder, outbox, settings)
+    courier = Uploader(folder, outbox, settings)
     try:
         with _output_to(folder / "job.log"):
             yield folder
@@ -65,7 +65,7 @@ def _restore(root: Path, inbox: Path, outbox: Outbox, keys: set[str]) -> None:
     latest = {parcel.kind: parcel.path for parcel in outbox.earlier}
     for key in keys:
         if f"work.{key}" in latest:
-            space = Workspace(root, key)
+            space = TrialFolder(root, key)
             remove(space.result)
             remove(space.home)
             unpack(latest[f"work.{key}"], root)

@@ -14,7 +14,7 @@ from typing import Any, Mapping
 
 from packer._runner.files import HISTORY, OUR_NAMES, matches, read_json, remove, walk, write_json
 from packer._runner.transfer.outbox import Outbox, add_bytes
-from packer._runner.trial_folder import Workspace
+from packer._runner.trial_folder import TrialFolder
 
 _PAUSE = 1.0
 _LOG_INTERVAL = 10.0
@@ -22,7 +22,7 @@ _MOST_LOG = 1 << 18
 """Bytes of one running log in one parcel. The whole log travels with the result."""
 
 
-class Courier:
+class Uploader:
     """Follows the job's event file, as a driver on a shared disk would."""
 
     def __init__(self, folder: Path, outbox: Outbox, settings: Mapping[str, Any]) -> None:
@@ -73,28 +73,28 @@ class Courier:
             self.logs_at = time.monotonic()
             for key in running:
                 for name in OUR_NAMES[3:]:
-                    log = Workspace(self.root, key).result / name
+                    log = TrialFolder(self.root, key).result / name
                     # With no gap, so that a follower can go on in the whole log.
                     logs[f"live/{key}.{name}"] = _new_bytes(log, offsets, _MOST_LOG)
         if not events and not any(logs.values()):
             return
-        left = {key: self._leave_large_files(Workspace(self.root, key)) for key in done}
+        left = {key: self._leave_large_files(TrialFolder(self.root, key)) for key in done}
         contents = {"events": events, "trials": left}
         with self.outbox.parcel(self.sent, "done" if done else "news", contents) as tar:
             for name, content in logs.items():
                 if content:
                     add_bytes(tar, f"logs/{name}", content)
             for key in done:
-                self._add(tar, Workspace(self.root, key))
+                self._add(tar, TrialFolder(self.root, key))
         self.sent, self.offsets, self.running = self.sent + 1, offsets, running
         for key in done:
-            space = Workspace(self.root, key)
+            space = TrialFolder(self.root, key)
             remove(space.result)
             remove(space.home)
             if self.saved.pop(key, (0, None))[1]:
                 self.outbox.drop(f"work.{key}", 0)
 
-    def _leave_large_files(self, space: Workspace) -> dict[str, int]:
+    def _leave_large_files(self, space: TrialFolder) -> dict[str, int]:
         """What the download filter names goes to the datastore as plain files. Returns those."""
         status = read_json(space.result / "status.json")
         if not status or status["state"] == "failed":  # A further attempt needs all of its files.
@@ -121,7 +121,7 @@ class Courier:
 
     def _save(self, key: str) -> None:
         """Tries twice for a copy during which nothing changed, and then takes what it gets."""
-        space = Workspace(self.root, key)
+        space = TrialFolder(self.root, key)
         for strict in (True, True, False):
             with contextlib.suppress(OSError):
                 files = _facts(space)
@@ -137,13 +137,13 @@ class Courier:
                 return
         self.saved[key] = time.monotonic(), None
 
-    def _add(self, tar: tarfile.TarFile, space: Workspace) -> None:
+    def _add(self, tar: tarfile.TarFile, space: TrialFolder) -> None:
         for path in space.own_paths():
             with contextlib.suppress(PermissionError):
                 tar.add(path, path.relative_to(self.root).as_posix(), recursive=False)
 
 
-def _facts(space: Workspace) -> list[tuple[Path, int, int]]:
+def _facts(space: TrialFolder) -> list[tuple[Path, int, int]]:
     found = ((path, path.lstat()) for path in space.own_paths() if space.result not in path.parents)
     return [(path, facts.st_size, facts.st_mtime_ns) for path, facts in found]
 

@@ -40,7 +40,7 @@ class Context:
 
 
 @dataclass
-class Daemon:
+class MpsDaemon:
     link: socket.socket
     pid: int
     folder: str
@@ -199,7 +199,7 @@ class Machine:
         names = env["CUDA_VISIBLE_DEVICES"].split(",")
         gpus = [self._gpu_named(name, range(len(self.cards))) for name in names]
         log = Path(env["CUDA_MPS_LOG_DIRECTORY"], "server.log")
-        self.daemon = Daemon(link, pid, env["CUDA_MPS_PIPE_DIRECTORY"], log, gpus)
+        self.daemon = MpsDaemon(link, pid, env["CUDA_MPS_PIPE_DIRECTORY"], log, gpus)
         self.daemon_pids.append(pid)
         return ""
 

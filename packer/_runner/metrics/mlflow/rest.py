@@ -25,7 +25,7 @@ class TrackingError(Exception):
     pass
 
 
-class Server:
+class MlflowServer:
     def __init__(self, env: Mapping[str, str]) -> None:
         self.uri = env["MLFLOW_TRACKING_URI"]
         self.base = re.sub("^azureml:", "https:", self.uri).partition("?")[0].rstrip("/")

@@ -14,9 +14,9 @@ import time
 from pathlib import Path
 from typing import Any, Iterator, Mapping
 
-from packer._runner.files import Events
+from packer._runner.files import EventLog
 from packer._runner.metrics.mlflow import files
-from packer._runner.metrics.mlflow.rest import Server, TrackingError
+from packer._runner.metrics.mlflow.rest import MlflowServer, TrackingError
 from packer._runner.metrics.parse import Metrics
 
 _TAG = "sweeppack.attempt"
@@ -33,15 +33,15 @@ _MOST_METRICS, _MOST_PARAMS, _LONGEST_VALUE = 50, 100, 500
 _TROUBLE = (TrackingError, KeyError, TypeError, ValueError)
 
 
-class Tracker:
+class MlflowJob:
     """The job's own run, if it has one."""
 
-    def __init__(self, env: Mapping[str, str], events: Events, objective: str | None) -> None:
+    def __init__(self, env: Mapping[str, str], events: EventLog, objective: str | None) -> None:
         self.env, self.events, self.objective = dict(env), events, objective
         self.parent = env.get("MLFLOW_RUN_ID")
         self.experiment = env.get("MLFLOW_EXPERIMENT_ID")
-        self.server = Server(env) if self.parent and Server.is_named_in(env) else None
-        self.others: dict[str, Server] = {}
+        self.server = MlflowServer(env) if self.parent and MlflowServer.is_named_in(env) else None
+        self.others: dict[str, MlflowServer] = {}
         if self.server and self.parent:
             with self.guarded("find the job's run"):
                 if not self.experiment:
@@ -50,7 +50,7 @@ class Tracker:
                 self.server.keep_token_fresh(str(self.experiment), self.parent)
                 self._close_orphans(self.server)
 
-    def _close_orphans(self, server: Server) -> None:
+    def _close_orphans(self, server: MlflowServer) -> None:
         """Runs of trials that a pre-emption cut off would show as running for ever."""
         for run in _search(server, [self.experiment], _PARENT, str(self.parent), 1):
             if run["info"]["status"] == "RUNNING":
@@ -63,19 +63,19 @@ class Tracker:
         except _TROUBLE as error:
             self.events.note(f"MLflow tracking: could not {what} ({error}). No trial is affected.")
 
-    def server_in(self, env: Mapping[str, str]) -> Server:
+    def server_in(self, env: Mapping[str, str]) -> MlflowServer:
         uri = env["MLFLOW_TRACKING_URI"]
         if self.server and uri == self.server.uri:
             return self.server
         if uri not in self.others:
-            self.others[uri] = Server(env)
+            self.others[uri] = MlflowServer(env)
         return self.others[uri]
 
 
-class Tracked:
+class MlflowAttempt:
     """One attempt. Making it rewrites the MLflow variables in ``env``."""
 
-    def __init__(self, tracker: Tracker, trial: Mapping[str, Any], env: dict[str, str]) -> None:
+    def __init__(self, tracker: MlflowJob, trial: Mapping[str, Any], env: dict[str, str]) -> None:
         self.tracker, self.trial, self.env = tracker, trial, env
         self.mark = secrets.token_hex(8)
         self.run: str | None = None
@@ -111,7 +111,7 @@ class Tracked:
         """What the script's runs hold. From a server: the objective's series, and last values."""
         uri = self.env.get("MLFLOW_TRACKING_URI", "")
         points = files.points(folder, code, uri, (_TAG, self.mark))
-        if Server.is_named_in(self.env):
+        if MlflowServer.is_named_in(self.env):
             with self.tracker.guarded("read a trial's metrics"):
                 server = self.tracker.server_in(self.env)
                 for run in {run["info"]["run_id"]: run for run in self._runs(server)}.values():
@@ -128,7 +128,7 @@ class Tracked:
                         ]
         return [(name, value) for _, _, name, value in sorted(points, key=lambda p: (p[1], p[0]))]
 
-    def _series(self, server: Server, run: str, name: str) -> list[Any]:
+    def _series(self, server: MlflowServer, run: str, name: str) -> list[Any]:
         found: list[Any] = []
         page: dict[str, Any] = {}
         while name == self.tracker.objective:
@@ -142,7 +142,7 @@ class Tracked:
             page = {"page_token": answer["next_page_token"]}
         return found
 
-    def _runs(self, server: Server) -> Iterator[Any]:
+    def _runs(self, server: MlflowServer) -> Iterator[Any]:
         if server is self.tracker.server:
             # By id first: a search may lag behind what was logged.
             yield server.get("runs/get", 6, run_id=self.run)["run"]
@@ -177,7 +177,9 @@ class Tracked:
             server.post("runs/update", run_id=self.run, status=status, end_time=_now())
 
 
-def _search(server: Server, experiments: list[Any], tag: str, value: str, tries: int) -> list[Any]:
+def _search(
+    server: MlflowServer, experiments: list[Any], tag: str, value: str, tries: int
+) -> list[Any]:
     query = f"tags.`{tag}` = '{value}'"
     found = server.post(
         "runs/search", tries, experiment_ids=experiments, filter=query, max_results=1000

@@ -99,12 +99,10 @@ class Bench:
         for model in _WORKLOADS[workload]:
             shutil.copytree(self.pilot(model).trials, results.trials, dirs_exist_ok=True)
         timed([*SWEEPPACK, "run"], project)
-        plans = [json.loads(path.read_text()) for path in results.state.glob("plans/*.json")]
+        plans = [json.loads(path.read_text()) for path in results.plans.glob("*.json")]
         self.record(workload, "forecast", 3600 * sum(plan["node_hours"] for plan in plans))
-        self.record(
-            workload, "ours", 3600 * sum(JobActivity.of(job).hours for job in results.jobs())
-        )
-        crowds = [outcome.usage["per_gpu"] for outcome in results.outcomes().values()]
+        self.record(workload, "ours", 3600 * sum(JobActivity(job).hours for job in results.jobs()))
+        crowds = [outcome.trials_on_gpu for outcome in results.outcomes().values()]
         self.record(workload, "ours at once", max(crowds))
 
     def by_hand(self, workload: str, sharing: str, at_once: int) -> None:

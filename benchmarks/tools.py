@@ -11,6 +11,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from packer._protocol.codec import to_json
 from packer._results import ResultFolder
 from packer._results.activity import JobActivity
 
@@ -55,6 +56,6 @@ def swept(script: str, **manifest: Any) -> list[dict[str, Any]]:
         (folder / "sweep.yaml").write_text(json.dumps(whole))
         timed([*SWEEPPACK, "run"], folder)
         results = ResultFolder(folder / "results/s")
-        hours = sum(JobActivity.of(job).hours for job in results.jobs())
+        hours = sum(JobActivity(job).hours for job in results.jobs())
         outcomes = results.outcomes().values()
-        return [{**o.status, "metrics": o.metrics, "sweep_hours": hours} for o in outcomes]
+        return [{**to_json(o.status), "metrics": o.metrics, "sweep_hours": hours} for o in outcomes]

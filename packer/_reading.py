@@ -6,12 +6,11 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from packer._manifest import load
 from packer._model import InputError, Sweep
 from packer._results import ResultFolder
 from packer._results.summary import Row, setting_rows, summary_rows
 from packer._snapshot.staleness import Staleness
-from packer._trials.expand import with_all_trials
+from packer._trials.expand import load_sweep, with_all_trials
 
 Record = dict[str, Any]
 
@@ -54,6 +53,6 @@ def results(manifest: str | os.PathLike[str] = "sweep.yaml") -> Results:
     Raises ValueError for a manifest that cannot be read.
     """
     try:
-        return Results(with_all_trials(load(Path(manifest))))
+        return Results(with_all_trials(load_sweep(Path(manifest))))
     except InputError as error:
         raise ValueError(str(error)) from None

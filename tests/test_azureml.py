@@ -15,9 +15,9 @@ from support.tools import REPOSITORY, wait_for
 from packer._backends import TransientError
 from packer._backends.azureml.address import find_address
 from packer._backends.azureml.sdk import translated
-from packer._manifest import load
 from packer._model import BackendError, InputError
 from packer._model.units import GIB
+from packer._trials.expand import load_sweep
 
 HELD = 'if int(args[0]) > 2: gate()\nprint("score:", args[0])'
 
@@ -82,12 +82,14 @@ def test_a_dry_run_needs_no_login_workspace_or_network(on_azureml):
 
 def test_a_size_fills_in_the_node_and_a_retired_one_is_flagged(project):
     nodes = {"old": {"size": "Standard_NC24s_v3", "cpus": 20}}
-    sweep = load(project.manifest(parameters={"x": 1}, nodes=nodes))
+    sweep = load_sweep(project.manifest(parameters={"x": 1}, nodes=nodes))
     (node,) = sweep.nodes
     assert (node.gpus, node.gpu_memory, node.cpus, node.memory) == (4, 16 * GIB, 20, 448 * GIB)
     assert "retired Standard_NC24s_v3" in sweep.warnings[0].cause
     with pytest.raises(InputError, match="did you mean 'Standard_NC4as_T4_v3'"):
-        load(project.manifest(parameters={"x": 1}, nodes={"n": {"size": "Standard_NC4as_T4v3"}}))
+        load_sweep(
+            project.manifest(parameters={"x": 1}, nodes={"n": {"size": "Standard_NC4as_T4v3"}})
+        )
 
 
 def test_a_killed_driver_is_replaced_and_no_job_is_submitted_twice(on_azureml):

@@ -8,6 +8,8 @@ from hypothesis import strategies as st
 from packer._manifest import Command
 from packer._manifest.command import CommandError
 from packer._model import Resources, Trial, Value
+from packer._protocol.codec import from_json, to_json
+from packer._protocol.spec import CommandSpec
 from packer._runner.environment import command_line
 
 SHOW = "printf '%s\\0'"
@@ -15,7 +17,9 @@ SHOW = "printf '%s\\0'"
 
 def received(command, **params):
     trial = Trial("t", {name: Value.of(value) for name, value in params.items()}, Resources(gpus=2))
-    rendered = json.loads(json.dumps(Command(command).render(trial)))
+    rendered = from_json(
+        CommandSpec, json.loads(json.dumps(to_json(Command(command).render(trial))))
+    )
     argv = command_line(rendered, {"output_dir": "/out put's", "inputs.d": "/d"})
     done = subprocess.run(
         argv, capture_output=True, check=True, env={"V": "shell's", "PATH": "/usr/bin:/bin"}

@@ -4,7 +4,6 @@ import json
 import os
 
 import jsonschema
-import pytest
 from support.project import overlapping
 from support.tools import REPOSITORY
 
@@ -20,7 +19,6 @@ AWKWARD = [
 ]
 
 
-@pytest.mark.slow_for("slurm")
 def test_awkward_values_reach_the_script_unchanged(anywhere):
     anywhere.script()
     anywhere.manifest(
@@ -41,7 +39,6 @@ def test_awkward_values_reach_the_script_unchanged(anywhere):
     assert b"from the shell" not in stored
 
 
-@pytest.mark.slow_for("local", "azureml")
 def test_a_failure_costs_no_neighbour_and_each_rerun_does_only_what_is_missing(anywhere):
     """Report 11."""
     anywhere.script("""
@@ -74,7 +71,6 @@ def test_a_failure_costs_no_neighbour_and_each_rerun_does_only_what_is_missing(a
     assert [row["x"] for row in anywhere.summary()] == [str(x) for x in range(16, -1, -1)]
 
 
-@pytest.mark.slow_for("slurm")
 def test_each_trial_has_its_own_files_and_the_users_folder_is_not_written(anywhere):
     """Reports 9 and 10."""
     anywhere.script("""
@@ -131,7 +127,6 @@ def test_each_trial_has_its_own_files_and_the_users_folder_is_not_written(anywhe
     assert not (anywhere.root / "outputs").exists()
 
 
-@pytest.mark.slow_for("azureml", "slurm")
 def test_whole_gpu_trials_run_together_each_on_its_own_card(anywhere):
     """Report 6."""
     anywhere.script("meet(4)")
@@ -148,7 +143,6 @@ def test_whole_gpu_trials_run_together_each_on_its_own_card(anywhere):
     assert max(map(len, overlapping(anywhere.spans()))) == 4
 
 
-@pytest.mark.slow_for("azureml", "slurm")
 def test_a_failing_setup_stops_the_sweep_with_its_output(anywhere):
     anywhere.script()
     anywhere.manifest(parameters={"x": 1}, setup="echo no such module; exit 3")

@@ -210,3 +210,23 @@ def test_a_full_disk_stops_the_sweep_and_costs_no_result(project):
         link.unlink()
     project.run()
     assert project.ran() == ["1", "2", "2"]
+
+
+def test_a_bug_in_the_runner_fails_the_trial_once_and_keeps_its_files(project):
+    """The bug is planted in the code that reads metrics, in the runner that the job gets."""
+    project.script("Path('model').touch(); print('score:', args[0])")
+    project.manifest(parameters={"x": [1, 13]}, retries=2)
+    project.write(
+        "buggy.py",
+        """
+        from packer._cli import main
+        from packer._driver import runner_zip
+        bug = "from packer._runner.metrics import parse; parse._number = lambda t: 1 / (int(t) - 13)"
+        runner_zip._MAIN = f"{bug}\\n{runner_zip._MAIN}"
+        main()
+        """,
+    )
+    output = project.call("python3", "buggy.py", "run", code=1)
+    assert "Failed (runner-error: a bug in sweeppack" in output and "ZeroDivisionError" in output
+    assert (project.ran(), project.states()) == (["1", "13"], ["succeeded", "failed"])
+    assert (project.folder(x=13) / "model").exists()

@@ -7,8 +7,9 @@ import pytest
 from scipy import stats
 
 from packer._importing import import_sweep
-from packer._manifest import Command, load
+from packer._manifest import Command
 from packer._model import InputError
+from packer._trials.expand import load_sweep
 
 AZURE = """\
 type: sweep
@@ -22,7 +23,7 @@ WANDB = "program: t.py\nmethod: random\nrun_cap: 600\nparameters: {{x: {x}, othe
 
 def imported(project, source):
     text, warnings = import_sweep(project.write("source.yaml", source))
-    return load(project.write("sweep.yaml", text)), text, " ".join(map(str, warnings))
+    return load_sweep(project.write("sweep.yaml", text)), text, " ".join(map(str, warnings))
 
 
 @pytest.mark.parametrize(

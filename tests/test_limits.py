@@ -6,10 +6,11 @@ import tracemalloc
 from dataclasses import replace
 
 import pytest
+from support.outcomes import outcome_of
 
-from packer._manifest import load
 from packer._model import InputError, Objective, Resources, Trial, Value
-from packer._results import Outcome, tables
+from packer._results import tables
+from packer._trials.expand import load_sweep
 
 HEAD = "version: 1\nname: s\ncommand: run {args}\n"
 BOMB = "parameters:\n  a0: &a0 [x, y]\n" + "".join(
@@ -32,7 +33,7 @@ def test_input_past_a_limit_is_refused_unexpanded(project, text, cause):
     tracemalloc.start()
     try:
         with pytest.raises(InputError, match=cause):
-            load(path)
+            load_sweep(path)
         assert tracemalloc.get_traced_memory()[1] < 50 << 20
     finally:
         tracemalloc.stop()
@@ -51,7 +52,7 @@ def test_a_csv_file_gives_the_same_trials_however_it_was_saved(project, saved):
     (project.root / "t.csv").write_bytes(saved)
     path = project.root / "sweep.yaml"
     path.write_bytes((HEAD + "trials: t.csv\n").replace("\n", "\r\n").encode("utf-16"))
-    assert [trial.describe() for trial in load(path).trials] == ["lr=0.5 name=naïve"]
+    assert [trial.describe() for trial in load_sweep(path).trials] == ["lr=0.5 name=naïve"]
 
 
 @pytest.mark.parametrize(
@@ -69,12 +70,12 @@ def test_a_csv_file_gives_the_same_trials_however_it_was_saved(project, saved):
 def test_what_a_spreadsheet_adds_is_not_taken_for_a_value(project, text, cause):
     project.write("t.csv", text)
     with pytest.raises(InputError, match=cause):
-        load(project.write("sweep.yaml", HEAD + "trials: t.csv"))
+        load_sweep(project.write("sweep.yaml", HEAD + "trials: t.csv"))
 
 
 def test_a_word_among_numbers_is_kept_and_pointed_out(project):
     project.write("t.csv", "```csv\ngamma,Resources.Time\n0.1,1h\nscale,2h\n```\n")
-    sweep = load(project.write("sweep.yaml", HEAD + "trials: t.csv"))
+    sweep = load_sweep(project.write("sweep.yaml", HEAD + "trials: t.csv"))
     assert [(t.data, t.resources.time) for t in sweep.trials] == [
         ({"gamma": 0.1}, 3600),
         ({"gamma": "scale"}, 7200),
@@ -88,10 +89,12 @@ def test_the_summary_holds_no_formula_and_ranks_missing_metrics_last(project):
     ]
     scores = [{"m": None}, {}, {"m": -9}]
     outcomes = {
-        t.id: Outcome({"state": "succeeded"}, m) for t, m in zip(trials, scores, strict=True)
+        t.id: outcome_of({"state": "succeeded"}, m) for t, m in zip(trials, scores, strict=True)
     }
     sweep = replace(
-        load(project.manifest(parameters={"x": 1})), trials=trials, objective=Objective("m", True)
+        load_sweep(project.manifest(parameters={"x": 1})),
+        trials=trials,
+        objective=Objective("m", True),
     )
     header, *rows = csv.reader(
         io.StringIO(tables(sweep, outcomes, ())[sweep.results / "summary.csv"].decode())
@@ -102,7 +105,7 @@ def test_the_summary_holds_no_formula_and_ranks_missing_metrics_last(project):
 def test_a_point_among_whole_numbers_is_pointed_out(project):
     project.write("t.csv", "n;name\n8;a\n1.600;b")
     assert "read as a fraction" in str(
-        load(project.write("sweep.yaml", HEAD + "trials: t.csv")).warnings[0]
+        load_sweep(project.write("sweep.yaml", HEAD + "trials: t.csv")).warnings[0]
     )
 
 
@@ -119,7 +122,7 @@ def test_a_point_among_whole_numbers_is_pointed_out(project):
 )
 def test_a_guess_about_a_csv_file_is_right_or_told(project, text, trials, doubt):
     project.write("t.csv", text)
-    sweep = load(project.write("sweep.yaml", HEAD + "trials: t.csv"))
+    sweep = load_sweep(project.write("sweep.yaml", HEAD + "trials: t.csv"))
     assert [trial.describe() for trial in sweep.trials] == trials
     assert [doubt in str(warning) for warning in sweep.warnings] == [True] * bool(doubt)
 
@@ -135,11 +138,11 @@ def test_a_guess_about_a_csv_file_is_right_or_told(project, text, trials, doubt)
     ],
 )
 def test_a_slip_that_is_valid_yaml_gets_a_warning(project, line):
-    assert len(load(project.write("sweep.yaml", HEAD + line)).warnings) == 1
+    assert len(load_sweep(project.write("sweep.yaml", HEAD + line)).warnings) == 1
 
 
 def test_a_command_and_a_path_mean_what_they_would_in_a_shell(project, monkeypatch):
     monkeypatch.setenv("SCRATCH", "/scratch/me")
     text = "version: 1\nname: s\nresults: $SCRATCH/r\nparameters: {x: 1}\ncommand: t \\\n  --x {x}"
-    sweep = load(project.write("sweep.yaml", text))
+    sweep = load_sweep(project.write("sweep.yaml", text))
     assert (sweep.command, str(sweep.results)) == ("t --x {x}", "/scratch/me/r/s")

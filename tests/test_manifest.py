@@ -7,16 +7,18 @@ import pytest
 from jsonschema import Draft202012Validator
 from support.tools import REPOSITORY
 
-from packer._manifest import load
 from packer._model import InputError
 from packer._model.units import GIB, parse_size, parse_time
+from packer._trials.expand import load_sweep
 
 HEAD = "version: 1\nname: s\ncommand: run {args}\n"
 
 
 @pytest.fixture
 def sweep(project):
-    return lambda text, head=HEAD: load(project.write("sweep.yaml", head + textwrap.dedent(text)))
+    return lambda text, head=HEAD: load_sweep(
+        project.write("sweep.yaml", head + textwrap.dedent(text))
+    )
 
 
 def settings(sweep):

@@ -3,36 +3,37 @@
 from dataclasses import replace
 
 import pytest
+from support.outcomes import outcome_of
 from support.sweeps import node
 
-from packer._manifest import load
 from packer._model import Goal
 from packer._model.units import GIB, MIB
 from packer._planning import make_plan
-from packer._results import Outcome, ResultFolder
+from packer._results import ResultFolder
 from packer._sizing import auto
 from packer._sizing.advice import advise
 from packer._sizing.pilots import ParameterSpace
+from packer._trials.expand import load_sweep
 
 
 def test_pilots_span_what_may_matter_and_the_sweep_costs_little_more_than_with_exact_sizes(project):
     """The rounds, with a model in place of the trials. ``benchmarks.measuring`` runs real ones."""
     parameters = {"width": [1, 2, 3, 4], "act": ["relu", "gelu"], "seed": list(range(25))}
-    trials = load(
+    trials = load_sweep(
         project.manifest(command="t {args}", parameters=parameters, resources="auto")
     ).trials
     nodes = [node(gpus=0, cpus=32, memory=16, startup=30)]
     outcomes, hours, sizes = {}, 0, []
     while todo := [trial for trial in trials if trial.id not in outcomes]:
-        stage = auto.stage(trials, todo, outcomes, nodes)
+        stage = auto.size_trials(trials, todo, outcomes, nodes)
         sizes.append(len(stage.trials))
         for trial in stage.trials:
             width = trial.data["width"]
             assert (
-                stage.measuring or width * 900 * MIB <= trial.resources.memory <= width * 980 * MIB
+                stage.are_pilots or width * 900 * MIB <= trial.resources.memory <= width * 980 * MIB
             )
             usage = {"memory": width * 900 * MIB, "cpu_s": 300 * width}
-            outcomes[trial.id] = Outcome(
+            outcomes[trial.id] = outcome_of(
                 {"state": "succeeded", "duration_s": 300 * width, "usage": usage}, {}
             )
         real = [_with(t, time=300 * t.data["width"]) for t in stage.trials]
@@ -94,12 +95,12 @@ def test_only_busy_threads_in_one_process_get_the_gil_advice(project):
         nodes={"n": project.node(cpus=2)},
     )
     project.run()
-    sweep = load(project.root / "sweep.yaml")
+    sweep = load_sweep(project.root / "sweep.yaml")
     outcomes = ResultFolder(sweep.results).outcomes()
     # Other tests take cores away. On an idle machine, these would have had one core, and two.
     for trial, cores in zip(sweep.trials, (1, 2), strict=False):
         status = outcomes[trial.id].status
-        status["duration_s"] = min(status["duration_s"], status["usage"]["cpu_s"] / cores)
+        status.duration_s = min(status.duration_s, status.usage.cpu_s / cores)
     (advice,) = (line for line in advise(sweep, outcomes, sweep.nodes) if "GIL" in line)
     line = (project.root / "sweep.yaml").read_text().splitlines().index("- x: threads") + 3
     assert f"sweep.yaml:{line}: asked for 2 CPUs, used " in advice
@@ -129,7 +130,7 @@ def test_a_models_name_gets_a_pilot_and_a_look_during_start_up_gives_no_advice(p
     parameters = {"model_name": ["svm", "bert"], "run_name": ["a", "b"], "fold_id": [0, 1]}
     resources = {"gpu_memory": "8GB", "time": "1m"}
     nodes = {"n": project.node(gpus=1, gpu_memory="16GB")}
-    sweep = load(
+    sweep = load_sweep(
         project.manifest(
             command="t {args}", parameters=parameters, resources=resources, nodes=nodes
         )
@@ -138,7 +139,7 @@ def test_a_models_name_gets_a_pilot_and_a_look_during_start_up_gives_no_advice(p
 
     def advice(seen):
         usage = {"cpu_s": 60, "gpu_memory": 300 * MIB, "gpu_seen_s": seen}
-        outcome = Outcome({"state": "succeeded", "duration_s": 60, "usage": usage}, {})
+        outcome = outcome_of({"state": "succeeded", "duration_s": 60, "usage": usage}, {})
         return "".join(advise(sweep, {t.id: outcome for t in sweep.trials}, sweep.nodes))
 
     assert ("gpu_memory" in advice(1), "gpu_memory" in advice(50)) == (False, True)

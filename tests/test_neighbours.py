@@ -7,13 +7,13 @@ import signal
 import sys
 
 import psutil
+from support.outcomes import outcome_of
 from support.project import overlapping
 from support.sweeps import node
 from support.tools import require, wait_for
 
 from packer._model import Resources
 from packer._model.units import GIB
-from packer._results import Outcome
 from packer._runner.process.affinity import CoreAllocator
 from packer._sizing.resize import grown
 
@@ -104,7 +104,7 @@ def test_gpu_memory_grows_to_a_whole_card_then_a_larger_one_and_then_ends():
             "attempts": len(steps),
             "node": where,
         }
-        need = grown(need, Outcome(status, {}), nodes)
+        need = grown(need, outcome_of(status, {}), nodes)
     assert steps == [(0, 3), (0, 6), (1, 16), (1, 40)]
 
 

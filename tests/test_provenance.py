@@ -4,13 +4,15 @@ import json
 import os
 
 import pytest
+from support.outcomes import outcome_of
 from support.tools import wait_for
 
-from packer._manifest import load
-from packer._results import Outcome, ResultFolder
+from packer._protocol.status import TrialHistory
+from packer._results import ResultFolder
 from packer._runner.trial_folder import TrialFolder, UnpackedCode
 from packer._snapshot.snapshot import Snapshot
 from packer._snapshot.staleness import Staleness
+from packer._trials.expand import load_sweep
 
 
 @pytest.mark.parametrize(
@@ -30,30 +32,53 @@ def test_only_what_may_bear_on_a_result_makes_it_stale(project, name, text, is_s
         project.write(existing, "")
     project.write("other.yaml", "version: 1\nname: b\ncommand: c")
     project.write("config.yaml", "version: 1\nname: b\ncommand: c\nlr: 1")
-    sweep = load(project.manifest(parameters={"x": 1}))
-    (before := Snapshot(sweep)).write(ResultFolder(sweep.results).code)
-    outcome = Outcome({"state": "succeeded", "code_hash": before.code_hash}, {})
+    sweep = load_sweep(project.manifest(parameters={"x": 1}))
+    (before := Snapshot(sweep)).write()
+    outcome = outcome_of({"state": "succeeded", "code_hash": before.code_hash}, {})
     project.write(name, text)
     stale = Staleness(sweep, {sweep.trials[0].id: outcome})
     assert bool(stale.ids) == is_stale == (f"changed since: {name}" in "".join(stale.notes()))
+
+
+@pytest.mark.parametrize(
+    ("keys", "name", "start", "is_stale"),
+    [
+        ({"command": "./a.out {x}"}, "a.out", "", True),
+        ({"command": "bash run.sh {x}"}, "a.out", "\x7fELF", True),
+        ({"command": "python3 parse.py --from=old.log {x}"}, "old.log", "", True),
+        ({"parameters": {"x": "data/README.md"}}, "data/README.md", "", True),
+        ({"command": "python3 train.py {x} 2> run.err | tee run.log"}, "run.log", "", False),
+        ({"command": "python3 train.py {x} 2> run.err"}, "run.err", "", False),
+        ({}, "slurm-12.out", "", False),
+    ],
+)
+def test_a_file_named_like_a_log_counts_if_trials_run_or_read_it(
+    project, keys, name, start, is_stale
+):
+    project.write(name, f"{start}old")
+    sweep = load_sweep(project.manifest(**{"parameters": {"x": 1}} | keys))
+    (before := Snapshot(sweep)).write()
+    outcome = outcome_of({"state": "succeeded", "code_hash": before.code_hash})
+    project.write(name, f"{start}new")
+    assert bool(Staleness(sweep, {sweep.trials[0].id: outcome}).ids) == is_stale
 
 
 def test_an_ignored_output_folder_is_there_but_empty_and_a_package_named_results_is_code(project):
     project.write(".gitignore", "outputs/\ndata/\n")
     for name in ("outputs/old.pt", "data/a.csv", "results/__init__.py", "results/s/summary.csv"):
         project.write(name, "")
-    snapshot = Snapshot(load(project.manifest(parameters={"x": 1})))
+    snapshot = Snapshot(load_sweep(project.manifest(parameters={"x": 1})))
     assert (snapshot.folders, snapshot.left_out) == (["outputs", "results"], ["data/", "outputs/"])
     assert list(snapshot.files) == [".gitignore", "results/__init__.py", "sweep.yaml"]
 
 
 @pytest.fixture
 def attempt(project, tmp_path):
-    archive = Snapshot(load(project.manifest(parameters={"x": 1}))).write(tmp_path)
-    code = UnpackedCode(tmp_path / archive, tmp_path / "code", {})
+    archive = Snapshot(load_sweep(project.manifest(parameters={"x": 1}))).write()
+    code = UnpackedCode(ResultFolder(project.results).code / archive, tmp_path / "code", {})
 
     def begin(code_hash, resumable=False):
-        space = TrialFolder(project.results, "t")
+        space = TrialFolder(ResultFolder(project.results), "t")
         space.begin(code, code_hash, {}, resumable)
         return space
 
@@ -85,7 +110,7 @@ def test_links_between_a_trials_files_and_what_discard_spares_arrive_whole(attem
         (space.output / "ckpt" / name).write_text(name)
     (space.output / "last.pt").symlink_to(space.output / "ckpt/best.pt")
     space.discard(["ckpt/", "!ckpt/best.pt"])
-    space.end({"state": "succeeded"}, {}, None)
+    space.end(outcome_of({"state": "succeeded"}).status, {}, TrialHistory())
     assert os.listdir(space.result / "ckpt") == ["best.pt"]
     assert (space.result / "last.pt").read_text() == "best.pt"
 

@@ -4,11 +4,11 @@ import json
 import os
 
 import pytest
+from support.outcomes import outcome_of
 
-from packer._manifest import load
 from packer._model.units import MIB
-from packer._results import Outcome
 from packer._sizing.advice import advise
+from packer._trials.expand import load_sweep
 
 
 def saving(project):
@@ -73,9 +73,11 @@ def advice(project, usage, resources, trials=32, seconds=60, **node):
     manifest = project.manifest(
         parameters={"x": list(range(trials))}, resources=resources, nodes=nodes
     )
-    sweep = load(manifest)
+    sweep = load_sweep(manifest)
     status = {"state": "succeeded", "duration_s": seconds, "usage": usage, "gpu_sharing": "mps"}
-    return "\n".join(advise(sweep, {t.id: Outcome(status, {}) for t in sweep.trials}, sweep.nodes))
+    return "\n".join(
+        advise(sweep, {t.id: outcome_of(status, {}) for t in sweep.trials}, sweep.nodes)
+    )
 
 
 _SPINS = {"cpu_s": 60, "gpu_memory": 1000 * MIB, "gpu_seen_s": 60, "gpu_use": 100, "per_gpu": 16}

@@ -5,11 +5,13 @@ import math
 from collections import Counter
 
 import pytest
+from support.outcomes import outcome_of
 from support.tools import wait_for
 
-from packer._manifest import load
-from packer._results import Outcome, best_of
+from packer._protocol.spec import EarlyStopping
+from packer._results import best_of
 from packer._runner.metrics.policies import Policy, Reports
+from packer._trials.expand import load_sweep
 
 SCORE = {"metric": "score", "goal": "maximize"}
 
@@ -55,7 +57,7 @@ def test_a_search_copes_with_failures_and_ends_when_its_space_is_used_up(project
 
 def _stopped(settings, curves, maximize=True):
     """Which of these would be stopped at their last report."""
-    policy = Policy(settings, maximize)
+    policy = Policy(EarlyStopping(**settings), maximize)
     records = [Reports(policy) for _ in curves]
     for record, curve in zip(records, curves, strict=True):
         for value in curve:
@@ -153,8 +155,8 @@ def test_no_job_starts_that_would_pass_the_budget(project):
 
 @pytest.mark.parametrize(("take", "first"), [("last", 2), ("best", 1)])
 def test_a_stopped_trial_competes_with_its_best_value_only(project, take, first):
-    sweep = load(project.manifest(parameters={"x": [1, 2]}, objective=SCORE | {"take": take}))
-    stopped = Outcome({"state": "stopped", "ranges": {"score": [0.6, 0.9]}}, {"score": 0.6})
-    steady = Outcome({"state": "succeeded"}, {"score": 0.5})
+    sweep = load_sweep(project.manifest(parameters={"x": [1, 2]}, objective=SCORE | {"take": take}))
+    stopped = outcome_of({"state": "stopped", "ranges": {"score": [0.6, 0.9]}}, {"score": 0.6})
+    steady = outcome_of({"state": "succeeded"}, {"score": 0.5})
     outcomes = {sweep.trials[0].id: stopped, sweep.trials[1].id: steady}
     assert best_of(sweep, outcomes).trial.data == {"x": first}

@@ -3,18 +3,20 @@
 import json
 import math
 import re
-from dataclasses import replace
 
 import pytest
 from support.gpu import curves
+from support.outcomes import outcome_of
 
+from packer._backends import BACKENDS
 from packer._backends.slurm.sbatch import time_limit
-from packer._driver.round import first_round
-from packer._manifest import load
+from packer._driver.round import preview
+from packer._driver.state import SweepState
 from packer._model.units import MIB
 from packer._planning.check import violations
-from packer._results import Outcome
+from packer._protocol.codec import to_json
 from packer._sizing.time_alone import TimesAlone
+from packer._trials.expand import load_sweep
 
 MODELS = ["mlp", "resnet18", "transformer-10m", "transformer-160m"]
 NODE = {"gpus": 1, "gpu_memory": "80GB", "cpus": 16, "startup": "1s", "slurm": {}}
@@ -24,7 +26,7 @@ _START_UP = 5
 def sweep_of(project, trials, *, resources="auto", node=None, **keys):
     rows = [{"model": model, "seed": seed} for model, n in trials.items() for seed in range(n + 1)]
     nodes = {"n": NODE | (node or {})}
-    return load(
+    return load_sweep(
         project.manifest(command="t {args}", trials=rows, resources=resources, nodes=nodes, **keys)
     )
 
@@ -35,13 +37,17 @@ def outcome(model, seconds, *, mps=True, has_sm=True, crowd=1):
     usage |= {"gpu_memory": 1100 * MIB, "gpu_seen_s": seconds, "gpu_start_s": _START_UP}
     usage |= {"gpu_use": use, "gpu_watts": watts} | ({"sm_activity": sm} if has_sm else {})
     status = {"state": "succeeded", "duration_s": seconds, "usage": usage, "node": "n"}
-    return Outcome(status | {"gpu_sharing": "mps" if mps else "time-sliced"}, {})
+    return outcome_of(status | {"gpu_sharing": "mps" if mps else "time-sliced"}, {})
+
+
+def plan_on_slurm(sweep, outcomes):
+    return preview(SweepState(sweep, outcomes=outcomes), BACKENDS["slurm"]).plan
 
 
 def plan_after_pilots(sweep, seconds=60, **keys):
     pilots = [trial for trial in sweep.trials if trial.data["seed"] == 0]
     outcomes = {trial.id: outcome(trial.data["model"], seconds, **keys) for trial in pilots}
-    return first_round(sweep, "slurm", outcomes=outcomes)[0]
+    return plan_on_slurm(sweep, outcomes)
 
 
 def most_at_once(plan):
@@ -83,13 +89,13 @@ def test_a_mix_is_packed_by_each_models_load_and_its_forecast_is_a_valid_plan(pr
 def test_one_long_trial_is_not_forecast_as_if_the_card_stayed_full(project):
     rows = [{"model": "long", "seed": seed} for seed in range(2)]
     rows += [{"model": "short", "seed": seed} for seed in range(6)]
-    sweep = load(
+    sweep = load_sweep(
         project.manifest(command="t {args}", trials=rows, resources="auto", nodes={"n": NODE})
     )
     seconds = {"long": 1000, "short": 30}
     pilots = [trial for trial in sweep.trials if trial.data["seed"] == 0]
     outcomes = {t.id: outcome("transformer-160m", seconds[t.data["model"]]) for t in pilots}
-    assert 1000 < first_round(sweep, "slurm", outcomes=outcomes)[0].node_hours * 3600 < 1150
+    assert 1000 < plan_on_slurm(sweep, outcomes).node_hours * 3600 < 1150
 
 
 def test_with_declared_resources_the_time_limit_allows_for_the_slowdown(project):
@@ -131,14 +137,14 @@ def test_trials_that_shared_a_card_correct_the_next_plan(project, model, at_once
     slowed = _START_UP + 55 / curves.speed([curves.MODELS[model]] * crowd, mps=True)
     outcomes = {t.id: outcome(model, slowed, crowd=crowd) for t in sweep.trials[1:5]}
     outcomes[sweep.trials[0].id] = outcome(model, 60)
-    assert most_at_once(first_round(sweep, "slurm", outcomes=outcomes)[0]) == at_once
+    assert most_at_once(plan_on_slurm(sweep, outcomes)) == at_once
 
 
 def test_trials_that_share_cores_are_forecast_to_slow_each_other(project):
     sweep = sweep_of(project, {"mlp": 64}, resources={"cpus": 0.25, "time": "1m"})
     pilot = outcome("mlp", 60)
-    pilot = replace(pilot, status=pilot.status | {"usage": {"cpu_s": 60, "cpu_wait_s": 0}})
-    plan = first_round(sweep, "slurm", outcomes={sweep.trials[0].id: pilot})[0]
+    pilot = outcome_of(to_json(pilot.status) | {"usage": {"cpu_s": 60, "cpu_wait_s": 0}})
+    plan = plan_on_slurm(sweep, {sweep.trials[0].id: pilot})
     assert math.isclose(plan.node_hours * 3600, 1 + 64 * 60 / 16, rel_tol=0.01)
 
 
@@ -168,7 +174,7 @@ def plan_after(project, usage, resources, **status):
     """Plan eight more trials after one that took an hour."""
     sweep = sweep_of(project, {"mlp": 8}, resources=resources)
     status |= {"state": "succeeded", "duration_s": 3600, "usage": usage, "resources": resources}
-    return first_round(sweep, "slurm", outcomes={sweep.trials[0].id: Outcome(status, {})})[0]
+    return plan_on_slurm(sweep, {sweep.trials[0].id: outcome_of(status, {})})
 
 
 def test_without_readings_of_the_gpu_a_slice_takes_the_time_that_was_seen(project):
@@ -184,13 +190,13 @@ def test_a_trial_that_may_have_waited_for_cores_gives_no_forecast(project):
 
 
 def test_a_trial_that_never_tried_mps_gives_slices_no_forecast(project):
-    usage = dict(outcome("mlp", 3600).usage)
+    usage = to_json(outcome("mlp", 3600).usage)
     assert not plan_after(project, usage, {"gpu_memory": "2GB"}).is_forecast
     assert plan_after(project, usage, {"gpu_memory": "2GB"}, gpu_sharing="mps").is_forecast
 
 
 def test_a_reference_that_is_longer_than_the_slowed_trials_is_not_their_time_alone(project):
-    sweep = load(project.manifest(parameters={"x": [1, 2, 3]}, resources={"gpus": 0}))
+    sweep = load_sweep(project.manifest(parameters={"x": [1, 2, 3]}, resources={"gpus": 0}))
     first, *others = sweep.trials
 
     def times_alone(slowed):
@@ -250,7 +256,7 @@ def test_the_runner_adds_trials_where_the_pilot_overstated_their_load(project):
     gpus = on_stand_in(project, "overlaps", 40, 1.5, {"gpu_memory": "auto", "time": "auto"})
     project.run()
     events = next(project.results.glob(".sweeppack/jobs/*-2-1/job.json"))
-    booked = json.loads(events.read_text())["trials"][0]["need"]["compute"]
+    booked = json.loads(events.read_text())["trials"][0]["compute"]
     assert gpus.most_at_once > 1.4 / booked
 
 

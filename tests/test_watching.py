@@ -7,8 +7,8 @@ import pytest
 from playwright.sync_api import sync_playwright
 from support.tools import require, wait_for
 
-from packer._commands.logs import LogTail
 from packer._results import ResultFolder
+from packer._results.log_follower import TrialLogFollower
 
 
 @pytest.mark.slow_for("slurm")
@@ -86,7 +86,10 @@ def test_the_pages_of_a_1000_trial_sweep_work_offline_and_keep_text_as_text(proj
 
 
 def test_a_follower_sees_each_attempts_log_whole(project, capfd):
-    tail, folder = LogTail(ResultFolder(project.results), "t"), project.results / "trials/t"
+    tail, folder = (
+        TrialLogFollower(ResultFolder(project.results), "t"),
+        project.results / "trials/t",
+    )
     (folder / "attempts/1").mkdir(parents=True)
     (folder / "stdout.log").write_text("first ")
     tail.copy()

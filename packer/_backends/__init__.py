@@ -1,17 +1,15 @@
-"""Start, watch and cancel a node job."""
+"""All that is particular to this machine, SLURM or AzureML, behind one interface."""
 
-from packer._backends.base import Backend, JobState, TransientError
-from packer._backends.local.client import LocalBackend
-from packer._backends.slurm.client import SlurmBackend
-from packer._model import Sweep
-from packer._model.errors import needs_extra
+from packer._backends.base import Backend, JobClient, JobState, TransientError
+from packer._backends.registry import BACKENDS, DEFAULT_BACKEND, backend_named, node_types_for
 
-__all__ = ["Backend", "JobState", "TransientError", "backend_for"]
-
-
-def backend_for(name: str, sweep: Sweep) -> Backend:
-    if name == "azureml":
-        with needs_extra("azureml"):
-            from packer._backends.azureml.client import AzureBackend
-        return AzureBackend(sweep)
-    return SlurmBackend(sweep.manifest.parent) if name == "slurm" else LocalBackend()
+__all__ = [
+    "BACKENDS",
+    "DEFAULT_BACKEND",
+    "Backend",
+    "JobClient",
+    "JobState",
+    "TransientError",
+    "backend_named",
+    "node_types_for",
+]

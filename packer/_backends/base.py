@@ -1,9 +1,14 @@
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from pathlib import Path
-from typing import Any, Protocol
+"""The interface that every backend has."""
 
-from packer._model import Job
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, NamedTuple, Protocol
+
+from packer._manifest.tree import YamlNode
+from packer._model import Diagnostic, InputError, Job, NodeType, Sweep
+from packer._protocol.spec import Control, SchedulerTraits
 from packer._results import JobFolder
 
 
@@ -13,31 +18,106 @@ class TransientError(Exception):
 
 @dataclass(frozen=True, slots=True)
 class JobState:
+    """What a scheduler says of a job."""
+
     alive: bool
     detail: str = ""
     """Why it waits, or how it ended."""
-    hopeless: bool = False
+    failed_to_start: bool = False
     """It failed before the runner started, as another job like it would."""
 
 
-class Backend(Protocol):
-    """Methods raise TransientError for what passes, and BackendError for what the user must fix."""
+class Allocation(NamedTuple):
+    """What a job has of its node. None means that no limit is known."""
 
-    name: str
+    cpus: float | None
+    memory: int | None
+
+
+class JobClient(Protocol):
+    """Starts, watches and cancels the jobs of one sweep.
+
+    Its methods raise TransientError for what passes, and BackendError for what the user must fix.
+    """
+
     interval: tuple[float, float]
     """Seconds between two ``states`` calls: just after a change, and at most."""
 
     def check(self, jobs: Sequence[Job]) -> list[str]:
-        """Find what would be refused before anything is paid for. Returns warnings."""
+        """Find what would be refused before anything is paid for, and return warnings."""
 
     def submit(self, job: Job, folder: JobFolder, runner: Path) -> str:
-        """Start the job, unless one of its name exists. Returns how the user can find it."""
+        """Start the job, unless one of its name exists, and return how the user can find it."""
 
     def states(self, folders: Sequence[JobFolder]) -> Mapping[str, JobState]:
-        """By name. Once a job is reported ended, all that it left is in the result folder."""
+        """Return the jobs' states by name.
 
-    def tell(self, folder: JobFolder, news: Mapping[str, Any]) -> None:
-        """Add to what a running job's runner reads as ``news``, as far as it can be reached."""
+        Once a job is reported as ended, all that it left is in the result folder.
+        """
+
+    def send_control(self, folder: JobFolder, control: Control) -> None:
+        """Replace the control that a running job reads, as far as the job can be reached."""
 
     def cancel(self, folders: Sequence[JobFolder]) -> None:
         """Ask the jobs to end."""
+
+
+class Backend(ABC):
+    """One kind of place where jobs run. Only ``connect`` and ``fetch_table`` may reach it."""
+
+    name: str
+    """Of its profile, and of its block in a node type."""
+    title: str
+    """What messages call it."""
+    is_this_machine = False
+    grants_request_only = False
+    """A job gets the cores and memory that its trials ask for, and not the whole node."""
+    shares_filesystem = True
+    """Its nodes see the user's files, and so the user's interpreter."""
+    reads_remote_inputs = False
+    uri_prefix: str | None = None
+    """How the paths of its own storage start."""
+    scheduler = SchedulerTraits()
+
+    @abstractmethod
+    def connect(self, sweep: Sweep) -> JobClient:
+        """Return the client for the sweep's jobs."""
+
+    @abstractmethod
+    def read_settings(
+        self, name: str, node_type: YamlNode, problems: list[Diagnostic], warnings: list[Diagnostic]
+    ) -> Mapping[str, Any]:
+        """Read its block of a node type, which has passed the schema."""
+
+    def implied_sizes(
+        self, node_type: YamlNode, problems: list[Diagnostic], warnings: list[Diagnostic]
+    ) -> dict[str, Any]:
+        """Return the sizes that a node type has without stating them, such as by a VM's name."""
+        return {}
+
+    def anchor_settings(self, settings: dict[str, Any], folder: Path) -> dict[str, Any]:
+        """Return its block for a manifest elsewhere, with relative paths still from ``folder``."""
+        return settings
+
+    def node_types(self, sweep: Sweep) -> list[NodeType]:
+        """Return the sweep's node types that it provides. Raises InputError if there are none."""
+        nodes = [self.complete(node) for node in sweep.nodes if self.name in node.backends]
+        if not nodes:
+            cause = f"no node type has the `{self.name}:` block that this profile needs"
+            fix = "add one under `nodes`, beside the type's gpus, gpu_memory, cpus and memory"
+            raise InputError(Diagnostic(sweep.locate("nodes"), cause, fix))
+        return nodes
+
+    def complete(self, node: NodeType) -> NodeType:
+        """Return the node type as this backend provides it."""
+        return replace(
+            node, is_this_machine=self.is_this_machine, grants_request_only=self.grants_request_only
+        )
+
+    def allocation(self, job: Job) -> Allocation:
+        """Return what the job will have of its node."""
+        return Allocation(job.node.cpus, job.node.memory)
+
+    def fetch_table(self, sweep: Sweep, uri: str, cache: Path) -> str:
+        """Copy the table at a path that starts with ``uri_prefix``, and return the local path."""
+        raise NotImplementedError(f"{self.title} has no storage of its own")

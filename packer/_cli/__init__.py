@@ -11,11 +11,14 @@ from typing import Annotated
 
 import typer
 
-from packer._manifest import FlawedManifest, load
+from packer._backends import BACKENDS, DEFAULT_BACKEND
+from packer._backends.profiles import profile_folder
+from packer._manifest import FlawedManifest
 from packer._model import InputError, Sweep
 from packer._model.units import count
 from packer._reports import say, shown
 from packer._results import ResultFolder
+from packer._trials.expand import load_sweep, with_all_trials
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -26,31 +29,29 @@ app = typer.Typer(
 )
 Manifest = Annotated[Path, typer.Argument(metavar="[FILE]", help="The manifest.")]
 Profile = Annotated[
-    str, typer.Option(help="local, slurm, azureml, or a Snakemake profile's folder.")
+    str, typer.Option(help=f"{', '.join(BACKENDS)}, or a Snakemake profile's folder.")
 ]
 _DEFAULT = Path("sweep.yaml")
 
 
-class BackendName(StrEnum):
-    local = "local"
-    slurm = "slurm"
-    azureml = "azureml"
+BackendName = StrEnum("BackendName", {name: name for name in BACKENDS})  # type: ignore[misc]
 
 
-def _open(file: Path, read: Callable[[Path], Sweep] = load) -> Sweep:
-    sweep = read(file)  # Before the slower imports, so that bad input is refused at once.
-    from packer._trials.expand import with_all_trials
-
-    return with_all_trials(sweep)
+def _open(file: Path, read: Callable[[Path], Sweep] = load_sweep) -> Sweep:
+    """Read the manifest, with all of its trials."""
+    return with_all_trials(read(file))
 
 
 def _load_running(file: Path) -> Sweep:
-    """An edit that is half done must not put running jobs out of reach."""
+    """Read the manifest, and put up with its errors while the sweep runs.
+
+    An edit that is half done must not put running jobs out of reach.
+    """
     try:
-        return load(file)
+        return load_sweep(file)
     except FlawedManifest as flawed:
         folder = ResultFolder(flawed.sweep.results)
-        if not folder.holder() and not folder.open_jobs():
+        if not folder.lock.holder() and not folder.open_jobs():
             raise
         anyway = "The sweep is running, so this goes on; trials may be missing or miscounted."
         say(f"{flawed}\n{anyway}", "yellow", stderr=True)
@@ -58,8 +59,9 @@ def _load_running(file: Path) -> Sweep:
 
 
 def _validated(file: Path) -> Sweep:
+    """Read and check the manifest. Raises InputError with all that is wrong."""
     try:
-        sweep = load(file)
+        sweep = load_sweep(file)
     except FlawedManifest as flawed:
         if not flawed.can_plan:
             raise
@@ -111,7 +113,9 @@ def validate(files: Annotated[list[Path], typer.Argument(metavar="FILE...")]) ->
         else:
             search = sweep.search
             size = count(search.count, "setting") if search else count(len(sweep.trials), "trial")
-            say(f"{file}: valid, {size}{' for each shard' * bool(sweep.data)}")
+            if sweep.data:
+                size += " for each shard"
+            say(f"{file}: valid, {size}")
     raise typer.Exit(2 if bad else 0)
 
 
@@ -129,24 +133,26 @@ def plan(
 ) -> None:
     """Review the plan for the trials that have no result yet. Runs nothing."""
     sweep = _open(file)
-    from packer._driver.round import first_round, review
+    from packer._commands.plan import review, write_plan_page
+    from packer._driver.round import preview
+    from packer._driver.state import SweepState
 
-    name = backend.value if backend else None
+    state = SweepState(sweep)
+    planned = preview(state, BACKENDS[backend.value] if backend else None)
     if as_json:
-        print(json.dumps(first_round(sweep, name)[0].to_json(sweep.name)))
+        print(json.dumps(planned.plan.to_json(sweep.name)))
     elif html or output:
-        from packer._commands.report import write_plan
-
-        write_plan(sweep, name, output := output or Path(f"{sweep.name}-plan.html"))
+        output = output or Path(f"{sweep.name}-plan.html")
+        write_plan_page(planned, output)
         say(str(output))
     else:
-        review(sweep, name)
+        review(state, planned)
 
 
 @app.command()
 def run(
     file: Manifest = _DEFAULT,
-    profile: Profile = "local",
+    profile: Profile = DEFAULT_BACKEND.name,
     first: Annotated[
         int | None,
         typer.Option(
@@ -156,19 +162,23 @@ def run(
     detach: Annotated[bool, typer.Option("--detach", help="Go on after you log out.")] = False,
 ) -> None:
     """Run the trials that have no result yet, through Snakemake."""
-    sweep, only = _open(file), None
-    if detach:
-        from packer._cli import detach as detaching
+    sweep = _open(file)
+    from packer._commands import run as running
 
-        arguments = [str(file), "--profile", profile, *(("--first", str(first)) if first else ())]
-        raise typer.Exit(detaching.detach(sweep, arguments))
-    from packer._commands.rerun import first_trials
-    from packer._snakemake.launch import launch, profile_folder
+    if detach:
+        arguments = [str(file), "--profile", profile]
+        if first:
+            arguments += ["--first", str(first)]
+        raise typer.Exit(running.detach(sweep, arguments))
+    from packer._driver.request import RunRequest
+    from packer._snakemake.launch import launch
 
     folder = profile_folder(profile)
+    request = RunRequest(sweep, Path.cwd())
     if first:
-        sweep, only = first_trials(sweep, first)
-    launch(sweep, folder, only or None, echoes=bool(first))
+        sweep, only = running.first_trials(sweep, first)
+        request = RunRequest(sweep, Path.cwd(), only or None, stream_output=True)
+    launch(request, folder)
 
 
 @app.command()
@@ -188,11 +198,12 @@ def rerun(
         raise InputError("say which trials to run again: --stale, or --where NAME=VALUE")
     sweep = _open(file)
     from packer._commands.rerun import last_backend, to_rerun
-    from packer._snakemake.launch import launch, profile_folder
+    from packer._driver.request import RunRequest
+    from packer._snakemake.launch import launch
 
     folder = profile_folder(profile or last_backend(sweep))
     if trials := to_rerun(sweep, stale=stale, where=where or ()):
-        launch(sweep, folder, trials, again=True)
+        launch(RunRequest(sweep, Path.cwd(), trials, rerun=True), folder)
     else:
         say(f"{sweep.name}: no result is like that")
 
@@ -269,6 +280,7 @@ def cancel(file: Manifest = _DEFAULT) -> None:
 
 
 def main() -> None:
+    """Run the command, and exit with 2 on bad input."""
     try:
         app(prog_name="sweeppack")
     except InputError as error:

@@ -1,48 +1,65 @@
-"""``sweeppack cancel``: from any terminal, whether or not a driver is alive."""
+"""``sweeppack cancel``: stops a sweep from any terminal, whether or not a driver is alive."""
 
 import time
+from collections.abc import Sequence
 
-from packer._backends import backend_for
-from packer._driver.finish import Finish
-from packer._driver.jobs import JobTracker, TrackedJob
+from packer._backends import backend_named
+from packer._driver.finish import write_tables
+from packer._driver.jobs import JobTracker
+from packer._driver.state import SweepState
 from packer._model import BackendError, Sweep
 from packer._model.units import count
 from packer._reports import Display, say
-from packer._results import ResultFolder
-from packer._snapshot.snapshot import Snapshot
+from packer._results import JobFolder, ResultFolder
+from packer._results.jobs import by_backend
 from packer._trials.expand import with_all_trials
 
 _DRIVER_SECONDS = 180
 
 
 def cancel(sweep: Sweep) -> None:
-    """Takes the manifest as loaded, so that missing data cannot keep jobs running."""
+    """Cancel the sweep's jobs, and write its tables.
+
+    It takes the manifest without its shards, so that missing data cannot keep jobs running.
+    """
     folder = ResultFolder(sweep.results)
     jobs = folder.open_jobs()
-    holder = folder.lock() if folder.state.is_dir() else None
+    holder = folder.lock.acquire() if folder.state.is_dir() else None
     if not jobs and not holder:
         say(f"{sweep.name}: nothing is running")
         return
-    deadline = time.monotonic() + _DRIVER_SECONDS
-    # The driver does it, so that it does not start another round.
-    while holder and time.monotonic() < deadline:
-        folder.cancel_mark.touch()
-        time.sleep(0.2)
-        holder = folder.lock()
-    left = folder.open_jobs()
-    for name in sorted({job.record["backend"] for job in left}):
-        backend = backend_for(name, sweep)
-        mine = [job for job in left if job.record["backend"] == name]
+    if holder:
+        holder = _ask_driver_to_cancel(folder)
+    for name, left in by_backend(folder.open_jobs()).items():
         if holder:
-            backend.cancel(mine)
-            continue
-        fleet = JobTracker(backend, Display(0), lambda *_: None)
-        fleet.live = {job.name: TrackedJob(job) for job in mine}
-        list(fleet.cancel())
+            backend_named(name).connect(sweep).cancel(left)
+        else:
+            _cancel_and_wait(sweep, name, left)
     if holder:
         cause = f"the jobs were asked to end, but the sweep's driver ({holder}) does not react"
         raise BackendError(f"{cause}; end that process, and run this again")
     say(f"{sweep.name}: cancelled {count(len(jobs), 'job')}; the next run continues the sweep")
     if not sweep.is_flawed:
-        whole = with_all_trials(sweep)
-        Finish(whole, folder.outcomes(), Snapshot(whole)).write_tables()
+        write_tables(SweepState(with_all_trials(sweep)))
+
+
+def _ask_driver_to_cancel(folder: ResultFolder) -> str | None:
+    """Wait for the driver to cancel and exit, and take the lock. Return the driver if it stays.
+
+    Were its jobs cancelled behind its back, it would start another round.
+    """
+    deadline = time.monotonic() + _DRIVER_SECONDS
+    while True:
+        folder.cancel_mark.touch()
+        time.sleep(0.2)
+        holder = folder.lock.acquire()
+        if not holder or time.monotonic() > deadline:
+            return holder
+
+
+def _cancel_and_wait(sweep: Sweep, backend_name: str, jobs: Sequence[JobFolder]) -> None:
+    backend = backend_named(backend_name)
+    tracker = JobTracker(backend, backend.connect(sweep), Display())
+    for job in jobs:
+        tracker.take_over(job)
+    list(tracker.cancel(on_event=lambda *_: None))

@@ -1,123 +1,148 @@
-"""``sweeppack status``: read from the result folder, in any terminal."""
+"""``sweeppack status``: reads a sweep's progress from its result folder, in any terminal."""
 
-import statistics
 import time
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from packer._backends import TransientError, backend_for
+from packer._backends import TransientError, backend_named
 from packer._model import InputError, Sweep
+from packer._protocol.pace import Pace
 from packer._reports import say
-from packer._results import JobFolder, Outcome, ResultFolder, best_of
-from packer._results.activity import JobActivity, planned_spans
-from packer._results.io import read_object
+from packer._results import Outcome, ResultFolder, best_of
+from packer._results.activity import JobActivity
+from packer._results.jobs import by_backend
 from packer._sizing.savings import saving
+
+_COUNTED = ("succeeded", "stopped", "failed", "running", "waiting")
 
 
 def status(sweep: Sweep) -> dict[str, Any]:
+    """Return what ``status --json`` prints."""
     folder = ResultFolder(sweep.results)
-    holder = folder.holder()
-    ended = set() if holder else refresh(sweep, folder)
-    jobs = {job: JobActivity.of(job, alive=job.name not in ended) for job in folder.jobs()}
+    holder = folder.lock.holder()
+    ended = set() if holder else ended_jobs(sweep, folder)
+    jobs = [JobActivity(job, is_alive=job.name not in ended) for job in folder.jobs()]
+    open_jobs = [job for job in jobs if job.is_open]
     outcomes = folder.outcomes()
-    for key in folder.queued_again(outcomes):
-        del outcomes[key]
-    running = {s.trial for job in jobs.values() for s in job.spans if s.end is None}
-    states = Counter(
-        "running" if t.id in running else outcomes[t.id].state if t.id in outcomes else "waiting"
-        for t in sweep.trials
-    )
-    states["waiting"] += sweep.to_come
-    best = best_of(sweep, outcomes)
-    saved = None if sweep.is_flawed else saving(sweep, outcomes, list(jobs.values()))
+    for trial_id in folder.queued_again(outcomes):
+        del outcomes[trial_id]
+    states = _count_states(sweep, jobs, outcomes)
+    queue = folder.round_queue()
     submitted = {job.name for job in jobs}
-    queue = read_object(folder.queue) if holder else {}
-    queued = [seconds for name, seconds in queue.get("jobs", {}).items() if name not in submitted]
-    # Where no time was known, the plan's is a placeholder, which says nothing.
-    planned = sum(queued) + sum(
-        job.hours * 3600 if job.record.get("guessed") else job.record.get("planned_s", 0)
-        for job in jobs.values()
-    )
-    in_hand = {key for job in jobs.values() if job.is_open for key in job.record["trials"]}
-    unplanned = (
-        {t.id for t in sweep.trials} - outcomes.keys() - in_hand - {*queue.get("trials", ())}
-    )
+    queued = [seconds for name, seconds in queue.jobs.items() if name not in submitted]
+    planned_hours = sum(queued) / 3600 + sum(map(_planned_hours, jobs))
+    in_jobs = {trial_id for job in open_jobs for trial_id in job.record.trials}
+    unplanned = {trial.id for trial in sweep.trials}.difference(outcomes, in_jobs, queue.trials)
+    saved = None if sweep.is_flawed else saving(sweep, outcomes, jobs)
     return {
         "version": 1,
         "name": sweep.name,
         "driver": holder,
         "total": states.total(),
         "done": states["succeeded"] + states["stopped"],
-        **{key: states[key] for key in ("succeeded", "stopped", "failed", "running", "waiting")},
-        "best": best
-        and {
-            "id": best.trial.id,
-            "params": best.params,
-            "metric": best.metric,
-            "value": best.score,
-        },
-        "node_hours_used": round(sum(job.hours for job in jobs.values()), 6),
-        "node_hours_planned": round(planned / 3600, 6),
+        **{state: states[state] for state in _COUNTED},
+        "best": _best(sweep, outcomes),
+        "node_hours_used": round(sum(job.hours for job in jobs), 6),
+        "node_hours_planned": round(planned_hours, 6),
         "saving": {
-            "over_trial_per_node": saved and saved.over("trial_per_node"),
-            "over_trial_per_gpu": saved and saved.over("trial_per_gpu"),
+            f"over_{baseline}": saved.over(baseline) if saved else None
+            for baseline in ("trial_per_node", "trial_per_gpu")
         },
         "time_left_s": _time_left(jobs, queued, outcomes),
         "more_rounds": bool(unplanned or sweep.to_come),
         "jobs": [
-            {"name": a.name, "backend": a.record["backend"], "where": a.record.get("where")}
-            | {"state": "running" if a.is_running else "queued"}
-            for a in jobs.values()
-            if a.is_open
+            {
+                "name": job.name,
+                "backend": job.record.backend,
+                "where": job.record.where,
+                "state": "running" if job.is_running else "queued",
+            }
+            for job in open_jobs
         ],
     }
 
 
-def refresh(sweep: Sweep, folder: ResultFolder) -> set[str]:
-    """With no driver to do it, asks the backends. Returns the jobs that have ended."""
+def ended_jobs(sweep: Sweep, folder: ResultFolder) -> set[str]:
+    """Ask the backends which open jobs have ended, since no driver is there to do it."""
     ended = set()
-    open_jobs = folder.open_jobs()
-    for name in sorted({job.record["backend"] for job in open_jobs}):
-        mine = [job for job in open_jobs if job.record["backend"] == name]
+    for name, jobs in by_backend(folder.open_jobs()).items():
         try:
-            with folder.lock_if_no_driver() as is_ours:
-                states = backend_for(name, sweep).states(mine) if is_ours else {}
+            with folder.lock.if_no_driver() as is_free:
+                states = backend_named(name).connect(sweep).states(jobs) if is_free else {}
         except (TransientError, InputError) as error:
-            say(
-                f"This may be out of date, since {name} could not be asked: {error}",
-                "yellow",
-                stderr=True,
-            )
+            warning = f"This may be out of date, since {name} could not be asked: {error}"
+            say(warning, "yellow", stderr=True)
         else:
             ended |= {job for job, state in states.items() if not state.alive}
     return ended
 
 
+def _count_states(
+    sweep: Sweep, jobs: Sequence[JobActivity], outcomes: Mapping[str, Outcome]
+) -> Counter[str]:
+    running = {trial_id for job in jobs for trial_id in job.progress.running}
+    states = Counter(waiting=sweep.to_come)
+    for trial in sweep.trials:
+        if trial.id in running:
+            states["running"] += 1
+        elif trial.id in outcomes:
+            states[outcomes[trial.id].state] += 1
+        else:
+            states["waiting"] += 1
+    return states
+
+
+def _best(sweep: Sweep, outcomes: Mapping[str, Outcome]) -> dict[str, Any] | None:
+    best = best_of(sweep, outcomes)
+    if best is None:
+        return None
+    return {"id": best.trial.id, "params": best.params, "metric": best.metric, "value": best.score}
+
+
+def _planned_hours(job: JobActivity) -> float:
+    """Return its planned node-hours, or its real ones where the plan's time was a placeholder."""
+    return job.hours if job.record.guessed else job.record.planned_s / 3600
+
+
 def _time_left(
-    jobs: Mapping[JobFolder, JobActivity], queued: Sequence[float], outcomes: Mapping[str, Outcome]
+    jobs: Sequence[JobActivity], queued: Sequence[float], outcomes: Mapping[str, Outcome]
 ) -> float | None:
-    """Each open job's planned length, less what is done of it, at the pace so far."""
-    paces: dict[str, list[float]] = {}
-    for outcome in outcomes.values():
-        if outcome.is_timed and outcome.resources:
-            pace = outcome.seconds / outcome.resources["time"]
-            paces.setdefault(outcome.status.get("job", ""), []).append(pace)
-    known = [j.name for j in jobs.values() if not j.record.get("guessed")]
-    usual = statistics.median([pace for name in known for pace in paces.get(name, ())] or [1])
-    guesses = [p for j in jobs.values() if j.is_open for p in paces.get(j.name, ())]
+    """Return the seconds until the round ends at the pace so far, or None if nothing tells."""
+    open_jobs = [job for job in jobs if job.is_open]
+    # A placeholder time has a pace of its own, which only this round's trials can give.
+    declared_pace = _pace([job for job in jobs if not job.record.guessed], outcomes)
+    guessed_pace = _pace(open_jobs, outcomes)
     left = []
-    for folder, job in jobs.items():
-        if job.is_open and (planned := planned_spans(folder)):
-            if job.name not in known and not guesses:
-                return None
-            pace = usual if job.name in known else statistics.median(guesses)
-            times = {span.trial: ((span.end or 0) - span.start) * pace for span in planned}
-            whole = sum(times.values()) or 1
-            ages = {s.trial: time.time() - s.start for s in job.spans if s.end is None}
-            rest = [max(0, t - ages.get(key, 0)) for key, t in times.items() if key not in outcomes]
-            length = max(span.end or 0 for span in planned) * pace
-            left.append(max([length * sum(rest) / whole, *rest]))
+    for job in open_jobs:
+        if job.record.guessed and not guessed_pace.is_known:
+            return None
+        factor = (guessed_pace if job.record.guessed else declared_pace).factor
+        left.append(_time_left_in(job, factor, outcomes))
     if not left:
         return None
-    return round(max(*left, (sum(left) + sum(queued) * pace) / len(left)), 1)
+    with_queued = (sum(left) + sum(queued) * factor) / len(left)
+    return round(max(*left, with_queued), 1)
+
+
+def _pace(jobs: Sequence[JobActivity], outcomes: Mapping[str, Outcome]) -> Pace:
+    """Return the pace of the trials that those jobs have finished."""
+    names, pace = {job.name for job in jobs}, Pace()
+    for outcome in outcomes.values():
+        if outcome.is_timed and outcome.status.resources and outcome.status.job in names:
+            pace.add(outcome.seconds, outcome.status.resources.time)
+    return pace
+
+
+def _time_left_in(job: JobActivity, factor: float, outcomes: Mapping[str, Outcome]) -> float:
+    """Return the job's planned length times the part of its work that is left."""
+    now, planned = time.time(), job.folder.planned_trials()
+    ages = {trial_id: span.seconds(now) for trial_id, span in job.progress.running.items()}
+    rests = [
+        max(0, trial.time * factor - ages.get(trial.id, 0))
+        for trial in planned
+        if trial.id not in outcomes
+    ]
+    length = max((trial.start + trial.time for trial in planned), default=0)
+    whole = sum(trial.time for trial in planned) or 1
+    return max([length * sum(rests) / whole, *rests])

@@ -1,4 +1,4 @@
-"""``plan.budget`` while the sweep runs. It covers every job in the result folder."""
+"""Enforces ``plan.budget`` while the sweep runs."""
 
 from collections.abc import Iterator, Sequence
 
@@ -8,12 +8,17 @@ from packer._results.activity import JobActivity
 
 
 class Budget:
+    """A limit on the cost of all jobs in the result folder, past and present."""
+
     def __init__(self, folder: ResultFolder, limit: float | None) -> None:
         self._folder, self._limit = folder, limit
-        self._ended: dict[str, float] = {}
+        self._final_costs: dict[str, float] = {}
 
     def admit(self, what: str, jobs: Sequence[Job], name: str = "") -> None:
-        """Raises BackendError if their planned cost would pass the budget."""
+        """Raise BackendError if the jobs' planned cost would pass the budget.
+
+        ``name`` is that of a job among them whose submission has been tried before.
+        """
         if self._limit is None:
             return
         spent = sum(self._cost(other) for other in self._folder.jobs() if other.name != name)
@@ -25,16 +30,17 @@ class Budget:
             )
 
     def notes(self, plan: Plan) -> Iterator[str]:
+        """Yield a warning if the plan would pass the budget."""
         try:
             self.admit("this plan", plan.jobs)
         except BackendError as error:
             yield f"Warning: {error}."
 
     def _cost(self, folder: JobFolder) -> float:
-        """A job that has not ended counts for no less than its plan."""
-        if folder.name in self._ended:
-            return self._ended[folder.name]
-        job = JobActivity.of(folder)
-        if job.is_open:
-            return max(job.cost, float(job.record["planned_s"] * (job.record["price"] or 0) / 3600))
-        return self._ended.setdefault(folder.name, job.cost)
+        """Return a job's cost. One that has not ended counts for no less than its plan."""
+        if folder.name not in self._final_costs:
+            job = JobActivity(folder)
+            if job.is_open:
+                return max(job.cost, job.record.planned_s * (job.record.price or 0) / 3600)
+            self._final_costs[folder.name] = job.cost
+        return self._final_costs[folder.name]

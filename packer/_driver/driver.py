@@ -1,317 +1,311 @@
-"""One call of the sweep: rounds, until no trial is left."""
+"""The driver's state machine."""
 
 import re
 import secrets
 import threading
 import time
-from collections.abc import Sequence
-from functools import cached_property
+from dataclasses import replace
 from pathlib import Path
 
-from packer._backends import backend_for
-from packer._backends.local.machine import nodes_for
-from packer._commands.logs import LogTail
-from packer._driver import round as planning
+from packer._backends import Backend
+from packer._driver import finish
 from packer._driver.budget import Budget
-from packer._driver.events import FAILED_AT_ONCE, EventHandler
-from packer._driver.finish import Finish
-from packer._driver.job_spec import JobPackage
+from packer._driver.checks import check_paths, print_warnings
+from packer._driver.events import EventHandler
+from packer._driver.halting import Halt, HaltAction, stronger
+from packer._driver.job_spec import job_spec, write_code
 from packer._driver.jobs import PATIENCE, JobTracker, TrackedJob
 from packer._driver.peer_scores import PeerScores
-from packer._driver.trial_states import TrialStates, unfinished
-from packer._model import BackendError, InputError, Sweep, Trial
+from packer._driver.request import AlreadyRunning, RunRequest
+from packer._driver.round import notes_on, plan_round, title
+from packer._driver.runner_zip import write_runner
+from packer._driver.trial_states import TrialStates
+from packer._model import BackendError, InputError, Job, Plan
 from packer._model.units import count, format_time
+from packer._protocol.files import write_object
+from packer._protocol.spec import FailurePolicy
 from packer._reports import Display, say, shown
-from packer._results import Outcome, ResultFolder
-from packer._results.io import write_object
-from packer._snapshot.snapshot import Snapshot
+from packer._results import JobFolder, ResultFolder
+from packer._results.folder import RoundQueue
+from packer._results.log_follower import TrialLogFollower
+from packer._sizing.auto import SizedTrials
 from packer._trials import shards, tpe
 
-_BARREN_ROUNDS = 3
-_HOPELESS = 8
+_ROUNDS_WITHOUT_PROGRESS = 3
 
 
 class Driver:
-    """Reading is free; ``open`` takes the sweep's lock, and only then is anything written."""
+    """Plans rounds and submits their jobs until every trial has a result.
 
-    def __init__(
-        self,
-        sweep: Sweep,
-        backend: str,
-        only: Sequence[Trial] | None,
-        base: Path,
-        *,
-        echoes: bool = False,
-        again: bool = False,
-    ) -> None:
-        """With ``echoes``, a single trial's output is shown as it comes.
+    It holds the sweep's lock, so at most one runs for a result folder. Its constructor plans the
+    first round, and raises InputError for all that can be known to be wrong before a job is
+    submitted. The caller then does this for each round, until one has no jobs:
 
-        With ``again``, the results of ``only`` are set aside, once it is clear that they can run.
-        """
-        self._again = {trial.id for trial in only or () if again}
-        self.echoes = echoes
-        self.tail: LogTail | None = None
-        self.sweep, self.backend, self.base = sweep, backend, base
-        self.is_part = only is not None
-        self.trials = sweep.trials if only is None else only
-        self.merged: list[str] = []
-        self.folder = ResultFolder(sweep.results)
-        self.outcomes = self._read_outcomes()
-        self.token = secrets.token_hex(4)
-        self.rounds: list[list[str]] = []
-        self.barren = self.steps_before = 0
-        self.halted: str | None = None
-        self.spares_jobs = False
-        """Only further jobs are the trouble, such as for the budget; those submitted may finish."""
-        self.released: set[str] = set()
-        self.guard = threading.RLock()
+    1. ``jobs_of`` gives the round's jobs;
+    2. ``release`` lets each be submitted;
+    3. ``step`` is called again and again, until it has returned them all.
+    """
 
-    def _read_outcomes(self) -> dict[str, Outcome]:
-        return {key: o for key, o in self.folder.outcomes().items() if key not in self._again}
-
-    @property
-    def is_complete(self) -> bool:
-        is_merged = self.is_part or shards.Merges(self.sweep, self.outcomes).are_whole
-        return is_merged and not self._to_come and not unfinished(self.trials, self.outcomes)
-
-    @property
-    def is_idle(self) -> bool:
-        """Whether a run would change nothing."""
-        return self.is_complete and not self.folder.open_jobs() and self.ending.is_written
-
-    @cached_property
-    def snapshot(self) -> Snapshot:
-        return Snapshot(self.sweep)
-
-    def open(self) -> None:
-        """Raises InputError for all that can be known to be wrong before a job is submitted."""
-        sweep = self.sweep
-        planning.warn(sweep)
-        self.nodes = nodes_for(sweep, self.backend)
-        planning.check_paths(sweep, self.backend)
-        if holder := self.folder.lock():
-            fix = "wait for it, or stop it with `sweeppack cancel`"
-            raise InputError(f"the sweep '{sweep.name}' is already being run by {holder}; {fix}")
-        if self._again and self.folder.open_jobs():
-            raise InputError("jobs may still run; use `sweeppack run` or `sweeppack cancel` first")
-        self.folder.cancel_mark.unlink(missing_ok=True)
-        self.folder.queue.unlink(missing_ok=True)
-        self.outcomes = self._read_outcomes()
-        if sweep.search and not self.is_part:  # Another driver may have suggested more meanwhile.
-            self.sweep = sweep = tpe.with_suggested(sweep)
-            self.trials = sweep.trials
-        trials = planning.fitted(sweep, self.trials, self.nodes)
-        self.display = Display(len(unfinished(trials, self.outcomes)) + self._to_come)
-        self.ledger = TrialStates(
-            self.folder,
-            trials,
-            self.outcomes,
-            self.nodes,
-            self._warn,
-            bool(sweep.resumable),
-            sweep.goal,
+    def __init__(self, request: RunRequest, backend: Backend) -> None:
+        self._backend, self._base = backend, request.base
+        self._nodes = backend.node_types(request.sweep)
+        print_warnings(request.sweep)
+        check_paths(request.sweep, backend)
+        self._folder = _locked_folder(request)
+        if request.only is None:  # Until now, another driver could suggest more trials.
+            request = replace(request, sweep=tpe.with_suggested(request.sweep))
+        self.state = request.read_state()
+        self.halt: Halt | None = None
+        self._to_set_aside = request.ids_to_rerun
+        self._display = Display()
+        self._trials = TrialStates(self.state, self._nodes, self._warn)
+        self._display.set_total(self._trials.remaining)
+        self._budget = Budget(self._folder, request.sweep.goal.budget)
+        self._scores = PeerScores(self.state)
+        self._client = backend.connect(request.sweep)
+        self._jobs = JobTracker(backend, self._client, self._display)
+        self._events = EventHandler(
+            self.state,
+            self._trials,
+            self._scores,
+            self._nodes,
+            self._display,
+            self._base,
+            self._order_halt,
         )
-        self.budget = Budget(self.folder, sweep.goal.budget)
-        earlier = self.folder.jobs() if sweep.early_stopping else ()
-        self.marks = PeerScores(earlier, {t.id for t in sweep.trials if t.id in self.outcomes})
-        self.lookout = EventHandler(
-            sweep, self.ledger, self.marks, self.display, self.base, self._halt
-        )
-        self.fleet = JobTracker(backend_for(self.backend, sweep), self.display, self.lookout.hear)
-        self._adopt()
-        self.package = JobPackage(sweep, self.snapshot, self.folder, self.backend)
-        if self.echoes and len(self.trials) == 1:
-            self.tail = LogTail(self.folder, self.trials[0].id)
-        self.jobs_of(1)
+        self._take_over_jobs()
+        self._code = write_code(self.state.snapshot)
+        self.runner = write_runner(self._folder.code)
+        self._followed_log: TrialLogFollower | None = None
+        if request.stream_output and len(self.state.trials) == 1:
+            self._followed_log = TrialLogFollower(self._folder, self.state.trials[0].id)
+        self._token = secrets.token_hex(4)
+        self._guard = threading.RLock()
+        self._released: set[str] = set()
+        self._runs_pilots = False
+        self._rounds_without_progress = self._steps_before_round = 0
+        self._merge_lines: list[str] = []
+        self._rounds = [self._plan_round(1)]
 
-    @property
-    def _to_come(self) -> int:
-        return 0 if self.is_part else self.sweep.to_come
-
-    def _warn(self, text: str) -> None:
-        self.display.say(text, "yellow")
-
-    def _adopt(self) -> None:
-        for folder in self.folder.open_jobs():
-            if folder.record["backend"] != self.backend:
+    def _take_over_jobs(self) -> None:
+        for folder in self._folder.open_jobs():
+            if folder.record.backend != self._backend.name:
                 raise InputError(
-                    f"the job {folder.name} may still run on {folder.record['backend']}; "
+                    f"the job {folder.name} may still run on {folder.record.backend}; "
                     "use that profile to take it over, or `sweeppack cancel`"
                 )
-            self.fleet.live[folder.name] = TrackedJob(folder)
-            self.display.say(f"Taking over {folder.name}, which an earlier run submitted")
+            self._jobs.take_over(folder)
+            self._display.say(f"Taking over {folder.name}, which an earlier run submitted")
 
     def jobs_of(self, number: int) -> list[str]:
-        """The names of a round's jobs, planned on first asking. None are left after the last."""
-        with self.guard:
-            if number > len(self.rounds):
-                self.rounds.append(self._plan_round(number))
-            return self.rounds[number - 1]
+        """Return the names of a round's jobs, and plan the round at the first call."""
+        with self._guard:
+            if number > len(self._rounds):
+                try:
+                    self._rounds.append(self._plan_round(number))
+                except InputError as error:
+                    self._order_halt(Halt(str(error)))
+                    self._rounds.append([])
+            return self._rounds[number - 1]
 
-    def _plan_round(self, number: int) -> list[str]:
-        held = {
-            key for voyage in self.fleet.live.values() for key in voyage.folder.record["trials"]
-        }
-        self.barren = self.barren + 1 if self.ledger.steps == self.steps_before else 0
-        self.steps_before = self.ledger.steps
-        try:
-            todo = self._next_trials(held, learn=number > 1)
-            if todo and self.barren > _BARREN_ROUNDS:
-                self._halt(f"{_BARREN_ROUNDS} rounds in a row started no trial")
-            if todo and not self.halted:
-                self._queue(number, todo)
-        except InputError as error:
-            if number == 1:
-                raise
-            self.halted = str(error)
-        return [*self.fleet.live, *self.fleet.queued]
-
-    def _next_trials(self, held: set[str], learn: bool) -> list[Trial]:
-        while True:
-            self.stage = self.ledger.next_stage(held, learn)
-            if self.stage.trials or held or self.halted or not self._to_come:
-                return self.stage.trials
-            if len(self.ledger.failed) >= _HOPELESS and not self._is_trusted:
-                self.halted = "every trial of the search has failed; fix the error below"
-                return []
-            size = tpe.round_size(self.sweep, self.nodes)
-            self.sweep = tpe.advance(self.sweep, self.outcomes, size, store=True)
-            self.trials = self.sweep.trials
-            self.ledger.add(planning.fitted(self.sweep, self.trials, self.nodes))
-
-    @property
-    def _is_trusted(self) -> bool:
-        """Whether failures are the trials' own, and not those of a broken script."""
-        is_bounded = self.sweep.max_failures is not None
-        return is_bounded or any(not outcome.failed for outcome in self.outcomes.values())
-
-    def _queue(self, number: int, todo: list[Trial]) -> None:
-        sweep = self.sweep
-        plan = planning.plan_round(sweep, todo, self.nodes, strict=number == 1)
-        notes = self.fleet.backend.check(plan.jobs) if number == 1 else []
-        shards.write(sweep, todo)
-        if self._again:
-            self.budget.admit("running them again", plan.jobs)
-            self._set_aside()
-        stored = self.folder.state / "plans" / f"{self.token}-{number}.json"
-        write_object(stored, plan.to_json(sweep.name))
-        self.display.say(
-            (f"Round {number}, " if number > 1 else "")
-            + f"{planning.title(sweep, len(self.trials) + self._to_come, plan)}, planned to take "
-            f"{format_time(plan.makespan_s)} and {plan.node_hours:.3g} node-hours",
-            "bold",
-        )
-        for note in [*notes, *self.stage.notes, *planning.notes_on(sweep, plan)]:
-            self.display.say(note, "yellow")
-        stem = re.sub(r"[^A-Za-z0-9]+", "-", sweep.name).strip("-")[:40] or "sweep"
-        for index, job in enumerate(plan.jobs, 1):
-            name = f"{stem}-{self.token}-{number}-{index}"
-            self.fleet.queued[name] = TrackedJob(self.folder.job(name), job)
-        lengths = {name: v.job.duration_s for name, v in self.fleet.queued.items() if v.job}
-        write_object(self.folder.queue, {"jobs": lengths, "trials": [t.id for t in todo]})
-
-    def _set_aside(self) -> None:
-        for key in self._again:
-            self.folder.set_aside(key)
-        place = shown(self.folder.earlier, self.base)
-        say(f"Set {count(len(self._again), 'result')} aside in {place}")
-        self._again.clear()
-        self.write_summary()
+    def release(self, name: str) -> None:
+        """Allow a job of the present round to be submitted."""
+        with self._guard:
+            self._released.add(name)
 
     def step(self) -> set[str]:
         """Move the jobs along, and return those of the released ones that are over."""
-        with self.guard:
-            fleet, failures = self.fleet, len(self.ledger.failed)
+        with self._guard:
             try:
-                self._move()
+                self._advance()
             except BackendError as error:
-                self.halted, self.spares_jobs = str(error), True
+                self._order_halt(Halt(str(error), HaltAction.STOP_SUBMITTING))
             except OSError as error:
                 self._abandon(f"cannot write the results ({error}); make room")
-            if fleet.is_stranded:
-                self._abandon(f"{fleet.trouble} since {format_time(PATIENCE)}")
-            running = sum(len(voyage.running) for voyage in fleet.live.values())
-            reasons = sorted({v.state.detail for v in fleet.live.values()} - {"", "None"})
-            waiting = fleet.trouble or (f"queued ({', '.join(reasons)})" if reasons else "")
-            if not self.tail:
-                self.display.update(len(self.ledger.settled) - failures, failures, running, waiting)
-            over = self.released - fleet.live.keys() - fleet.queued.keys()
-            self.released -= over
+            if self._jobs.is_out_of_patience:
+                self._abandon(f"{self._jobs.trouble} since {format_time(PATIENCE)}")
+            self._show_progress()
+            over = self._released - self._jobs.live.keys() - self._jobs.queued.keys()
+            self._released -= over
             return over
 
-    def _move(self) -> None:
-        if self.folder.cancel_mark.exists():
-            self.cancel()
-        for voyage in self.fleet.watch():
-            self._landed(voyage)
-        self.marks.spread(self.fleet.backend, [v.folder for v in self.fleet.live.values()])
-        # Until the trial has started anew, the logs in its folder are those of its last failure.
-        if self.tail and (self.ledger.settled or not self.folder.outcome(self.tail.key)):
-            self.tail.copy()
-        limit, failures = self.sweep.max_failures, len(self.ledger.failed)
-        if limit is not None and failures >= limit:
-            self._halt(f"max_failures ({limit}) was reached")
-        if not self.halted and failures >= 2 * _HOPELESS and self._all_fail_at_once():
-            self.halted = FAILED_AT_ONCE.format(failures)
-        if self.halted and self.spares_jobs:
-            self.fleet.queued.clear()
-        elif self.halted:
-            self.fleet.wind_down()
-        elif self.released & self.fleet.queued.keys():
-            so_far = {
-                "max_failures": limit and limit - failures,
-                "trusted": self._is_trusted,
-                "marks": self.marks.latest,
-                "measuring": self.stage.measuring,
-            }
-            self.fleet.submit(self.released, self.package, so_far, self.budget)
+    def cancel(self) -> None:
+        """Cancel every job, and wait for their end. Raises BackendError if some do not end."""
+        with self._guard:
+            reason = "the sweep was cancelled; the same command continues it"
+            self._order_halt(Halt(reason, HaltAction.CANCEL))
+            for job in self._jobs.cancel(self._events.handle):
+                self._on_job_ended(job)
 
-    def _all_fail_at_once(self) -> bool:
-        """Over all jobs: a runner sees only its own, which may be too few to tell."""
-        if self._is_trusted or len(self.fleet.live) + len(self.fleet.queued) < 2:
-            return False
-        longest = max(self.outcomes[key].status.get("duration_s", 60) for key in self.ledger.failed)
-        starts = (at for voyage in self.fleet.live.values() for at in voyage.running.values())
-        return bool(longest < 60 and all(time.time() < at + longest for at in starts))
+    def write_results(self, *, merge: bool = False) -> None:
+        """Write the tables, and with ``merge`` the merged outputs of shards."""
+        try:
+            finish.write_tables(self.state)
+            if merge:
+                self._merge_lines += finish.merge_outputs(self.state, self._base)
+        except InputError as error:
+            self._order_halt(Halt(str(error)))
+
+    def close(self) -> None:
+        """Print the last message, and give up the lock."""
+        self._display.close()
+        finish.print_summary(self.state, self._base, self.halt, self._nodes)
+        for line in self._merge_lines:
+            say(line)
+        self._folder.lock.release()
+
+    def _plan_round(self, number: int) -> list[str]:
+        """Queue jobs for the trials that wait, and return their names and those of live jobs."""
+        has_progressed = self._trials.steps > self._steps_before_round
+        self._rounds_without_progress = 0 if has_progressed else self._rounds_without_progress + 1
+        self._steps_before_round = self._trials.steps
+        self._suggest_if_due()
+        in_jobs = {key for job in self._jobs.live.values() for key in job.folder.record.trials}
+        sized = self._trials.next_trials(in_jobs, is_first_round=number == 1)
+        if sized.trials and self._rounds_without_progress > _ROUNDS_WITHOUT_PROGRESS:
+            self._order_halt(Halt(f"{_ROUNDS_WITHOUT_PROGRESS} rounds in a row started no trial"))
+        if sized.trials and not self.halt:
+            self._queue_round(number, sized)
+        return [*self._jobs.live, *self._jobs.queued]
+
+    def _suggest_if_due(self) -> None:
+        """Let a search suggest trials, until some of them have no result or it has no more."""
+        while self._trials.needs_suggestions and not self.halt:
+            if self._trials.script.only_fails:
+                self._order_halt(Halt("every trial of the search has failed; fix the error below"))
+            else:
+                self._trials.add_suggestions(store=True)
+
+    def _queue_round(self, number: int, sized: SizedTrials) -> None:
+        sweep = self.state.sweep
+        plan = plan_round(sweep, sized.trials, self._nodes, is_first_round=number == 1)
+        warnings = self._client.check(plan.jobs) if number == 1 else []
+        shards.write(sweep, sized.trials)
+        if self._to_set_aside:
+            self._budget.admit("running them again", plan.jobs)
+            self._set_results_aside()
+        write_object(self._folder.plans / f"{self._token}-{number}.json", plan.to_json(sweep.name))
+        self._announce(number, plan, [*warnings, *sized.notes, *notes_on(sweep, plan)])
+        self._runs_pilots = sized.are_pilots
+        stem = re.sub(r"[^A-Za-z0-9]+", "-", sweep.name).strip("-")[:40] or "sweep"
+        lengths = {}
+        for index, job in enumerate(plan.jobs, 1):
+            name = f"{stem}-{self._token}-{number}-{index}"
+            self._jobs.queued[name] = self._folder.job(name), job
+            lengths[name] = job.duration_s
+        write_object(self._folder.queue, RoundQueue(lengths, [trial.id for trial in sized.trials]))
+
+    def _announce(self, number: int, plan: Plan, notes: list[str]) -> None:
+        prefix = f"Round {number}, " if number > 1 else ""
+        takes = f"{format_time(plan.makespan_s)} and {plan.node_hours:.3g} node-hours"
+        self._display.say(f"{prefix}{title(self.state, plan)}, planned to take {takes}", "bold")
+        for note in notes:
+            self._warn(note)
+
+    def _set_results_aside(self) -> None:
+        for trial_id in self._to_set_aside:
+            self._folder.set_aside(trial_id)
+        place = shown(self._folder.earlier, self._base)
+        say(f"Set {count(len(self._to_set_aside), 'result')} aside in {place}")
+        self._to_set_aside = set()
+        self.write_results()
+
+    def _advance(self) -> None:
+        if self._folder.cancel_mark.exists():
+            try:
+                self.cancel()
+            except BackendError as error:
+                self._abandon(str(error))
+        for job in self._jobs.watch(self._events.handle):
+            self._on_job_ended(job)
+        self._scores.broadcast(self._jobs.send_scores)
+        self._copy_followed_log()
+        self._halt_for_failures()
+        if self.halt is None:
+            if not self._trials.script.looks_broken:
+                self._jobs.submit(self._released, self._prepare)
+        elif self.halt.action == HaltAction.STOP_SUBMITTING:
+            self._jobs.queued.clear()
+        else:
+            self._jobs.stop_starting_trials()
+
+    def _on_job_ended(self, job: TrackedJob) -> None:
+        self._events.collect_results(job)
+        if not self.halt:
+            self._events.count_cut_offs(job)
+
+    def _halt_for_failures(self) -> None:
+        """Halt at ``max_failures``, or once no running trial can still clear a broken script."""
+        limit, script = self.state.sweep.max_failures, self._trials.script
+        if limit is not None and len(self._trials.failed) >= limit:
+            self._order_halt(Halt(f"max_failures ({limit}) was reached"))
+        if not script.looks_broken:
+            return
+        in_flight = [span for job in self._jobs.live.values() for span in job.progress.cut_off()]
+        for span in in_flight:
+            script.add_running(span.seconds(time.time()))
+        if not in_flight and self._trials.remaining and not self._trials.needs_suggestions:
+            cause = f"the first {len(script.failures)} trials all failed at once"
+            fix = "fix the error below, or set `max_failures` to go on regardless"
+            self._order_halt(Halt(f"{cause}; {fix}"))
+
+    def _prepare(self, job: Job, folder: JobFolder) -> Path:
+        """Write the spec of a job that is about to be submitted, and return the runner."""
+        sweep = self.state.sweep
+        self._budget.admit("the next job", [job], folder.name)
+        failures_left = sweep.max_failures
+        if failures_left is not None:
+            failures_left -= len(self._trials.failed)
+        spec = job_spec(
+            sweep,
+            self._backend,
+            job,
+            name=folder.name,
+            code=self._code,
+            failures=FailurePolicy(sweep.retries, failures_left, self._trials.script.is_cleared),
+            peer_scores=self._scores.latest,
+            runs_pilots=self._runs_pilots,
+        )
+        write_object(folder.spec, spec)
+        return self.runner
+
+    def _copy_followed_log(self) -> None:
+        log = self._followed_log
+        # Until the trial has started anew, the logs in its folder are those of its last failure.
+        if log and (self._trials.settled or not self._folder.outcome(log.trial_id)):
+            log.copy()
+
+    def _show_progress(self) -> None:
+        if self._followed_log:
+            return
+        live = self._jobs.live.values()
+        running = sum(len(job.progress.running) for job in live)
+        reasons = sorted({job.state.detail for job in live if job.state.detail})
+        waiting_for = self._jobs.trouble or (f"queued ({', '.join(reasons)})" if reasons else "")
+        failed = len(self._trials.failed)
+        self._display.update(len(self._trials.settled) - failed, failed, running, waiting_for)
+
+    def _order_halt(self, halt: Halt) -> None:
+        self.halt = stronger(self.halt, halt)
 
     def _abandon(self, why: str) -> None:
-        self.halted = f"{why}. Jobs may still run; the same command takes them over"
-        self.fleet.live.clear()
-        self.fleet.queued.clear()
+        reason = f"{why}. Jobs may still run; the same command takes them over"
+        self._order_halt(Halt(reason, HaltAction.ABANDON))
+        self._jobs.abandon()
 
-    def release(self, name: str) -> None:
-        with self.guard:
-            self.released.add(name)
+    def _warn(self, text: str) -> None:
+        self._display.say(text, "yellow")
 
-    def _halt(self, why: str) -> None:
-        self.halted = self.halted or why
 
-    def _landed(self, voyage: TrackedJob) -> None:
-        self.lookout.collect(voyage)
-        if not self.halted:
-            self.lookout.account_for_cut_off(voyage)
-
-    def cancel(self) -> None:
-        with self.guard:
-            self.halted = "the sweep was cancelled; the same command continues it"
-            for voyage in self.fleet.cancel():
-                self._landed(voyage)
-
-    @property
-    def ending(self) -> Finish:
-        return Finish(self.sweep, self.outcomes, self.snapshot)
-
-    def write_summary(self, *, merge: bool = False) -> None:
-        ending = self.ending
-        try:
-            ending.write_tables()
-            self.merged += ending.merge(self.base) if merge else ()
-        except InputError as error:
-            self._halt(str(error))
-
-    def say_last(self) -> None:
-        if self.rounds:
-            self.display.close()
-        self.ending.say(self.trials, self.base, self.halted, self.nodes if self.rounds else ())
-        for line in self.merged:
-            say(line)
+def _locked_folder(request: RunRequest) -> ResultFolder:
+    """Take the sweep's lock, and clear what the last driver left. Raises InputError."""
+    folder = ResultFolder(request.sweep.results)
+    folder.create()
+    if holder := folder.lock.acquire():
+        cause = f"the sweep '{request.sweep.name}' is already being run by {holder}"
+        raise AlreadyRunning(f"{cause}; wait for it, or stop it with `sweeppack cancel`")
+    if request.rerun and folder.open_jobs():
+        raise InputError("jobs may still run; use `sweeppack run` or `sweeppack cancel` first")
+    folder.cancel_mark.unlink(missing_ok=True)
+    folder.queue.unlink(missing_ok=True)
+    return folder

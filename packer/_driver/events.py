@@ -1,92 +1,99 @@
-"""What the jobs report, entered in the ledger and told to the user."""
+"""Acts on what jobs report, and on their end."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
+from packer._driver.cut_offs import cut_off_of
+from packer._driver.halting import Halt
 from packer._driver.jobs import TrackedJob
 from packer._driver.peer_scores import PeerScores
+from packer._driver.state import SweepState
 from packer._driver.trial_states import TrialStates
-from packer._model import Sweep
+from packer._model import NodeType
 from packer._model.units import count
+from packer._protocol import events
+from packer._protocol.events import Event
 from packer._reports import Display, shown
 from packer._reports.closing import missing_objective
-from packer._results import Outcome, score_of
-from packer._results.io import last_lines
-
-FAILED_AT_ONCE = (
-    "the first {} trials all failed at once; fix the error below, "
-    "or set `max_failures` to go on regardless"
-)
+from packer._results import score_of
+from packer._results.log_tail import last_lines
 
 
 @dataclass
 class EventHandler:
-    sweep: Sweep
-    ledger: TrialStates
-    marks: PeerScores
+    """Enters events in the trials' states, tells the user of them, and halts where they ask.
+
+    A job that was taken over never halts the sweep: the user may have mended its fault since.
+    """
+
+    state: SweepState
+    trials: TrialStates
+    scores: PeerScores
+    nodes: Sequence[NodeType]
     display: Display
     base: Path
-    halt: Callable[[str], None]
-    """Stops the sweep, for that reason."""
-    _has_result: bool = False
+    halt: Callable[[Halt], None]
+    _has_checked_objective: bool = False
 
-    def hear(self, voyage: TrackedJob, event: dict[str, Any]) -> None:
-        self.marks.hear(event)
-        kind, name = event["event"], voyage.folder.name
-        if kind == "ended":
-            self.ledger.collect(event["trial"], name)
-            self._check_objective(self.ledger.outcomes.get(event["trial"]))
-        elif kind == "started":
-            self.ledger.started(event["trial"])
-        elif kind == "hopeless" and voyage.job:
-            self.halt(FAILED_AT_ONCE.format(event["count"]))
-        elif kind == "late":
-            late = count(event["count"], "trial")
-            self._warn(f"{name} had no time left for {late}; another round follows")
-        elif kind == "began" and voyage.seen["began"] > 1:
-            self.display.say(f"{name} was interrupted, and has started again")
-        elif kind == "note":
-            self._warn(event["text"])
-        elif kind == "fatal" and voyage.job:
-            self.halt(event["text"] + self._log_of(voyage))
+    def handle(self, job: TrackedJob, event: Event) -> None:
+        """Take one event of a job."""
+        name = job.folder.name
+        self.scores.handle(event)
+        match event:
+            case events.TrialEnded():
+                self.trials.collect(event.trial, name)
+                self._check_objective(event.trial)
+            case events.TrialStarted():
+                self.trials.mark_started(event.trial)
+            case events.TrialsDeferred():
+                deferred = count(event.count, "trial")
+                self._warn(f"{name} had no time left for {deferred}; another round follows")
+            case events.JobBegan() if len(job.progress.periods) > 1:
+                self.display.say(f"{name} was interrupted, and has started again")
+            case events.Note():
+                self._warn(event.text)
+            case events.JobFailed() if not job.is_taken_over:
+                self.halt(Halt(event.text + self._end_of_log(job)))
 
-    def collect(self, voyage: TrackedJob) -> None:
-        """The results of a job that has ended."""
-        name = voyage.folder.name
-        for key in voyage.folder.record["trials"]:
-            self.ledger.collect(key, name)
-        if voyage.state.hopeless and voyage.job:
-            self.halt(f"{name} failed before its first trial: {_reason(voyage)}")
+    def collect_results(self, job: TrackedJob) -> None:
+        """Read the results of a job that has ended, whether or not it reported them."""
+        name = job.folder.name
+        for trial_id in job.folder.record.trials:
+            self.trials.collect(trial_id, name)
+        if job.state.failed_to_start and not job.is_taken_over:
+            self.halt(Halt(f"{name} failed before its first trial: {_why_ended(job)}"))
 
-    def account_for_cut_off(self, voyage: TrackedJob) -> None:
-        name, keys, why = voyage.folder.name, voyage.folder.record["trials"], _reason(voyage)
-        cut_off = voyage.cut_off | {k: time.time() - at for k, at in voyage.running.items()}
-        speed = voyage.job.node.speed if voyage.job else 0
-        for key, lasted in cut_off.items():
-            self.ledger.cut_off(key, name, lasted * speed, why)
-        if voyage.seen["paused"]:
-            self.display.say(f"{name} is at its time limit; its trials go on in another job")
-        elif (cut_off or not voyage.seen["finished"]) and not self.ledger.settled.issuperset(keys):
-            self._warn(f"{name} ended early ({why}){self._log_of(voyage)}")
+    def count_cut_offs(self, job: TrackedJob) -> None:
+        """Count the attempts under which a job has ended, and say so if it ended early."""
+        folder, progress, why = job.folder, job.progress, _why_ended(job)
+        spans = progress.cut_off()
+        for span in spans:
+            self.trials.add_cut_off(cut_off_of(span, folder, self.nodes, time.time()), why)
+        is_early = bool(spans) or not progress.has_finished
+        if progress.was_paused:
+            self.display.say(f"{folder.name} is at its time limit; its trials go on in another job")
+        elif is_early and not self.trials.settled.issuperset(folder.record.trials):
+            self._warn(f"{folder.name} ended early ({why}){self._end_of_log(job)}")
 
-    def _check_objective(self, outcome: Outcome | None) -> None:
-        """With the first result, while it is cheap to fix."""
-        if outcome and not outcome.failed and not self._has_result:
-            self._has_result = True
-            if score_of(outcome, self.sweep.objective) is None:
-                for line in missing_objective(self.sweep, [outcome]):
-                    self._warn(f"Warning: {line}")
+    def _check_objective(self, trial_id: str) -> None:
+        """Warn if the first result lacks the objective, while that is cheap to fix."""
+        sweep, outcome = self.state.sweep, self.state.outcomes.get(trial_id)
+        if self._has_checked_objective or outcome is None or outcome.failed:
+            return
+        self._has_checked_objective = True
+        if score_of(outcome, sweep.objective) is None:
+            for line in missing_objective(sweep, [outcome]):
+                self._warn(f"Warning: {line}")
 
     def _warn(self, text: str) -> None:
         self.display.say(text, "yellow")
 
-    def _log_of(self, voyage: TrackedJob) -> str:
-        lines = "".join(f"\n  | {line}" for line in last_lines(voyage.folder.log, 8))
-        return f"\n  {shown(voyage.folder.log, self.base)}{lines}" if lines else ""
+    def _end_of_log(self, job: TrackedJob) -> str:
+        lines = "".join(f"\n  | {line}" for line in last_lines(job.folder.log, 8))
+        return f"\n  {shown(job.folder.log, self.base)}{lines}" if lines else ""
 
 
-def _reason(voyage: TrackedJob) -> str:
-    return voyage.state.detail or "no reason is known"
+def _why_ended(job: TrackedJob) -> str:
+    return job.state.detail or "no reason is known"

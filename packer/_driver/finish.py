@@ -1,53 +1,59 @@
 """What a run leaves for the user: merged outputs, the tables, and a last message."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from packer._model import InputError, NodeType, Sweep, Trial
+from packer._driver.halting import Halt
+from packer._driver.state import SweepState
+from packer._model import InputError, NodeType
+from packer._protocol.files import write_atomically
 from packer._reports import closing_lines, say
-from packer._results import Outcome, tables
-from packer._results.io import write_atomically
+from packer._results import tables
 from packer._sizing.advice import advise
-from packer._snapshot.snapshot import Snapshot
 from packer._snapshot.staleness import Staleness
-from packer._trials.shards import Merges
+from packer._trials.merges import Merges
 
 
-class Finish:
-    def __init__(self, sweep: Sweep, outcomes: Mapping[str, Outcome], snapshot: Snapshot) -> None:
-        self.sweep, self.outcomes = sweep, outcomes
-        self.stale = Staleness(sweep, outcomes, snapshot)
+def is_up_to_date(state: SweepState) -> bool:
+    """Return whether a run would change nothing."""
+    if not state.is_complete or state.folder.open_jobs():
+        return False
+    return all(path.is_file() and path.read_bytes() == due for path, due in _tables(state).items())
 
-    @property
-    def is_written(self) -> bool:
-        due = tables(self.sweep, self.outcomes, self.stale.ids)
-        return all(path.is_file() and path.read_bytes() == text for path, text in due.items())
 
-    def write_tables(self) -> None:
-        """Raises InputError."""
-        for path, content in tables(self.sweep, self.outcomes, self.stale.ids).items():
-            try:
-                write_atomically(path, content)
-            except OSError as error:
-                raise InputError(f"cannot write {path} ({error.strerror}); make room") from None
-
-    def merge(self, base: Path) -> Iterator[str]:
-        """Says what it made. Raises InputError."""
+def write_tables(state: SweepState) -> None:
+    """Write ``summary.csv`` and ``settings.csv``. Raises InputError."""
+    for path, content in _tables(state).items():
         try:
-            for line in Merges(self.sweep, self.outcomes).update():
-                yield line.replace(f" {base}/", " ")
+            write_atomically(path, content)
         except OSError as error:
-            raise InputError(f"cannot merge ({error}); make room") from None
+            raise InputError(f"cannot write {path} ({error.strerror}); make room") from None
 
-    def say(
-        self, trials: Sequence[Trial], base: Path, halted: str | None, nodes: Sequence[NodeType]
-    ) -> None:
-        """``nodes`` are those that this call has used."""
-        for note in self.stale.notes():
-            say(note, "yellow", stderr=True)
-        if halted:
-            say(f"Stopped: {halted}", "red", stderr=True)
-        else:
-            for line in advise(self.sweep, self.outcomes, nodes):
-                say(f"Advice: {line}", "yellow")
-        say("\n".join(closing_lines(self.sweep, trials, self.outcomes, base)))
+
+def merge_outputs(state: SweepState, base: Path) -> Iterator[str]:
+    """Merge the shards' outputs, and yield a line for each merge. Raises InputError."""
+    try:
+        for line in Merges(state.sweep, state.outcomes).update():
+            yield line.replace(f" {base}/", " ")
+    except OSError as error:
+        raise InputError(f"cannot merge ({error}); make room") from None
+
+
+def print_summary(
+    state: SweepState, base: Path, halt: Halt | None = None, nodes: Sequence[NodeType] = ()
+) -> None:
+    """Print the last message of a run, with advice for the node types that it has used."""
+    sweep, outcomes = state.sweep, state.outcomes
+    for note in Staleness(sweep, outcomes, state.snapshot).notes():
+        say(note, "yellow", stderr=True)
+    if halt:
+        say(f"Stopped: {halt.reason}", "red", stderr=True)
+    else:
+        for line in advise(sweep, outcomes, nodes):
+            say(f"Advice: {line}", "yellow")
+    say("\n".join(closing_lines(sweep, state.trials, outcomes, base)))
+
+
+def _tables(state: SweepState) -> dict[Path, bytes]:
+    stale = Staleness(state.sweep, state.outcomes, state.snapshot)
+    return tables(state.sweep, state.outcomes, stale.ids)

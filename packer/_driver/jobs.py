@@ -1,174 +1,211 @@
-"""The sweep's node jobs: submitted in the plan's order, watched, and cancelled."""
+"""The sweep's jobs: submitted in the plan's order, watched, stopped and cancelled."""
 
 import contextlib
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field
-from typing import Any
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import dataclass, field, replace
+from pathlib import Path
 
-from packer._backends import Backend, JobState, TransientError
-from packer._driver.budget import Budget
-from packer._driver.job_spec import JobPackage
+from packer._backends import Backend, JobClient, JobState, TransientError
 from packer._model import BackendError, Job
 from packer._model.units import count
+from packer._protocol import events
+from packer._protocol.events import Event
+from packer._protocol.files import write_object
+from packer._protocol.progress import JobProgress
+from packer._protocol.spec import Control, Scores
 from packer._reports import Display
 from packer._results import JobFolder
-from packer._results.io import write_object
+from packer._results.jobs import JobRecord, Receipt
 
 _CANCEL_WAIT = 120
 PATIENCE = 12 * 3600
-"""With a scheduler that does not answer, or takes no job while none of ours is left."""
+"""Seconds with a scheduler that does not answer, or takes no job while none of ours is left."""
 
 
 @dataclass(eq=False)
 class TrackedJob:
-    """One job, from the plan to its receipt."""
+    """A submitted job, until its receipt is written."""
 
     folder: JobFolder
-    job: Job | None = None
-    """None for a job that an earlier driver submitted."""
-    running: dict[str, float] = field(default_factory=dict)
-    """When each trial started, by the node's clock."""
-    cut_off: dict[str, float] = field(default_factory=dict)
-    """Trials that were interrupted, and how long they had run."""
-    seen: Counter[str] = field(default_factory=Counter)
+    is_taken_over: bool = False
+    """An earlier driver submitted it."""
+    progress: JobProgress = field(default_factory=JobProgress)
     state: JobState = field(default_factory=lambda: JobState(True))
-    told_to_stop: bool = False
+    control: Control = field(default_factory=Control)
+    """What it has been told."""
+    is_told_to_stop: bool = False
 
 
 class JobTracker:
-    def __init__(
-        self,
-        backend: Backend,
-        display: Display,
-        on_event: Callable[[TrackedJob, dict[str, Any]], None],
-    ) -> None:
-        self.backend, self.display, self.on_event = backend, display, on_event
-        self.queued: dict[str, TrackedJob] = {}
+    """Holds the jobs that are planned and those that are live, and talks to their scheduler."""
+
+    def __init__(self, backend: Backend, client: JobClient, display: Display) -> None:
+        self._backend, self._client, self._display = backend, client, display
+        self.queued: dict[str, tuple[JobFolder, Job]] = {}
+        """Planned, and not submitted yet."""
         self.live: dict[str, TrackedJob] = {}
         self.trouble = ""
+        """Why the scheduler's last answer was no use, if it was not."""
         self._troubled_since: float | None = None
-        self._next_look = self._next_submit = self._changed = 0.0
+        self._is_cancelling = False
+        self._changed_at = self._next_look = self._next_submit = self._next_stop = 0.0
 
-    def submit(
-        self, released: set[str], package: JobPackage, so_far: Mapping[str, Any], budget: Budget
-    ) -> None:
-        """Submit those of the released jobs that ``max_count`` has room for."""
-        busy = Counter(voyage.folder.record["node"] for voyage in self.live.values())
-        for name, voyage in list(self.queued.items()):
-            job, folder = voyage.job, voyage.folder
-            assert job is not None
-            limit = job.node.max_count
-            if name not in released or (limit is not None and busy[job.node.name] >= limit):
+    def take_over(self, folder: JobFolder) -> None:
+        """Track a job that an earlier driver submitted."""
+        self.live[folder.name] = TrackedJob(folder, is_taken_over=True)
+
+    def submit(self, released: Collection[str], prepare: Callable[[Job, JobFolder], Path]) -> None:
+        """Submit those of the released jobs that ``max_count`` has room for.
+
+        ``prepare`` writes a job's spec, and returns the runner.
+        """
+        busy = Counter(job.folder.record.node for job in self.live.values())
+        for name, (folder, job) in list(self.queued.items()):
+            if name not in released or not _has_room(job, busy):
                 continue
-            if self.backend.name == "local" and set(busy) - {job.node.name}:
-                continue  # Local types are all this one machine.
             if time.monotonic() < self._next_submit:
                 return
-            budget.admit("the next job", [job], name)
-            write_object(folder.spec, package.spec(job, name, so_far))
-            trials = [placed.trial.id for placed in job.placements]
-            folder.remember(
-                backend=self.backend.name,
-                node=job.node.name,
-                trials=trials,
-                planned_s=job.duration_s,
-                guessed=not all(p.trial.resources.time_known for p in job.placements),
-                startup=job.node.startup,
-                price=job.node.price,
-            )
+            runner = prepare(job, folder)
+            folder.write_record(_record_of(job, self._backend))
             try:
-                where = self.backend.submit(job, folder, package.runner)
+                where = self._client.submit(job, folder, runner)
             except TransientError as error:
-                self._troubled(error)
-                self._next_submit = time.monotonic() + 5 * self.backend.interval[0]
+                self._note_trouble(error)
+                self._next_submit = self._time_to_retry()
                 return
-            folder.remember(where=where)
-            self.display.say(f"{job.id} on {job.node.name}, {count(len(trials), 'trial')}: {where}")
-            self.live[name] = self.queued.pop(name)
-            self._changed, self._troubled_since = time.monotonic(), None
+            folder.write_record(replace(folder.record, where=where))
+            trials = count(len(job.placements), "trial")
+            self._display.say(f"{job.id} on {job.node.name}, {trials}: {where}")
+            del self.queued[name]
+            self.live[name] = TrackedJob(folder)
+            self._changed_at, self._troubled_since = time.monotonic(), None
             busy[job.node.name] += 1
 
-    def watch(self) -> Iterator[TrackedJob]:
+    def watch(self, on_event: Callable[[TrackedJob, Event], None]) -> Iterator[TrackedJob]:
         """Pass on what the runners report, and yield the jobs that have ended."""
         now = time.monotonic()
-        for voyage in self.live.values():
-            self._read(voyage)
+        for job in self.live.values():
+            self._read_events(job, on_event)
         if not self.live or now < self._next_look:
             return
-        soonest, latest = self.backend.interval
-        self._next_look = now + min(latest, max(soonest, (now - self._changed) / 10))
+        soonest, latest = self._client.interval
+        self._next_look = now + min(latest, max(soonest, (now - self._changed_at) / 10))
         try:
-            states = self.backend.states([voyage.folder for voyage in self.live.values()])
+            states = self._client.states([job.folder for job in self.live.values()])
         except TransientError as error:
-            self._troubled(error)
+            self._note_trouble(error)
             return
         self.trouble, self._troubled_since = "", None
         for name, state in states.items():
-            voyage = self.live[name]
-            voyage.state = state
+            job = self.live[name]
+            job.state = state
             if not state.alive:
-                self._read(voyage)
-                write_object(voyage.folder.receipt, {"detail": state.detail, "time": time.time()})
+                self._read_events(job, on_event)
+                receipt = Receipt(state.detail, time.time(), self._is_cancelling)
+                write_object(job.folder.receipt, receipt)
                 yield self.live.pop(name)
 
-    def _read(self, voyage: TrackedJob) -> None:
-        for event in voyage.folder.new_events():
-            kind = event["event"]
-            voyage.seen[kind] += 1
-            if kind == "started":
-                voyage.running[event["trial"]] = event["at"]
-                voyage.cut_off.pop(event["trial"], None)
-            elif kind in ("ended", "retry", "interrupted"):
-                began = voyage.running.pop(event["trial"], event["at"])
-                if kind == "interrupted":
-                    voyage.cut_off[event["trial"]] = event["at"] - began
-            elif kind in ("began", "finished", "fatal"):
-                voyage.running.clear()
-                self._next_look, self._changed = 0, time.monotonic()
-            self.on_event(voyage, event)
+    def _read_events(self, job: TrackedJob, on_event: Callable[[TrackedJob, Event], None]) -> None:
+        for event in job.folder.new_events():
+            job.progress.apply(event)
+            if isinstance(event, events.JobBegan | events.JobFinished | events.JobFailed):
+                self._next_look, self._changed_at = 0, time.monotonic()
+            on_event(job, event)
 
-    @property
-    def is_stranded(self) -> bool:
-        since = self._troubled_since
-        return since is not None and time.monotonic() > since + PATIENCE
+    def send_scores(self, scores: dict[str, Scores]) -> None:
+        """Tell every live job the others' scores. The next call makes up for a miss."""
+        for job in self.live.values():
+            with contextlib.suppress(TransientError):
+                self._send(job, replace(job.control, peer_scores=scores))
 
-    def _troubled(self, error: TransientError) -> None:
-        self._troubled_since = self._troubled_since or time.monotonic()
-        self.trouble = f"{self.backend.name} does not answer or says not now"
-        self.display.say(f"{error} (trying again; running jobs are not affected)", "yellow")
+    def _send(self, job: TrackedJob, control: Control) -> None:
+        self._client.send_control(job.folder, control)
+        job.control = control
 
-    def wind_down(self) -> None:
-        """Nothing new starts, in any job. What runs is left to end."""
+    def stop_starting_trials(self) -> None:
+        """Let no further trial start, and cancel jobs that have not begun.
+
+        A job that cannot be reached is told at a later call.
+        """
         self.queued.clear()
-        for voyage in self.live.values():
-            if not voyage.told_to_stop:
-                voyage.told_to_stop = True
-                with contextlib.suppress(TransientError):
-                    if voyage.seen["began"]:
-                        self.backend.tell(voyage.folder, {"stop": True})
-                    else:
-                        self.backend.cancel([voyage.folder])
+        if time.monotonic() < self._next_stop:
+            return
+        for job in self.live.values():
+            if job.is_told_to_stop:
+                continue
+            try:
+                self._send(job, replace(job.control, stop=True))
+                if not job.progress.periods:
+                    self._client.cancel([job.folder])
+            except (TransientError, BackendError) as error:
+                self._note_trouble(error)
+                self._next_stop = self._time_to_retry()
+            else:
+                job.is_told_to_stop = True
 
-    def cancel(self) -> Iterator[TrackedJob]:
-        """Cancel every job, and yield each as it ends."""
-        # A submission that seemed to fail may have gone through.
-        self.live |= {name: v for name, v in self.queued.items() if v.folder.record}
+    def cancel(self, on_event: Callable[[TrackedJob, Event], None]) -> Iterator[TrackedJob]:
+        """Cancel every job, and yield each as it ends. Raises BackendError if some do not."""
+        self._is_cancelling = True
+        for name, (folder, _) in self.queued.items():
+            if folder.is_recorded:  # A submission that seemed to fail may have gone through.
+                self.live[name] = TrackedJob(folder)
         self.queued.clear()
-        deadline, again = time.monotonic() + _CANCEL_WAIT, 0.0
+        deadline, next_try = time.monotonic() + _CANCEL_WAIT, 0.0
         while self.live:
             now = time.monotonic()
             if now > deadline:
-                names = ", ".join(self.live)
-                raise BackendError(
-                    f"these jobs have not ended yet: {names}; run `sweeppack cancel`"
-                )
-            if now > again:
-                again, self._next_look, self._changed = now + 5 * self.backend.interval[0], 0, now
+                cause = f"these jobs have not ended yet: {', '.join(self.live)}"
+                raise BackendError(f"{cause}; run `sweeppack cancel`")
+            if now > next_try:
+                next_try = self._time_to_retry()
+                self._next_look, self._changed_at = 0, now
                 try:
-                    self.backend.cancel([voyage.folder for voyage in self.live.values()])
+                    self._client.cancel([job.folder for job in self.live.values()])
                 except TransientError as error:
-                    self._troubled(error)
-            yield from self.watch()
-            time.sleep(0.05)
+                    self._note_trouble(error)
+            yield from self.watch(on_event)
+            if self.live:
+                time.sleep(0.05)
+
+    def abandon(self) -> None:
+        """Forget every job. Those that were submitted go on."""
+        self.live.clear()
+        self.queued.clear()
+
+    @property
+    def is_out_of_patience(self) -> bool:
+        """Whether the scheduler has been of no use for too long."""
+        since = self._troubled_since
+        return since is not None and time.monotonic() > since + PATIENCE
+
+    def _time_to_retry(self) -> float:
+        return time.monotonic() + 5 * self._client.interval[0]
+
+    def _note_trouble(self, error: Exception) -> None:
+        self._troubled_since = self._troubled_since or time.monotonic()
+        self.trouble = f"{self._backend.name} does not answer or says not now"
+        self._display.say(f"{error} (trying again; running jobs are not affected)", "yellow")
+
+
+def _has_room(job: Job, busy: Counter[str]) -> bool:
+    """Return whether the job may start beside so many live jobs of each node type."""
+    node = job.node
+    if node.max_count is not None and busy[node.name] >= node.max_count:
+        return False
+    # Several node types may each describe the whole of this machine.
+    return not node.is_this_machine or busy.keys() <= {node.name}
+
+
+def _record_of(job: Job, backend: Backend) -> JobRecord:
+    trials = [placed.trial for placed in job.placements]
+    return JobRecord(
+        backend=backend.name,
+        node=job.node.name,
+        trials=[trial.id for trial in trials],
+        planned_s=job.duration_s,
+        guessed=not all(trial.resources.time_known for trial in trials),
+        startup=job.node.startup,
+        price=job.node.price,
+    )

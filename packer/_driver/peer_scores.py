@@ -1,44 +1,52 @@
-"""Carries trials' progress between jobs, for early stopping."""
+"""Carries trials' scores between jobs, for early stopping."""
 
-import contextlib
 import itertools
 import time
-from collections.abc import Collection, Iterable, Mapping
-from typing import Any
+from collections.abc import Callable
 
-from packer._backends import Backend, TransientError
-from packer._results import JobFolder
+from packer._driver.state import SweepState
+from packer._protocol.events import Event, ScoresReported, TrialStarted
+from packer._protocol.spec import Scores
 
 _MOST_TRIALS = 300
-_SECONDS = 1
+_SHORTEST_PAUSE = 1
+_PAUSE_PER_SECOND_SENDING = 20
 
 
 class PeerScores:
-    def __init__(self, earlier: Iterable[JobFolder], trials: Collection[str]) -> None:
-        """Starts from what earlier jobs recorded of these trials."""
-        self._marks: dict[str, dict[str, Any]] = {}
-        self._is_news, self._due = False, 0.0
-        for job in sorted(earlier, key=lambda job: job.path.stat().st_mtime):
-            for event in job.new_events():
-                if event.get("of", event.get("trial")) in trials:
-                    self.hear(event)
+    """The scores of the sweep's latest trials, starting with those that earlier jobs recorded."""
 
-    def hear(self, event: Mapping[str, Any]) -> None:
-        if event["event"] == "started":
-            self._marks.pop(event["trial"], None)
-        elif event["event"] == "marks":
-            self._marks.setdefault(event["of"], {}).update(event["marks"])
-            self._is_news = True
+    def __init__(self, state: SweepState) -> None:
+        self._scores: dict[str, Scores] = {}
+        self._has_changed = False
+        self._due = 0.0
+        if state.sweep.early_stopping:
+            self._read_earlier_jobs(state)
+
+    def _read_earlier_jobs(self, state: SweepState) -> None:
+        finished = {trial.id for trial in state.sweep.trials if trial.id in state.outcomes}
+        for job in sorted(state.folder.jobs(), key=lambda job: job.path.stat().st_mtime):
+            for event in job.new_events():
+                if isinstance(event, TrialStarted | ScoresReported) and event.trial in finished:
+                    self.handle(event)
+
+    def handle(self, event: Event) -> None:
+        """Take one event of a job. A new attempt starts with no scores."""
+        if isinstance(event, TrialStarted):
+            self._scores.pop(event.trial, None)
+        elif isinstance(event, ScoresReported):
+            self._scores.setdefault(event.trial, {}).update(event.scores)
+            self._has_changed = True
 
     @property
-    def latest(self) -> dict[str, Any]:
-        return dict(itertools.islice(reversed(self._marks.items()), _MOST_TRIALS))
+    def latest(self) -> dict[str, Scores]:
+        return dict(itertools.islice(reversed(self._scores.items()), _MOST_TRIALS))
 
-    def spread(self, backend: Backend, jobs: Collection[JobFolder]) -> None:
-        if self._is_news and time.monotonic() > self._due:
-            began = time.monotonic()
-            for job in jobs:
-                with contextlib.suppress(TransientError):
-                    backend.tell(job, {"marks": self.latest})
-            self._is_news = False
-            self._due = time.monotonic() + max(_SECONDS, 20 * (time.monotonic() - began))
+    def broadcast(self, send: Callable[[dict[str, Scores]], None]) -> None:
+        """Send the scores if they have changed, but not so often that it takes much of the time."""
+        began = time.monotonic()
+        if self._has_changed and began > self._due:
+            send(self.latest)
+            self._has_changed = False
+            now = time.monotonic()
+            self._due = now + max(_SHORTEST_PAUSE, _PAUSE_PER_SECOND_SENDING * (now - began))

@@ -1,4 +1,4 @@
-"""A round's plan, and what is said about it before anything runs."""
+"""Plans a round, and words what is said about it before anything runs."""
 
 import contextlib
 import math
@@ -6,155 +6,119 @@ import os
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from pathlib import Path
+from typing import NamedTuple
 
-from packer._backends.local.machine import nodes_for
-from packer._driver.budget import Budget
-from packer._driver.trial_states import TrialStates, unfinished
-from packer._manifest import misfit_problems
+from packer._backends import Backend, node_types_for
+from packer._driver.state import SweepState
+from packer._driver.trial_states import TrialStates
 from packer._model import Diagnostic, InputError, NodeType, Plan, PlanError, Sweep, Trial
 from packer._model.units import count, format_time
-from packer._planning import make_plan, sooner_plans
-from packer._reports import print_review, say, solving
-from packer._results import Outcome, ResultFolder
+from packer._planning import make_plan
+from packer._reports import solving
 from packer._sizing import segments
-from packer._sizing.auto import SizedTrials
 from packer._sizing.forecast import forecast
-from packer._snapshot.snapshot import Snapshot
-from packer._snapshot.staleness import Staleness
-from packer._trials import shards, tpe
+from packer._sizing.resize import fitted
 
 _MANY_JOBS = 8
 
 
+class Preview(NamedTuple):
+    """What a run would start with."""
+
+    plan: Plan
+    title: str
+    notes: list[str]
+    nodes: list[NodeType]
+    has_segments: bool
+    """Some trial is in several jobs of the plan."""
+
+
 def plan_round(
-    sweep: Sweep, trials: Sequence[Trial], nodes: Sequence[NodeType], *, strict: bool
+    sweep: Sweep, trials: Sequence[Trial], nodes: Sequence[NodeType], *, is_first_round: bool
 ) -> Plan:
-    """Unless ``strict``, a limit that can no longer be met is let go: the budget has its guard."""
-    goal = sweep.goal if strict else replace(sweep.goal, budget=None)
-    with located(sweep), solving(len(trials)) as progress:
-        leg = segments.split(sweep, fitted(sweep, trials, nodes), nodes)[0]
+    """Plan the trials, or the first segment of each. Raises InputError.
+
+    After the first round, a deadline that can no longer be met is let go, and the budget is left
+    to ``Budget``.
+    """
+    goal = sweep.goal if is_first_round else replace(sweep.goal, budget=None)
+    with plan_errors_located(sweep), solving(len(trials)) as progress:
+        first = segments.split(sweep, fitted(sweep, trials, nodes), nodes)[0]
         try:
-            plan = make_plan(leg, nodes, goal, progress)
+            plan = make_plan(first, nodes, goal, progress)
         except PlanError:
-            if strict:
+            if is_first_round:
                 raise
-            plan = make_plan(leg, nodes, replace(goal, deadline=None), progress)
+            plan = make_plan(first, nodes, replace(goal, deadline=None), progress)
         return forecast(plan, nodes)
 
 
-def first_round(
-    sweep: Sweep,
-    backend: str | None,
-    only: Sequence[Trial] | None = None,
-    outcomes: dict[str, Outcome] | None = None,
-) -> tuple[Plan, SizedTrials, str]:
-    """What a run would start with, and a title for it."""
-    folder, nodes = ResultFolder(sweep.results), nodes_for(sweep, backend)
-    outcomes = folder.outcomes() if outcomes is None else outcomes
-    if only is None and sweep.to_come and not unfinished(sweep.trials, outcomes):
-        sweep = tpe.advance(sweep, outcomes, tpe.round_size(sweep, nodes), store=False)
-    trials = sweep.trials if only is None else only
-    sized = fitted(sweep, trials, nodes)
-    ledger = TrialStates(
-        folder, sized, outcomes, nodes, lambda _: None, bool(sweep.resumable), sweep.goal
+def preview(state: SweepState, backend: Backend | None) -> Preview:
+    """Plan the first round as a run would, with all segments of its trials. Stores nothing."""
+    nodes = node_types_for(state.sweep, backend)
+    states = TrialStates(state, nodes, warn=lambda _: None)
+    if states.needs_suggestions:
+        states.add_suggestions(store=False)
+    sweep, sized = state.sweep, states.next_trials()
+
+    def plan_first(trials: Sequence[Trial]) -> Plan:
+        return plan_round(sweep, trials, nodes, is_first_round=True)
+
+    with plan_errors_located(sweep):
+        plan = segments.whole_plan(sweep, sized.trials, nodes, plan_first)
+    notes = list(sized.notes)
+    if state.to_come and sized.trials:
+        notes.append(_note_on_search(sweep, plan, 1 + state.to_come / len(sized.trials)))
+    notes += notes_on(sweep, plan)
+    has_segments = sum(len(job.placements) for job in plan.jobs) != len(sized.trials)
+    return Preview(plan, title(state, plan), notes, nodes, has_segments)
+
+
+def _note_on_search(sweep: Sweep, plan: Plan, rounds: float) -> str:
+    """Say what a search will take in all, if each of its rounds is like this one."""
+    total, budget = (plan.cost or 0) * rounds, sweep.goal.budget
+    cost = f", cost {total:,.2f}" if total else ""
+    if budget and total > budget:
+        cost += f" (over the budget of {budget:g}, which would end it early)"
+    return (
+        f"This is one round of the search; {sweep.to_come:,} more trials follow. In all, about "
+        f"{math.ceil(rounds)} rounds: {plan.node_hours * rounds:.3g} node-hours{cost}, "
+        f"{format_time(plan.makespan_s * math.ceil(rounds))}."
     )
-    stage = ledger.next_stage((), learn=False)
-    with located(sweep):
-        plan = segments.whole_plan(
-            sweep, stage.trials, nodes, lambda leg: plan_round(sweep, leg, nodes, strict=True)
-        )
-    if only is None and sweep.to_come and stage.trials:
-        rounds = 1 + sweep.to_come / len(stage.trials)
-        cost = f", cost {plan.cost * rounds:,.2f}" if plan.cost else ""
-        if (budget := sweep.goal.budget) and (plan.cost or 0) * rounds > budget:
-            cost += f" (over the budget of {budget:g}, which would end it early)"
-        stage.notes.append(
-            f"This is one round of the search; {sweep.to_come:,} more trials follow. In all, about "
-            f"{math.ceil(rounds)} rounds: {plan.node_hours * rounds:.3g} node-hours{cost}, "
-            f"{format_time(plan.makespan_s * math.ceil(rounds))}."
-        )
-    return plan, stage, title(sweep, len(trials) + sweep.to_come * (only is None), plan)
 
 
-def review(sweep: Sweep, backend: str | None, only: Sequence[Trial] | None = None) -> Plan:
-    folder, snapshot = ResultFolder(sweep.results), Snapshot(sweep)
-    plan, stage, heading = first_round(sweep, backend, only, outcomes := folder.outcomes())
-    notes = [*shards.notes(sweep), *stage.notes, *notes_on(sweep, plan), *snapshot.notes()]
-    notes += Budget(folder, sweep.goal.budget).notes(plan)
-    notes += Staleness(sweep, outcomes, snapshot).notes()
-    warn(sweep)
-    is_whole = sum(len(job.placements) for job in plan.jobs) == len(stage.trials)
-    sooner = sooner_plans(plan, nodes_for(sweep, backend)) if is_whole else []
-    print_review(heading, plan, sooner, notes)
-    return plan
-
-
-def check_paths(sweep: Sweep, backend: str) -> None:
-    """What `validate` only warns of, since a checkout in CI may not have the data."""
-    paths = {sweep.code / name: sweep.locate("link") for name in sweep.links}
-    problems = []
-    for name, data in sweep.inputs.items():
-        where = sweep.locate("inputs", name)
-        if not data.remote:
-            paths[Path(data.path)] = where
-        elif backend != "azureml":
-            cause = f"{data.path} can be read on AzureML only"
-            problems.append(Diagnostic(where, cause, "give a local path for this profile"))
-    for path, where in paths.items():
-        if not os.path.exists(path):
-            problems.append(Diagnostic(where, f"{path} does not exist", "check the path"))
-    if problems:
-        raise InputError(*problems)
-
-
-def warn(sweep: Sweep) -> None:
-    for warning in sweep.warnings[:10]:
-        say(f"{warning.where}: warning: {warning.cause}; {warning.fix}", "yellow", stderr=True)
-
-
-def title(sweep: Sweep, total: int, plan: Plan) -> str:
+def title(state: SweepState, plan: Plan) -> str:
+    """Return a line that says how many trials and jobs the plan has."""
+    name, total = state.sweep.name, len(state.trials) + state.to_come
     planned = len({placed.trial.id for job in plan.jobs for placed in job.placements})
     if not planned:
-        return f"{sweep.name}: no trial is left to plan"
-    of = f" (of {total:,})" if planned < total else ""
-    return f"{sweep.name}: {count(planned, 'trial')}{of} in {count(len(plan.jobs), 'job')}"
+        return f"{name}: no trial is left to plan"
+    of_total = f" (of {total:,})" if planned < total else ""
+    return f"{name}: {count(planned, 'trial')}{of_total} in {count(len(plan.jobs), 'job')}"
 
 
 def notes_on(sweep: Sweep, plan: Plan) -> Iterator[str]:
+    """Yield what the plan assumes that the user may not expect."""
     needs = plan.needs
-    if guessed := next((need for need in needs if not need.time_known), None):
+    if guessed := next((resources for resources in needs if not resources.time_known), None):
         yield f"resources.time is not known, so {format_time(guessed.time)} a trial is assumed."
-    instant = Counter(job.node for job in plan.jobs if not job.node.startup)
-    for node, jobs in instant.items():
-        if jobs > _MANY_JOBS and not node.max_time and "local" not in node.backends:
+    without_startup = Counter(job.node for job in plan.jobs if not job.node.startup)
+    for node, jobs in without_startup.items():
+        if jobs > _MANY_JOBS and not node.max_time and not node.is_this_machine:
             yield (
                 f"With no `startup` on '{node.name}', more jobs look free, yet each waits for its "
                 "slowest trial. State one, such as 1m, and trials follow each other in fewer jobs."
             )
-    if any(need.gpu_optional and not need.gpu_count for need in needs):
+    if any(resources.gpu_optional and not resources.gpu_count for resources in needs):
         yield "There is no GPU here, so trials with gpu_optional run on the CPU."
-    if unset := [
-        name for name, text in sweep.env.items() if text is None and name not in os.environ
-    ]:
+    unset = [name for name, text in sweep.env.items() if text is None and name not in os.environ]
+    if unset:
         yield f"Not set in this shell, and so not copied: {', '.join(unset)}."
 
 
-def fitted(sweep: Sweep, trials: Sequence[Trial], nodes: Sequence[NodeType]) -> Sequence[Trial]:
-    if not any(node.gpus for node in nodes):
-        trials = [
-            replace(t, resources=replace(t.resources, gpus=0, gpu_memory=0))
-            if t.resources.gpu_optional
-            else t
-            for t in trials
-        ]
-    if problems := list(misfit_problems(trials, nodes, sweep.locate, bool(sweep.resumable))):
-        raise InputError(*problems)
-    return trials
-
-
 @contextlib.contextmanager
-def located(sweep: Sweep) -> Iterator[None]:
+def plan_errors_located(sweep: Sweep) -> Iterator[None]:
+    """Turn a PlanError into an InputError that names the manifest's line."""
     try:
         yield
     except PlanError as error:

@@ -1,145 +1,155 @@
 """What has become of each trial during one call, and which of them need another round."""
 
+import math
 from collections import Counter
-from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Collection, Sequence
 
-from packer._model import Goal, NodeType, Resources, Trial
-from packer._results import Outcome, ResultFolder
-from packer._sizing import auto, gpu_density, resize
-from packer._sizing.time_alone import TimesAlone
+from packer._driver.cut_offs import CutOff, stored_cut_offs
+from packer._driver.state import SweepState
+from packer._model import NodeType, Trial
+from packer._protocol.script_health import ScriptHealth
+from packer._results import Outcome
+from packer._sizing.auto import SizedTrials
+from packer._sizing.resize import fitted, longest_segment
+from packer._sizing.sizer import Sizer
+from packer._trials import tpe
+from packer._trials.expand import unfinished
 
 MOST_LOSSES = 5
 """Jobs that may end under one trial before it counts as lost."""
 
 
-def unfinished(trials: Sequence[Trial], outcomes: Mapping[str, Outcome]) -> list[Trial]:
-    return [t for t in trials if t.id not in outcomes or outcomes[t.id].failed]
-
-
 class TrialStates:
+    """Keeps ``state.outcomes`` up to date, and says which trials run next and how large.
+
+    Raises InputError if a trial fits none of the node types.
+    """
+
     def __init__(
-        self,
-        folder: ResultFolder,
-        trials: Sequence[Trial],
-        outcomes: dict[str, Outcome],
-        nodes: Sequence[NodeType],
-        tell: Callable[[str], None],
-        resumable: bool,
-        goal: Goal,
+        self, state: SweepState, nodes: Sequence[NodeType], warn: Callable[[str], None]
     ) -> None:
-        self.folder, self.trials, self.outcomes, self.nodes = folder, trials, outcomes, nodes
-        self.tell, self._resumable, self._goal = tell, resumable, goal
-        self.todo = {t.id: t for t in unfinished(trials, outcomes)}
+        sweep = state.sweep
+        self._state, self._nodes, self._warn = state, nodes, warn
+        self._sizer = Sizer(nodes, sweep.goal, is_resumable=bool(sweep.resumable))
+        self._trials = fitted(sweep, state.trials, nodes)
+        self._todo = {trial.id: trial for trial in unfinished(self._trials, state.outcomes)}
         self.settled: set[str] = set()
         """Trials that have reached their outcome during this call."""
         self.failed: set[str] = set()
         self.steps = 0
         """Grows whenever a trial comes nearer to its end."""
-        self._larger: dict[str, Resources] = {}
-        self._lasted: dict[str, float] = {}
+        has_worked = any(not outcome.failed for outcome in state.outcomes.values())
+        self.script = ScriptHealth(is_trusted=has_worked or sweep.max_failures is not None)
+        self._cut_offs: set[CutOff] = set()
         self._losses: Counter[str] = Counter()
-        for key in self.todo.keys() & outcomes.keys():
-            self._grow(key)
+        for trial_id in self._todo.keys() & state.outcomes.keys():
+            self._grow(trial_id)
+        for cut_off in stored_cut_offs(state.folder, self._todo, nodes):
+            self._count(cut_off)
+        for trial_id in state.outcomes:  # The user asks anew for a trial that was given up.
+            self._losses.pop(trial_id, None)
 
-    def next_stage(self, held: Collection[str], learn: bool) -> auto.SizedTrials:
-        """Return the trials for the next round, sized and timed by those that have finished.
+    @property
+    def remaining(self) -> int:
+        """How many trials of this call have not reached their outcome."""
+        return len(self._todo) - len(self.settled) + self._state.to_come
 
-        With ``learn``, a trial's time also follows finished trials that declare other resources.
-        """
-        waiting = [t for key, t in self.todo.items() if key not in self.settled and key not in held]
-        stage = auto.stage(self.trials, waiting, self.outcomes, self.nodes)
-        trials, notes = stage.trials, stage.notes
-        if not stage.measuring:
-            trials, more = TimesAlone(self.trials, self.outcomes, self.nodes).measured(trials)
-            notes = [*notes, *more]
-        trials = [self._with_more_memory(trial) for trial in trials]
-        trials = gpu_density.book(trials, self.nodes, self._goal, resumable=self._resumable)
-        declared = [trial for trial in self.trials if "time" not in trial.resources.auto]
-        paces = resize.paces(declared, self.outcomes)
-        if not learn:
-            paces.pop(None, None)
-        return replace(stage, trials=[self._paced(trial, paces) for trial in trials], notes=notes)
+    def next_trials(
+        self, in_jobs: Collection[str] = (), *, is_first_round: bool = True
+    ) -> SizedTrials:
+        """Return the trials for the next round, less those that are ``in_jobs`` already."""
+        waiting = [
+            trial
+            for trial in self._todo.values()
+            if trial.id not in self.settled and trial.id not in in_jobs
+        ]
+        outcomes = self._state.outcomes
+        return self._sizer.size(self._trials, waiting, outcomes, is_first_round=is_first_round)
 
-    def _with_more_memory(self, trial: Trial) -> Trial:
-        """Return the trial with its larger size, if it has run out of memory."""
-        need = trial.resources
-        if larger := self._larger.get(trial.id):
-            sizes = ("gpus", "gpu_memory", "memory")
-            need = replace(need, **{k: max(getattr(need, k), getattr(larger, k)) for k in sizes})
-            if need.alone and not need.is_slice:
-                need = replace(need, alone=replace(need.alone, load=0))
-            need = resize.timed(need, need.time, self.nodes)
-        return replace(trial, resources=need)
+    @property
+    def needs_suggestions(self) -> bool:
+        """Whether a search has more to suggest, and all that it has suggested has ended."""
+        return 0 < self._state.to_come == self.remaining
 
-    def _paced(self, trial: Trial, paces: Mapping[Resources | None, float]) -> Trial:
-        """Return the trial with a time that follows finished trials, and its own cut-off runs."""
-        need, written = trial.resources, self.todo[trial.id].resources
-        seconds = need.time
-        if not need.is_measured and "time" not in written.auto:
-            if written in paces:
-                seconds = written.time * paces[written]
-            else:
-                seconds *= max(1, paces.get(None, 1))
-        if trial.id in self._lasted:
-            seconds, lasted = max(seconds, need.time), self._lasted[trial.id]
-            if self._resumable:
-                seconds = max(seconds - lasted, need.time / 10)
-            else:
-                seconds = max(seconds, 2 * lasted)
-        if seconds == need.time:
-            return trial
-        alone = need.alone and replace(need.alone, is_timed=False)
-        at_most = max(need.time_at_most, need.time if need.time_known else 0)
-        need = replace(need, alone=alone, time_at_most=at_most)
-        return replace(trial, resources=resize.timed(need, seconds, self.nodes))
+    def add_suggestions(self, *, store: bool) -> None:
+        """Add a search's next batch. Unless it is stored, the next call makes it again."""
+        state = self._state
+        size = tpe.round_size(state.sweep, self._nodes)
+        state.sweep = tpe.advance(state.sweep, state.outcomes, size, store=store)
+        known = {trial.id for trial in self._trials}
+        self._trials = fitted(state.sweep, state.trials, self._nodes)
+        new = [trial for trial in self._trials if trial.id not in known]
+        self._todo |= {trial.id: trial for trial in unfinished(new, state.outcomes)}
 
-    def add(self, trials: Sequence[Trial]) -> None:
-        """Takes all of a search's trials, among which some are new."""
-        known = {trial.id for trial in self.trials}
-        new = [trial for trial in trials if trial.id not in known]
-        self.todo |= {t.id: t for t in unfinished(new, self.outcomes)}
-        self.trials = trials
+    def mark_started(self, trial_id: str) -> None:
+        """Take a trial's start. A runner starts a failed one again if its GPU was at fault."""
+        if trial_id in self.failed:
+            self.failed.discard(trial_id)
+            self.settled.discard(trial_id)
+            self.script.forget_failure(trial_id)
+            del self._state.outcomes[trial_id]
 
-    def started(self, key: str) -> None:
-        """A runner takes a failure back when it finds the GPU at fault."""
-        if key in self.failed:
-            self.failed.discard(key)
-            self.settled.discard(key)
-            del self.outcomes[key]
-
-    def collect(self, key: str, job: str) -> None:
-        outcome = None if key in self.settled else self.folder.outcome(key)
-        if outcome is None or outcome == self.outcomes.get(key):
+    def collect(self, trial_id: str, job: str) -> None:
+        """Read the trial's outcome, if that job has given it one."""
+        if trial_id in self.settled:
             return
-        self.outcomes[key] = outcome
+        outcome = self._state.folder.outcome(trial_id)
+        if outcome is None or outcome == self._state.outcomes.get(trial_id):
+            return
+        self._state.outcomes[trial_id] = outcome
+        if not outcome.failed:
+            self.script.add_success()
         # A failure from before this call does not count: that trial gets its rerun.
-        if key in self.todo and (not outcome.failed or outcome.status.get("job") == job):
-            self.steps += 1
-            if not self._grow(key):
-                self.settled.add(key)
-                if outcome.failed:
-                    self.failed.add(key)
-
-    def cut_off(self, key: str, job: str, lasted: float, why: str) -> None:
-        """Its job ended while it ran. ``lasted`` is for how long, at speed 1."""
-        if key in self.settled or key not in self.todo or self.folder.outcome(key):
+        is_old_failure = outcome.failed and outcome.status.job != job
+        if trial_id not in self._todo or is_old_failure:
             return
         self.steps += 1
-        before, need = self._lasted.get(key, 0), self.todo[key].resources
-        self._lasted[key] = before + lasted if self._resumable else max(before, lasted)
-        self._losses[key] += 1
-        legs = need.time / resize.longest_segment(need, self.nodes)
-        if self._losses[key] >= (4 * (MOST_LOSSES + legs) if self._resumable else MOST_LOSSES):
-            detail = f"{self._losses[key]} jobs ended while it ran, the last with: {why}"
-            self.folder.give_up(self.todo[key], job, detail)
-            self.collect(key, job)
+        if not self._grow(trial_id):
+            self.settled.add(trial_id)
+            if outcome.failed:
+                self._add_failure(self._todo[trial_id], outcome)
 
-    def _grow(self, key: str) -> bool:
-        trial, outcome = self.todo[key], self.outcomes[key]
-        larger = resize.grown(self._larger.get(key, trial.resources), outcome, self.nodes)
+    def _add_failure(self, trial: Trial, outcome: Outcome) -> None:
+        self.failed.add(trial.id)
+        # Only a script that exits by itself can be said to fail at once.
+        seconds = outcome.status.duration_s if outcome.status.cause == "exit" else math.inf
+        self.script.add_failure(trial.id, seconds, trial.resources.time)
+
+    def add_cut_off(self, cut_off: CutOff, why: str) -> None:
+        """Take an attempt whose job has just ended, and give the trial up after too many."""
+        trial = self._todo.get(cut_off.trial_id)
+        folder = self._state.folder
+        if trial is None or trial.id in self.settled or folder.outcome(trial.id):
+            return
+        self.steps += 1
+        self._count(cut_off)
+        losses = self._losses[trial.id]
+        if losses >= self._most_losses(trial):
+            detail = f"{losses} jobs ended while it ran, the last with: {why}"
+            folder.give_up(trial, cut_off.job, detail)
+            self.collect(trial.id, cut_off.job)
+
+    def _count(self, cut_off: CutOff) -> None:
+        """Count an attempt once. A cancelled one is no loss, but a resumable trial's progress."""
+        if cut_off in self._cut_offs:
+            return
+        self._cut_offs.add(cut_off)
+        if not cut_off.was_cancelled:
+            self._losses[cut_off.trial_id] += 1
+        if self._state.sweep.resumable or not cut_off.was_cancelled:
+            self._sizer.add_cut_off(cut_off.trial_id, cut_off.seconds)
+
+    def _most_losses(self, trial: Trial) -> float:
+        if not self._state.sweep.resumable:
+            return MOST_LOSSES
+        segments = trial.resources.time / longest_segment(trial.resources, self._nodes)
+        return 4 * (MOST_LOSSES + segments)
+
+    def _grow(self, trial_id: str) -> bool:
+        """Give a trial more memory if it has run out, and return whether it has got more."""
+        outcome = self._state.outcomes[trial_id]
+        larger = self._sizer.grow(self._todo[trial_id], outcome)
         if larger:
-            self._larger[key] = larger
-            what = "GPU memory" if outcome.status.get("exhausted") == "gpu_memory" else "memory"
-            self.tell(f"Out of {what}: such trials run again with {larger.describe()}")
+            what = "GPU memory" if outcome.status.exhausted == "gpu_memory" else "memory"
+            self._warn(f"Out of {what}: such trials run again with {larger.describe()}")
         return larger is not None

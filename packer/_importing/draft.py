@@ -10,10 +10,10 @@ from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
-from packer._manifest import load
 from packer._manifest.text import refuse
 from packer._manifest.tree import YamlNode, meaning
 from packer._model import Diagnostic, InputError
+from packer._trials.expand import load_sweep
 
 DEFAULT_COUNT = 20
 _ORDER = (
@@ -119,7 +119,7 @@ class Draft:
         with tempfile.TemporaryDirectory() as folder:
             (path := Path(folder, "sweep.yaml")).write_text(re.sub(r"(?m)^code: .*$", "", text))
             try:
-                load(path)
+                load_sweep(path)
             except InputError as error:
                 causes = (
                     f"{p.cause}; {p.fix}" for p in error.problems if isinstance(p, Diagnostic)

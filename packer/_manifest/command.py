@@ -8,12 +8,9 @@ import re
 import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import cast
 
 from packer._model import Trial, Value
-
-Text = list[str | dict[str, str]]
-"""Literal pieces and ``{"path": name}`` for paths that only the node knows."""
+from packer._protocol.spec import CommandSpec, Template, TemplatePart
 
 RESOURCE_PLACEHOLDERS = ("resources.gpus", "resources.cpus")
 _NAME = r"[^\s{}\"'$`,:;|&<>()\\]+"
@@ -59,25 +56,29 @@ class Command:
             self.words = [list(_split(word)) for word in command]
         self.slots = [piece for word in self.words for piece in word if isinstance(piece, Slot)]
 
-    def render(self, trial: Trial) -> dict[str, object]:
-        """``{"shell": line, "paths": {variable: path name}}``, or ``{"argv": [Text, ...]}``."""
+    def render(self, trial: Trial) -> CommandSpec:
+        """Fill in the trial's values, and leave the paths that only the node knows."""
         if self.is_shell:
             line, values, paths = self._shell_line(trial)
-            return {"shell": _assigned(values) + line, "paths": paths}
-        argv: list[Text] = []
+            return CommandSpec(shell=_assigned(values) + line, paths=paths)
+        return CommandSpec(argv=self._argv(trial))
+
+    def _argv(self, trial: Trial) -> list[Template]:
+        argv: list[Template] = []
         for word in self.words:
             if len(word) == 1 and isinstance(word[0], Slot) and word[0].is_options:
-                argv += [[option] for option in _words(word[0], trial)]
+                argv += [[TemplatePart("text", option)] for option in _words(word[0], trial)]
             else:
                 argv.append([_piece(piece, trial) for piece in word])
-        return {"argv": argv}
+        return argv
 
     def by_hand(self, trial: Trial, paths: Mapping[str, str]) -> str:
-        """A shell line for people, with the values in place wherever that is safe."""
+        """Return a shell line for people, with the values in place wherever that is safe."""
         if not self.is_shell:
-            words = cast("list[Text]", self.render(trial)["argv"])
-            filled = ((p if isinstance(p, str) else paths[p["path"]] for p in w) for w in words)
-            return shlex.join(map("".join, filled))
+            return shlex.join(
+                "".join(paths[part.text] if part.kind == "path" else part.text for part in word)
+                for word in self._argv(trial)
+            )
         line, values, named = self._shell_line(trial)
         values |= {name: paths[key] for name, key in named.items()}
         if any(slot.quoting for slot in self.slots):
@@ -111,19 +112,19 @@ class Command:
         return line, values, paths
 
     @staticmethod
-    def render_variable(text: str, trial: Trial, inputs: Mapping[str, object]) -> Text:
+    def render_variable(text: str, trial: Trial, inputs: Mapping[str, object]) -> Template:
         """An ``env`` value. Only known placeholders are filled in, so JSON needs no escapes."""
         known = {"output_dir", *RESOURCE_PLACEHOLDERS, *trial.params}
         known.update(["shard"] if trial.shard else ())
         known.update(f"inputs.{name}" for name in inputs)
-        pieces: Text = []
+        pieces: Template = []
         for part in re.split(r"(\$\{\w+\}|\{" + _NAME + r"\})", text):
             if re.fullmatch(r"\$\{\w+\}", part):
-                pieces.append({"variable": part[2:-1]})
+                pieces.append(TemplatePart("variable", part[2:-1]))
             elif part.startswith("{") and part.endswith("}") and part[1:-1] in known:
                 pieces.append(_piece(Slot(part[1:-1]), trial))
             elif part:
-                pieces.append(part)
+                pieces.append(TemplatePart("text", part))
         return pieces
 
 
@@ -131,10 +132,12 @@ def _assigned(values: Mapping[str, str]) -> str:
     return "".join(f"{name}={shlex.quote(text)}; " for name, text in values.items())
 
 
-def _piece(piece: str | Slot, trial: Trial) -> str | dict[str, str]:
+def _piece(piece: str | Slot, trial: Trial) -> TemplatePart:
     if isinstance(piece, str):
-        return piece
-    return {"path": piece.name} if piece.is_path(trial.shard) else " ".join(_words(piece, trial))
+        return TemplatePart("text", piece)
+    if piece.is_path(trial.shard):
+        return TemplatePart("path", piece.name)
+    return TemplatePart("text", " ".join(_words(piece, trial)))
 
 
 def _words(slot: Slot, trial: Trial) -> list[str]:

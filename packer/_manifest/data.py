@@ -16,9 +16,11 @@ _SPLITS = ("rows", "size", "shards", "files")
 def read_data(
     root: YamlNode,
     beside: Callable[[str], Path],
+    uri_prefixes: tuple[str, ...],
     trials: Sequence[Trial],
     problems: list[Diagnostic],
 ) -> Data | None:
+    """Read the block. A path that starts with one of ``uri_prefixes`` stays as it is written."""
     block = root.get("data")
     if block.data is None:
         return None
@@ -34,24 +36,39 @@ def read_data(
         problems.append(command.problem(cause, "pass {shard} as the script's input"))
     if any("shard" in trial.params for trial in trials[:1]):
         problems.append(block.problem("a parameter is named 'shard' too", "rename it"))
-    for other in ("early_stopping", "repeat") + ("sampling",) * (
-        root.find(["sampling", "method"]).data == "tpe"
-    ):
-        if other in root.entries:
-            cause = f"data cannot be combined with this {other}, which ranks whole settings"
-            problems.append(root.get(other).problem(cause, "remove one of them"))
-    path, amount = block.get("path").text, block.get(splits[0])
-    if not path.startswith("azureml:"):
-        whole = os.path.abspath(beside(path))
-        folder = glob.escape(os.path.abspath(beside("")))
-        path = (
-            whole
-            if os.path.exists(whole)
-            else os.path.join(folder, os.path.expanduser(os.path.expandvars(path)))
-        )
-    size = max(
-        1, parse_size(amount.text) if splits == ["size"] and amount.data else int(amount.data)
-    )
+    _check_combinations(root, problems)
+    path = block.get("path").text
+    if not path.startswith(uri_prefixes):
+        path = _absolute_pattern(path, beside)
+    (by,) = splits
+    entry = block.get(by)
+    amount = parse_size(entry.text) if by == "size" and entry.data else int(entry.data)
     merge = block.get("merge").data
-    header, output_header = block.get("header").data is not False, block.get("output_header").data
-    return Data(path, splits[0], size, merge and os.path.normpath(merge), header, output_header)
+    return Data(
+        path,
+        by,
+        max(1, amount),
+        merge=os.path.normpath(merge) if merge else None,
+        header=block.get("header").data is not False,
+        output_header=block.get("output_header").data,
+    )
+
+
+def _check_combinations(root: YamlNode, problems: list[Diagnostic]) -> None:
+    """Refuse the keys that rank whole settings, which shards would split."""
+    ranking_keys = ["early_stopping", "repeat"]
+    if root.find(["sampling", "method"]).data == "tpe":
+        ranking_keys.append("sampling")
+    for key in ranking_keys:
+        if key in root.entries:
+            cause = f"data cannot be combined with this {key}, which ranks whole settings"
+            problems.append(root.get(key).problem(cause, "remove one of them"))
+
+
+def _absolute_pattern(path: str, beside: Callable[[str], Path]) -> str:
+    """Return the path if it exists, and otherwise a glob in which only the user's part is wild."""
+    whole = os.path.abspath(beside(path))
+    if os.path.exists(whole):
+        return whole
+    folder = glob.escape(os.path.abspath(beside("")))
+    return os.path.join(folder, os.path.expanduser(os.path.expandvars(path)))

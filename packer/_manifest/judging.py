@@ -1,10 +1,10 @@
 """``objective`` and ``early_stopping``."""
 
 import re
-from typing import Any
 
 from packer._manifest.tree import YamlNode
 from packer._model import Diagnostic, Objective
+from packer._protocol.spec import EarlyStopping
 
 _KEYS = {
     "median": {"interval"},
@@ -39,7 +39,7 @@ def read_objective(root: YamlNode, problems: list[Diagnostic], is_broken: bool) 
     return Objective(block.data["metric"], maximize, pattern.data, best)
 
 
-def read_early_stopping(block: YamlNode, problems: list[Diagnostic]) -> dict[str, Any] | None:
+def read_early_stopping(block: YamlNode, problems: list[Diagnostic]) -> EarlyStopping | None:
     if not block.data:
         return None
     policy = block.data["policy"]
@@ -51,4 +51,4 @@ def read_early_stopping(block: YamlNode, problems: list[Diagnostic]) -> dict[str
         )
     if policy == "truncation" and "percent" not in block.entries:
         problems.append(block.problem("truncation needs a percent", "add `percent: 25`"))
-    return dict(block.data)
+    return EarlyStopping(**block.data)

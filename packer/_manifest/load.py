@@ -9,7 +9,7 @@ from packer._manifest import csv_file, schema
 from packer._manifest.command import RESOURCE_PLACEHOLDERS, Command, CommandError
 from packer._manifest.data import read_data
 from packer._manifest.judging import read_early_stopping, read_objective
-from packer._manifest.nodes import misfit_problems, node_types, read_nodes_file
+from packer._manifest.nodes import BackendSyntax, misfit_problems, node_types, read_nodes_file
 from packer._manifest.resources import read_amounts
 from packer._manifest.text import refuse
 from packer._manifest.tree import YamlNode
@@ -34,7 +34,7 @@ _UNPLANNED = {
     *("command", "code", "env", "inputs", "link", "setup", "objective", "early_stopping"),
     *("retries", "max_failures", "discard"),
 }
-_URI = re.compile(r"azureml:|[a-z][a-z0-9+]*://", re.IGNORECASE)
+_URI = re.compile(r"[a-z][a-z0-9+]*://", re.IGNORECASE)
 
 
 class FlawedManifest(InputError):
@@ -45,14 +45,16 @@ class FlawedManifest(InputError):
         self.sweep, self.can_plan = sweep, can_plan
 
 
-def load(path: Path) -> Sweep:
-    """Raises InputError."""
-    return _ManifestLoader(path).load()
+def load(path: Path, backends: Sequence[BackendSyntax]) -> Sweep:
+    """Read a manifest, with the blocks and paths of those backends. Raises InputError."""
+    return _ManifestLoader(path, backends).load()
 
 
 class _ManifestLoader:
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, backends: Sequence[BackendSyntax]) -> None:
         self.path = path
+        self.backends = backends
+        self.uri_prefixes = tuple(backend.uri_prefix for backend in backends if backend.uri_prefix)
         self.sources = [path]
         self.problems: list[Diagnostic] = []
         self.warnings: list[Diagnostic] = []
@@ -87,7 +89,7 @@ class _ManifestLoader:
             self.check_fit(trials, nodes)
         goal = self.goal(nodes)
         links = self.links(code)
-        data = read_data(root, self.beside, trials, self.problems)
+        data = read_data(root, self.beside, self.uri_prefixes, trials, self.problems)
         objective = read_objective(root, self.problems, "objective" in self.broken)
         early_stopping = read_early_stopping(root.get("early_stopping"), self.problems)
         resumable = self.resumable()
@@ -169,7 +171,7 @@ class _ManifestLoader:
         if block is None or block.data is None:
             return []
         self.root.entries["nodes"] = block
-        return node_types(block, self.problems, self.warnings)
+        return node_types(block, self.backends, self.problems, self.warnings)
 
     def absorb(self, error: InputError) -> None:
         self.problems += [problem for problem in error.problems if isinstance(problem, Diagnostic)]
@@ -178,7 +180,7 @@ class _ManifestLoader:
         found = {}
         for name, node in self.root.get("inputs").entries.items():
             written = node.text or node.get("path").text
-            remote = bool(_URI.match(written))
+            remote = bool(_URI.match(written)) or written.lower().startswith(self.uri_prefixes)
             path = written if remote else str(_absolute(self.beside(written)))
             found[name] = Input(path, remote, node.get("mode").data, node.get("type").data)
             if not remote and not os.path.exists(path):
@@ -277,7 +279,7 @@ class _ManifestLoader:
 
     def check_fit(self, trials: list[Trial], nodes: list[NodeType]) -> None:
         # What a `local:` type leaves out is detected on the machine that runs it.
-        if not any("local" in node.backends and node.cpus is None for node in nodes):
+        if not any(node.is_this_machine and node.cpus is None for node in nodes):
             strict = [trial for trial in trials if not trial.resources.gpu_optional]
             needy = trials if any(node.gpus for node in nodes) else strict
             self.problems += misfit_problems(needy, nodes, self.locate, bool(self.resumable()))
@@ -291,7 +293,7 @@ class _ManifestLoader:
         if goal.minimize == "cost" or goal.budget is not None:
             key = "minimize" if goal.minimize == "cost" else "budget"
             for node in nodes:
-                if node.price is None and "local" not in node.backends:
+                if node.price is None and not node.is_this_machine:
                     cause = f"plan.{key} needs prices, and node type '{node.name}' has none"
                     self.problems.append(block.get(key).problem(cause, "add its `price`"))
         if goal.budget is not None and all(node.price is None for node in nodes):

@@ -1,25 +1,41 @@
 """Node types, and whether the trials fit them."""
 
-import os
-from collections.abc import Callable, Iterator, Sequence
+import dataclasses
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
-from packer._backends.azureml.vm_sizes import VM_SIZES, VmSize, vm_size
 from packer._manifest import schema
 from packer._manifest.resources import read_amounts
 from packer._manifest.tree import YamlNode
 from packer._manifest.yaml_file import read_yaml
-from packer._model import BACKENDS, Diagnostic, Location, NodeType, Resources, Trial, suggest
-from packer._model.nodes import azure_gaps
+from packer._model import Diagnostic, Location, NodeType, Resources, Trial
 from packer._model.units import count
 
-_SIZES = ("gpus", "gpu_memory", "cpus", "memory")
+_FIELDS = {field.name for field in dataclasses.fields(NodeType)}
+_WHOLE_NUMBERS = {"gpus", "max_count", "max_per_gpu"}
+
+
+class BackendSyntax(Protocol):
+    """What a backend adds to the manifest. ``packer._backends.Backend`` describes each member."""
+
+    name: str
+    is_this_machine: bool
+    grants_request_only: bool
+    uri_prefix: str | None
+
+    def read_settings(
+        self, name: str, node_type: YamlNode, problems: list[Diagnostic], warnings: list[Diagnostic]
+    ) -> Mapping[str, Any]: ...
+
+    def implied_sizes(
+        self, node_type: YamlNode, problems: list[Diagnostic], warnings: list[Diagnostic]
+    ) -> dict[str, Any]: ...
 
 
 def read_nodes_file(path: Path, named_at: Location, problems: list[Diagnostic]) -> YamlNode | None:
-    """A lab's shared file: the types themselves, or the types under a ``nodes`` key."""
+    """Read a lab's shared file, which has the types at its top or under a ``nodes`` key."""
     root = read_yaml(path, problems, named_at)
     if "nodes" in root.entries and set(root.entries) <= {"nodes", "version"}:
         root = root.entries["nodes"]
@@ -29,81 +45,37 @@ def read_nodes_file(path: Path, named_at: Location, problems: list[Diagnostic]) 
 
 
 def node_types(
-    block: YamlNode, problems: list[Diagnostic], warnings: list[Diagnostic]
-) -> list[NodeType]:
-    types = []
-    for name, node in block.entries.items():
-        sizes = read_amounts(node, problems)
-        backends = {b: dict(sizes.pop(b) or {}) for b in BACKENDS if b in sizes}
-        if "slurm" in backends:
-            slurm = node.get("slurm")
-            backends["slurm"] = read_amounts(slurm, problems) | {
-                key: child.text
-                for key, child in slurm.entries.items()
-                if type(child.data) is int and key != "time_margin"
-            }
-        if "azureml" in backends:
-            backends["azureml"] = _azure_settings(node.get("azureml"), problems, warnings)
-        if named := node.find(["azureml", "size"]).text or node.get("size").text:
-            sizes.pop("size", None)
-            known = _known_size(node, named, "cpus" in sizes, problems, warnings)
-            sizes = {key: getattr(known, key) for key in _SIZES if known} | sizes
-            if "azureml" in backends:
-                backends["azureml"]["size"] = known.name if known else named
-        if "azureml" in backends:
-            warnings += azure_gaps(name, backends["azureml"], node.get("azureml").where)
-        if "local" in backends:
-            backends["local"]["given"] = tuple(sizes)
-        elif "cpus" not in sizes:
-            cause = f"node type '{name}' states no cpus, so they do not limit its packing"
-            warnings.append(Diagnostic(block.keys[name], cause, "add `cpus`"))
-        for key in ("gpus", "max_count", "max_per_gpu"):
-            if key in sizes:
-                sizes[key] = int(sizes[key])
-        kind = NodeType(name, **sizes, backends=backends)
-        if kind.max_time is not None and kind.startup >= kind.max_time:
-            cause = f"the startup of '{name}' takes all of its max_time"
-            problems.append(node.get("max_time").problem(cause, "raise max_time"))
-        types.append(kind)
-    return types
-
-
-def _azure_settings(
-    block: YamlNode, problems: list[Diagnostic], warnings: list[Diagnostic]
-) -> dict[str, Any]:
-    settings = read_amounts(block, problems)
-    if "tags" in settings:
-        settings["tags"] = {key: tag.text for key, tag in block.get("tags").entries.items()}
-    if "download" in settings:
-        download = block.get("download")
-        patterns = [pattern.text for pattern in download.get("exclude").listed()]
-        settings["download"] = read_amounts(download, problems) | {"exclude": patterns}
-    conda = block.find(["environment", "conda_file"])
-    if conda.text:
-        path = os.path.abspath(Path(conda.where.file).parent / conda.text)
-        settings["environment"] = settings["environment"] | {"conda_file": path}
-        if not os.path.isfile(path):
-            warnings.append(conda.problem(f"{path} is not here", "a run will need it"))
-    return settings
-
-
-def _known_size(
-    node: YamlNode,
-    name: str,
-    described: bool,
+    block: YamlNode,
+    backends: Sequence[BackendSyntax],
     problems: list[Diagnostic],
     warnings: list[Diagnostic],
-) -> VmSize | None:
-    where = node.get("azureml").entries.get("size") or node.get("size")
-    size = vm_size(name)
-    if size and size.retired:
-        cause = f"Azure retired {size.name} in {size.retired}"
-        warnings.append(where.problem(cause, "choose a current size"))
-    elif not size and not described:
-        close = suggest(name, [known.name for known in VM_SIZES.values()], "check the name,")
-        fix = f"{close} or state the node's gpus, gpu_memory, cpus and memory"
-        problems.append(where.problem(f"sweeppack does not know the VM size {name}", fix))
-    return size
+) -> list[NodeType]:
+    """Read the ``nodes`` block, which has passed the schema."""
+    types = []
+    for name, entry in block.entries.items():
+        fields: dict[str, Any] = {}
+        for backend in backends:
+            fields |= backend.implied_sizes(entry, problems, warnings)
+        amounts = read_amounts(entry, problems)
+        fields |= {key: amount for key, amount in amounts.items() if key in _FIELDS}
+        for key in fields.keys() & _WHOLE_NUMBERS:
+            fields[key] = int(fields[key])
+        providers = [backend for backend in backends if backend.name in entry.entries]
+        node = NodeType(
+            name,
+            **fields,
+            backends={b.name: b.read_settings(name, entry, problems, warnings) for b in providers},
+            is_this_machine=any(backend.is_this_machine for backend in providers),
+            grants_request_only=any(backend.grants_request_only for backend in providers),
+        )
+        if node.cpus is None and not node.is_this_machine:
+            cause = f"node type '{name}' states no cpus, so they do not limit its packing"
+            warnings.append(Diagnostic(block.keys[name], cause, "add `cpus`"))
+        if node.max_time is not None and node.startup >= node.max_time:
+            cause = f"the startup of '{name}' takes all of its max_time"
+            problems.append(entry.get("max_time").problem(cause, "raise max_time"))
+        types.append(node)
+    return types
 
 
 def misfit_problems(
@@ -112,7 +84,7 @@ def misfit_problems(
     locate: Callable[..., Location],
     resumable: bool,
 ) -> Iterator[Diagnostic]:
-    """A problem for each line of the manifest that leaves trials with no node to run on."""
+    """Yield a problem for each line of the manifest that leaves trials with no node to run on."""
     sizes: dict[Resources, list[Trial]] = {}
     for trial in trials:
         sizes.setdefault(trial.resources, []).append(trial)

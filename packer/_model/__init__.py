@@ -1,13 +1,12 @@
 """Frozen data that every other part shares."""
 
 from packer._model.errors import BackendError, Diagnostic, InputError, Location, PlanError, suggest
-from packer._model.nodes import BACKENDS, NodeType
+from packer._model.nodes import NodeType
 from packer._model.plan import Goal, Job, Placement, Plan, Usage
 from packer._model.sweep import Input, Objective, Sweep
 from packer._model.trial import Alone, Resources, Trial, Value
 
 __all__ = [
-    "BACKENDS",
     "Alone",
     "BackendError",
     "Diagnostic",

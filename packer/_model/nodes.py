@@ -1,13 +1,12 @@
+"""A kind of machine that can be rented, and which trials fit it."""
+
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
-from packer._model.errors import Diagnostic, Location
 from packer._model.trial import Resources
 from packer._model.units import count, format_size, format_time
-
-BACKENDS = ("local", "slurm", "azureml")
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,12 +26,18 @@ class NodeType:
     speed: float = 1
     mps: bool | Literal["auto"] = "auto"
     backends: Mapping[str, Mapping[str, Any]] = field(default_factory=dict, hash=False)
+    """The settings of each backend that provides it. Only that backend reads them."""
+    is_this_machine: bool = False
+    """The sizes that it leaves out are detected, and it needs no price."""
+    grants_request_only: bool = False
+    """A job gets the cores and memory that its trials ask for, and not the whole node."""
 
     def time_of(self, resources: Resources) -> float:
+        """Return the seconds that such a trial takes on this type."""
         return resources.time / self.speed
 
     def at_once(self, need: Resources) -> int:
-        """How many such trials one node holds."""
+        """Return how many such trials one node holds."""
         if self.lacks(replace(need, time=0)):
             return 0
         limits = [
@@ -43,12 +48,12 @@ class NodeType:
             limits.append(self.gpus // need.whole_gpus)
         elif need.is_slice:
             by_memory = self.gpu_memory / need.gpu_memory if need.gpu_memory else math.inf
-            on_card = min(self.max_per_gpu or math.inf, by_memory, 1 / (need.gpus or 0.01))
-            limits.append(self.gpus * int(on_card + 1e-9))
+            on_gpu = min(self.max_per_gpu or math.inf, by_memory, 1 / (need.gpus or 0.01))
+            limits.append(self.gpus * int(on_gpu + 1e-9))
         return int(min(limits) + 1e-9)
 
     def lacks(self, need: Resources) -> tuple[str, str] | None:
-        """The resource key that keeps a trial off this type, and what the type offers."""
+        """Return the resource key that keeps a trial off this type, and what the type offers."""
         if need.gpu_count > self.gpus:
             key = "gpus" if need.gpus else "gpu_memory"
             return key, f"has {count(self.gpus, 'GPU') if self.gpus else 'no GPU'}"
@@ -67,13 +72,3 @@ class NodeType:
                 f"and the trial needs {format_time(needed)} with the startup"
             )
         return None
-
-
-def azure_gaps(name: str, settings: Mapping[str, Any], where: Location) -> Iterator[Diagnostic]:
-    """What a node type's ``azureml`` block lacks for a run. A plan needs none of it."""
-    if not settings.keys() & {"compute", "size"}:
-        fix = "add `compute: NAME` for a cluster, or `size: NAME` for serverless"
-        yield Diagnostic(where, f"'{name}' names no compute", fix)
-    if "environment" not in settings:
-        fix = "add `environment: azureml:NAME@latest`, or `environment: {image: IMAGE}`"
-        yield Diagnostic(where, f"'{name}' names no environment", fix)

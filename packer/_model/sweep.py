@@ -1,7 +1,6 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from packer._model.axis import Search
 from packer._model.data import Data
@@ -9,6 +8,7 @@ from packer._model.errors import Diagnostic, Location
 from packer._model.nodes import NodeType
 from packer._model.plan import Goal
 from packer._model.trial import Trial
+from packer._protocol.spec import EarlyStopping
 
 
 @dataclass(frozen=True, slots=True)
@@ -58,7 +58,7 @@ class Sweep:
     """Where a key is in the manifest: ``locate("plan", "deadline")``."""
     data: Data | None = None
     search: Search | None = None
-    early_stopping: Mapping[str, Any] | None = None
+    early_stopping: EarlyStopping | None = None
     repeat: tuple[str, ...] = ()
     """The parameters whose values a setting is averaged over."""
     discard: tuple[str, ...] = ()

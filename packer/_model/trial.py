@@ -5,6 +5,7 @@ from typing import Any
 
 from packer._model.data import Shard
 from packer._model.units import count, format_size
+from packer._protocol.status import TrialResources
 
 
 @dataclass(frozen=True, slots=True)
@@ -69,6 +70,10 @@ class Resources:
     def gpu_count(self) -> int:
         """How many devices the trial sees."""
         return 1 if self.is_slice else self.whole_gpus
+
+    def given(self) -> TrialResources:
+        """Return the part of it that the runner gets and records."""
+        return TrialResources(self.gpus, self.gpu_memory, self.cpus, self.memory, self.time)
 
     def describe(self) -> str:
         parts = []

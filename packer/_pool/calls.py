@@ -1,15 +1,12 @@
 """One function over many items, as a sweep: its manifest, its driver process and its results."""
 
 import contextlib
-import copy
 import hashlib
 import json
 import os
 import pickle
 import re
-import shlex
 import shutil
-import signal
 import subprocess
 import sys
 import tempfile
@@ -21,12 +18,14 @@ from typing import Any
 
 import cloudpickle
 
-from packer._manifest import load
-from packer._model import Diagnostic, InputError
+from packer._backends import BACKENDS
+from packer._model import InputError
 from packer._pool import modules
+from packer._pool.driver_process import DriverProcess, without_locations
 from packer._pool.freezing import Freezer, thaw
 from packer._results import ResultFolder
-from packer._results.io import last_lines
+from packer._results.log_tail import last_lines
+from packer._trials.expand import load_sweep
 
 Arguments = tuple[Any, ...]
 Result = tuple[int, Any, bool]
@@ -42,7 +41,7 @@ class Calls:
 
     def __init__(self, settings: Mapping[str, Any], profile: str, python: str) -> None:
         self.settings, self.profile, self.python = settings, profile, python
-        self._driver: subprocess.Popen[bytes] | None = None
+        self._driver: DriverProcess | None = None
 
     def __enter__(self) -> "Calls":
         # Beside the results, where a cluster's nodes can see it.
@@ -52,9 +51,9 @@ class Calls:
         return self
 
     def __exit__(self, *_: object) -> None:
-        if self._driver and self._driver.poll() is None:
-            self._driver.send_signal(signal.SIGTERM)
-            self._driver.wait()
+        if self._driver and not self._driver.has_ended:
+            self._driver.process.terminate()
+            self._driver.process.wait()
         shutil.rmtree(self.home, ignore_errors=True)
         with contextlib.suppress(OSError):
             self.home.parent.rmdir()
@@ -103,7 +102,7 @@ class Calls:
         self.manifest = self.home / "sweep.yaml"
         self.manifest.write_text(json.dumps(manifest, indent=1, ensure_ascii=False, default=str))
         with as_value_error():
-            self.sweep = load(self.manifest)
+            self.sweep = load_sweep(self.manifest)
 
     def _write_code(self, code: Path, needed: set[str]) -> str:
         """Returns a hash of all in it that can change a result."""
@@ -124,84 +123,65 @@ class Calls:
         """Each as soon as it is final."""
         folder = ResultFolder(self.sweep.results)
         waiting = {trial.id: index for index, trial in enumerate(self.sweep.trials)}
-        log = self.home / "driver.log"
         while True:
-            if (
-                self._driver
-                and self._driver.poll() == 2
-                and b"already being run" in log.read_bytes()
-            ):
-                self._driver = None  # It lost the race for the lock.
-            is_over = self._driver is not None and self._driver.poll() is not None
+            if self._driver and self._driver.was_locked_out:
+                self._driver = None
+            is_over = self._driver is not None and self._driver.has_ended
             began = time.monotonic()
-            for key in list(waiting):
-                if (outcome := folder.outcome(key)) and not outcome.failed:
-                    value = thaw((folder.trial(key) / "result.pkl").read_bytes())
-                    yield waiting.pop(key), value, False
+            for trial_id in list(waiting):
+                if (outcome := folder.outcome(trial_id)) and not outcome.failed:
+                    value = thaw((folder.trial(trial_id).result / "result.pkl").read_bytes())
+                    yield waiting.pop(trial_id), value, False
             if is_over or not waiting:
                 break
             # Another thread, or a driver whose caller was killed, may be at this function still.
-            if not self._driver and folder.holder():
+            if not self._driver and folder.lock.holder():
                 time.sleep(0.5)
                 continue
-            self._driver = self._driver or self._start(log)
+            self._driver = self._driver or DriverProcess(self.manifest, self.profile)
             with contextlib.suppress(subprocess.TimeoutExpired):
-                self._driver.wait(min(2, 0.1 + 20 * (time.monotonic() - began)))
-        if self._driver and self._driver.wait() == 2:
-            raise ValueError(_for_callers(_last_words(log)))
+                self._driver.process.wait(min(2, 0.1 + 20 * (time.monotonic() - began)))
+        if self._driver is None:
+            return
+        self._driver.process.wait()
+        if waiting and self._driver.was_refused:
+            raise ValueError(_for_callers(self._driver.why_ended()))
         # Failures come first: they may be why the others never ran.
-        for key in sorted(waiting, key=lambda key: folder.outcome(key) is None):
-            yield waiting[key], _error(folder, key, log), True
-
-    def _start(self, log: Path) -> "subprocess.Popen[bytes]":
-        command = [sys.executable, "-P", "-m", "packer", "run", str(self.manifest)]
-        with log.open("wb") as file:
-            return subprocess.Popen(
-                [*command, "--profile", self.profile],
-                stdin=subprocess.DEVNULL,
-                stdout=file,
-                stderr=file,
-                start_new_session=True,
-            )
+        for trial_id in sorted(waiting, key=lambda trial_id: folder.outcome(trial_id) is None):
+            yield waiting[trial_id], _error(folder, trial_id, self._driver), True
 
     def folder_of(self, index: int) -> Path:
-        return ResultFolder(self.sweep.results).trial(self.sweep.trials[index].id)
+        """Return the result folder of the call at that place."""
+        return ResultFolder(self.sweep.results).trial(self.sweep.trials[index].id).result
 
 
 def _anchored(node: Any) -> Any:
-    """The manifest is not in the user's working folder, which its paths are relative to."""
-    node = copy.deepcopy(node)
-    with contextlib.suppress(KeyError, TypeError):
-        environment = node["azureml"]["environment"]
-        environment["conda_file"] = os.path.abspath(environment["conda_file"])
-    with contextlib.suppress(KeyError, TypeError):
-        setup = node["slurm"]["setup"]
-        lines = [setup] if isinstance(setup, str) else setup
-        node["slurm"]["setup"] = [f"cd {shlex.quote(os.getcwd())}", *lines]
-    return node
+    """Return a node type whose relative paths still start at the user's working folder."""
+    if not isinstance(node, Mapping):
+        return node
+    anchored = dict(node)
+    for name in BACKENDS.keys() & node.keys():
+        if isinstance(node[name], Mapping):
+            anchored[name] = BACKENDS[name].anchor_settings(dict(node[name]), Path.cwd())
+    return anchored
 
 
-def _error(folder: ResultFolder, key: str, log: Path) -> BaseException:
-    outcome, place = folder.outcome(key), folder.trial(key)
+def _error(folder: ResultFolder, trial_id: str, driver: DriverProcess) -> BaseException:
+    """Return the exception that a call has raised, or one that says why it has no result."""
+    outcome, paths = folder.outcome(trial_id), folder.trial(trial_id)
     if outcome is None:
-        return RuntimeError(f"the call did not finish: {_last_words(log)}")
+        return RuntimeError(f"the call did not finish: {driver.why_ended()}")
     error: BaseException
-    if not (place / "error.pkl").exists():
-        status, text = outcome.status, "\n".join(last_lines(place / "stderr.log", 20))
-        error = RuntimeError(f"the call died ({status['cause']}, exit code {status['exit_code']})")
+    if not (paths.result / "error.pkl").exists():
+        status, text = outcome.status, "\n".join(last_lines(paths.stderr, 20))
+        error = RuntimeError(f"the call died ({status.cause}, exit code {status.exit_code})")
     else:
-        text, packed = pickle.loads((place / "error.pkl").read_bytes())
+        text, packed = pickle.loads((paths.result / "error.pkl").read_bytes())
         error = RuntimeError(text.strip().rpartition("\n")[2])
         with contextlib.suppress(Exception):
             error = found if isinstance(found := thaw(packed), Exception) else error
-    error.__cause__ = RemoteTraceback(f"in {place}\n\n{text.rstrip()}")
+    error.__cause__ = RemoteTraceback(f"in {paths.result}\n\n{text.rstrip()}")
     return error
-
-
-def _last_words(log: Path) -> str:
-    lines = [re.sub(r"^\S*sweep\.yaml:\d+:\d+: ", "", line) for line in last_lines(log, 12)]
-    stop = next((at for at, line in enumerate(lines) if line.startswith("Stopped:")), 0)
-    return "\n".join(line for line in lines[stop:] if not line.startswith(("Using ", "Building ")))
 
 
 @contextlib.contextmanager
@@ -210,8 +190,7 @@ def as_value_error() -> Iterator[None]:
     try:
         yield
     except InputError as error:
-        texts = (f"{p.cause}; {p.fix}" if isinstance(p, Diagnostic) else p for p in error.problems)
-        raise ValueError(_for_callers("\n".join(dict.fromkeys(texts)))) from None
+        raise ValueError(_for_callers(without_locations(error))) from None
 
 
 def _for_callers(text: str) -> str:

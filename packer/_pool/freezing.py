@@ -14,7 +14,7 @@ from typing import Any, BinaryIO
 
 import cloudpickle
 
-from packer._results.io import write_atomically
+from packer._protocol.files import write_atomically
 
 _LARGE = 64 << 10
 """From this many bytes on, an object is stored once, however many calls hold it."""

@@ -8,6 +8,8 @@ from typing import Any, Self, TypeVar
 
 from tqdm.auto import tqdm
 
+from packer._backends import DEFAULT_BACKEND, Backend
+from packer._backends.profiles import backend_of_profile
 from packer._pool.calls import Arguments, Calls, as_value_error
 
 T = TypeVar("T")
@@ -27,7 +29,7 @@ class Pool:
 
     def __init__(
         self,
-        profile: str = "local",
+        profile: str = DEFAULT_BACKEND.name,
         *,
         nodes: Mapping[str, Mapping[str, Any]] | str | os.PathLike[str] | None = None,
         resources: Sizes | Callable[..., Sizes] | None = None,
@@ -108,13 +110,17 @@ class Pool:
         self, function: Callable[..., Any], /, *iterables: Iterable[Any], **shared: Any
     ) -> dict[str, Any]:
         """Prints the review of what ``map`` would run, and returns the plan's JSON form."""
-        from packer._driver.round import review
+        from packer._commands.plan import review
+        from packer._driver.round import preview
+        from packer._driver.state import SweepState
 
         if not (arguments := _arguments(iterables)):
             raise ValueError("there are no items to plan")
         with self._calls(function, arguments, shared) as calls, as_value_error():
-            sweep = calls.sweep
-            return review(sweep, Path(self._profile).name).to_json(sweep.name)
+            state = SweepState(calls.sweep)
+            planned = preview(state, self._backend)
+            review(state, planned)
+            return planned.plan.to_json(calls.sweep.name)
 
     @contextlib.contextmanager
     def _calls(
@@ -129,8 +135,13 @@ class Pool:
             yield calls
 
     @property
+    def _backend(self) -> Backend:
+        with as_value_error():
+            return backend_of_profile(self._profile)
+
+    @property
     def _shares_disk(self) -> bool:
-        return Path(self._profile).name != "azureml"
+        return self._backend.shares_filesystem
 
     def _bar(self, total: int) -> "tqdm[Any]":
         is_watched = sys.stderr.isatty() or "ipykernel" in sys.modules

@@ -2,11 +2,15 @@
 
 import heapq
 import html
-from collections.abc import Mapping, Sequence
+import statistics
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from packer._model import Trial
-from packer._results.activity import JobActivity, Span
+from packer._model.units import GIB
+from packer._protocol.events import NodeSampled
+from packer._protocol.progress import Span
+from packer._results.activity import JobActivity
 
 Figure = dict[str, Any]
 BLUE, RED, GREY, AMBER = "#2b6cb0", "#c53030", "#a0aec0", "#b7791f"
@@ -94,34 +98,42 @@ def _lanes(spans: Sequence[Span]) -> list[int]:
 
 
 def use_over_time(jobs: Sequence[JobActivity], origin: float) -> list[Figure]:
-    sampled = [job for job in jobs if job.samples][:12]
-    unit, seconds = _unit(max((job.samples[-1]["at"] - origin for job in sampled), default=0))
-
-    def on_cards(sample: Any, field: int) -> list[float]:
-        cards = (card for card in sample["gpus"] if card and field < len(card))
-        return [card[field] for card in cards if card[field] is not None]
-
+    """Draw a figure for each resource that was used, with a line for each job."""
+    sampled = [(job.name, job.progress.samples) for job in jobs if job.progress.samples][:12]
+    unit, seconds = _unit(max((samples[-1].at - origin for _, samples in sampled), default=0))
     figures = []
-    for label, measure in (
-        ("CPUs in use", lambda s: s["cpus"]),
-        ("Memory, GB", lambda s: s["memory"] / 2**30),
-        ("GPU use, %", lambda s: sum(v) / len(v) if (v := on_cards(s, 1)) else None),
-        ("SM activity, %", lambda s: sum(v) / len(v) if (v := on_cards(s, 2)) else None),
-        ("GPU power, W", lambda s: sum(v) if (v := on_cards(s, 3)) else None),
-        ("GPU memory, GB", lambda s: sum(v) / 2**30 if (v := on_cards(s, 0)) else None),
-    ):
-        traces = [
+    for label, measure in _MEASURES.items():
+        traces: list[Figure] = [
             {
                 "mode": "lines",
-                "hovertext": _text(job.name),
-                "x": [(sample["at"] - origin) / seconds for sample in job.samples],
-                "y": [measure(sample) for sample in job.samples],
+                "hovertext": _text(name),
+                "x": [(sample.at - origin) / seconds for sample in samples],
+                "y": [measure(sample) for sample in samples],
             }
-            for job in sampled
+            for name, samples in sampled
         ]
         if any(any(trace["y"]) for trace in traces):
             figures.append(_figure(traces, unit, label, 220, yaxis={"rangemode": "tozero"}))
     return figures
+
+
+def _over_gpus(
+    sample: NodeSampled, field: str, combine: Callable[[list[float]], float]
+) -> float | None:
+    """Combine one reading of those GPUs that have it."""
+    readings = [getattr(gpu, field) for gpu in sample.gpus if gpu]
+    known = [reading for reading in readings if reading is not None]
+    return combine(known) if known else None
+
+
+_MEASURES: dict[str, Callable[[NodeSampled], float | None]] = {
+    "CPUs in use": lambda sample: sample.cpus,
+    "Memory, GB": lambda sample: sample.memory / GIB,
+    "GPU use, %": lambda sample: _over_gpus(sample, "use", statistics.fmean),
+    "SM activity, %": lambda sample: _over_gpus(sample, "sm", statistics.fmean),
+    "GPU power, W": lambda sample: _over_gpus(sample, "watts", sum),
+    "GPU memory, GB": lambda sample: _over_gpus(sample, "memory", lambda sizes: sum(sizes) / GIB),
+}
 
 
 def against(name: str, scores: Sequence[tuple[Trial, float]], metric: str) -> Figure | None:
@@ -142,7 +154,7 @@ def against(name: str, scores: Sequence[tuple[Trial, float]], metric: str) -> Fi
     return _figure([trace], name, metric, xaxis={"type": kind})
 
 
-def curves(series: Sequence[tuple[Trial, list[list[float]]]], metric: str) -> Figure:
+def curves(series: Sequence[tuple[Trial, list[list[float | None]]]], metric: str) -> Figure:
     """The first, which is the best trial's, is drawn on top."""
     traces = [
         {

@@ -1,5 +1,6 @@
 """The last message of a run."""
 
+import math
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -8,7 +9,7 @@ from packer._model import Sweep, Trial, suggest
 from packer._model.units import MIB, count, format_size
 from packer._reports.terminal import shown
 from packer._results import Outcome, ResultFolder, best_of
-from packer._results.io import last_lines
+from packer._results.log_tail import last_lines
 
 _MOST_FAILURES = 20
 
@@ -43,9 +44,11 @@ def tally(trials: Sequence[Trial], outcomes: Mapping[str, Outcome]) -> str:
 def failure_of(trial: Trial, outcome: Outcome, folder: ResultFolder) -> tuple[str, Path]:
     """A line that says why, and the log to look at."""
     status = outcome.status
-    why = f"exit code {status['exit_code']}" if status["cause"] == "exit" else status["cause"]
-    why += f": {status['detail']}" if "detail" in status else ""
-    logs = [folder.trial(trial.id) / name for name in ("stderr.log", "stdout.log")]
+    why = f"exit code {status.exit_code}" if status.cause == "exit" else str(status.cause)
+    if status.detail:
+        why += f": {status.detail}"
+    paths = folder.trial(trial.id)
+    logs = [paths.stderr, paths.stdout]
     log = next((log for log in logs if last_lines(log, 1)), logs[0])
     return f"Failed ({why}): {trial.describe()[:200]}", log
 
@@ -53,24 +56,9 @@ def failure_of(trial: Trial, outcome: Outcome, folder: ResultFolder) -> tuple[st
 def _outgrown(trials: Sequence[Trial], outcomes: Mapping[str, Outcome]) -> Iterator[str]:
     needed: dict[str, list[Trial]] = {}
     for trial in trials:
-        if (
-            (outcome := outcomes.get(trial.id))
-            and not outcome.failed
-            and outcome.status["attempts"] > 1
-        ):
-            had, asked = dict(outcome.resources), trial.resources
-            if had.get("memory", 0) > asked.memory:  # It may have outgrown even that, unharmed.
-                had["memory"] = max(had["memory"], -(-outcome.usage.get("memory", 0) // MIB) * MIB)
-            if asked.auto:
-                continue
-            more = [f"gpus: {had['gpus']:g}"] if had.get("gpus", 0) > asked.gpus else []
-            more += [
-                f"{key}: {format_size(had[key])}"
-                for key in ("gpu_memory", "memory")
-                if had.get(key, 0) > getattr(asked, key)
-            ]
-            if more:
-                needed.setdefault(", ".join(more), []).append(trial)
+        outcome = outcomes.get(trial.id)
+        if outcome and not outcome.failed and (more := _more_than_declared(trial, outcome)):
+            needed.setdefault(", ".join(more), []).append(trial)
     for line, alike in list(needed.items())[:5]:
         yield (
             f"{count(len(alike), 'trial')}, such as {alike[0].describe()[:100]}, needed more "
@@ -78,9 +66,25 @@ def _outgrown(trials: Sequence[Trial], outcomes: Mapping[str, Outcome]) -> Itera
         )
 
 
+def _more_than_declared(trial: Trial, outcome: Outcome) -> list[str]:
+    """Return the manifest's entries for what a trial was given after running out of memory."""
+    had, asked = outcome.status.resources, trial.resources
+    if had is None or outcome.status.attempts <= 1 or asked.auto:
+        return []
+    entries = []
+    if had.gpus > asked.gpus:
+        entries.append(f"gpus: {had.gpus:g}")
+    if had.gpu_memory > asked.gpu_memory:
+        entries.append(f"gpu_memory: {format_size(had.gpu_memory)}")
+    if had.memory > asked.memory:  # It may have outgrown even that, unharmed.
+        used = math.ceil(outcome.usage.memory / MIB) * MIB
+        entries.append(f"memory: {format_size(max(had.memory, used))}")
+    return entries
+
+
 def _best(sweep: Sweep, outcomes: Mapping[str, Outcome], base: Path) -> Iterator[str]:
     if best := best_of(sweep, outcomes):
-        where = shown(ResultFolder(sweep.results).trial(best.trial.id), base)
+        where = shown(ResultFolder(sweep.results).trial(best.trial.id).result, base)
         yield f"Best: {best.metric} {best.score:g} with {best.words}\n  {where}"
     elif finished := [outcome for outcome in outcomes.values() if not outcome.failed]:
         yield from missing_objective(sweep, finished)

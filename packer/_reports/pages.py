@@ -9,6 +9,7 @@ from plotly.offline import get_plotlyjs
 
 from packer._model import Plan, Sweep, Trial
 from packer._model.units import format_time
+from packer._protocol.progress import Span
 from packer._reports import charts
 from packer._reports.closing import failure_of, tally
 from packer._reports.review import BASELINES, doubts, saving_over
@@ -21,8 +22,8 @@ from packer._results import (
     setting_rows,
     summary_rows,
 )
-from packer._results.activity import JobActivity, Saving, Span, planned_spans
-from packer._results.io import last_lines
+from packer._results.activity import JobActivity, Saving
+from packer._results.log_tail import last_lines
 
 _MOST_ROWS = 10_000
 _MOST_CURVES = 60
@@ -79,15 +80,15 @@ def report_page(
     stale: Collection[str],
 ) -> bytes:
     folder = ResultFolder(sweep.results)
-    jobs = [job for job in map(JobActivity.of, folder.jobs()) if job.lives]
-    jobs.sort(key=lambda job: job.lives[0][0])
+    jobs = [job for job in map(JobActivity, folder.jobs()) if job.progress.periods]
+    jobs.sort(key=lambda job: job.progress.periods[0].start)
     hours = sum(job.hours for job in jobs)
     lines, tiles = [tally(sweep.trials, outcomes), *notes], []
     if best := best_of(sweep, outcomes):
         tiles.append((f"{best.score:.6g}", f"best {best.metric}"))
         lines.append(f"Best: {best.words} ({best.trial.id})")
     if hours:
-        planned = sum(job.record.get("planned_s", 0) for job in jobs) / 3600
+        planned = sum(job.record.planned_s for job in jobs) / 3600
         tiles += [(f"{hours:.3g}", f"node-hours used, {planned:.3g} planned")]
         if saving:
             for name, other in saving.unpacked.items():
@@ -105,7 +106,7 @@ def report_page(
         Section("Leaderboard", rows=table[: _MOST_ROWS + 1], notes=cut),
         Section("Objective against each parameter", _scatters(sweep, order, outcomes)),
         Section("Learning curves", _curves(sweep, order, folder)),
-        *_timelines(sweep, jobs, outcomes, folder),
+        *_timelines(sweep, jobs, outcomes),
         Section("Failures", notes=list(_failures(order, outcomes, folder))[:_MOST_FAILURES]),
     ]
     return _page(sweep.name, lines, tiles, sections)
@@ -130,7 +131,7 @@ def _scatters(
 
 def _curves(sweep: Sweep, order: Sequence[Trial], folder: ResultFolder) -> list[charts.Figure]:
     """Of trials from the best to the worst, evenly."""
-    by_metric: dict[str, list[tuple[Trial, list[list[float]]]]] = {}
+    by_metric: dict[str, list[tuple[Trial, list[list[float | None]]]]] = {}
     if sweep.objective:
         by_metric[sweep.objective.metric] = []
     for trial in order[:: -(-len(order) // _MOST_CURVES) or 1]:
@@ -141,21 +142,25 @@ def _curves(sweep: Sweep, order: Sequence[Trial], folder: ResultFolder) -> list[
 
 
 def _timelines(
-    sweep: Sweep, jobs: Sequence[JobActivity], outcomes: Mapping[str, Outcome], folder: ResultFolder
+    sweep: Sweep, jobs: Sequence[JobActivity], outcomes: Mapping[str, Outcome]
 ) -> Iterator[Section]:
     if not jobs:
         return
-    origin = jobs[0].lives[0][0]
+    origin = jobs[0].progress.periods[0].start
     planned, actual = {}, {}
     for number, job in enumerate(jobs, 1):
-        label, offset = f"job {number}", job.lives[0][0] - origin
+        label, offset = f"job {number}", job.progress.periods[0].start - origin
         planned[label] = [
             replace(span, start=span.start + offset, end=(span.end or 0) + offset)
-            for span in planned_spans(folder.job(job.name))
+            for span in job.planned_spans()
         ]
         actual[label] = [
-            replace(span, start=span.start - origin, end=(span.end or job.lives[-1][1]) - origin)
-            for span in job.spans
+            replace(
+                span,
+                start=span.start - origin,
+                end=(span.end or job.progress.periods[-1].end) - origin,
+            )
+            for span in job.progress.spans
         ]
     trials = {trial.id: trial for trial in sweep.trials}
     states = {key: outcomes[key].state if key in outcomes else "unfinished" for key in trials}

@@ -39,17 +39,22 @@ def solving(trials: int) -> Iterator[Callable[[float], None]]:
 
 
 class Display:
-    def __init__(self, total: int) -> None:
+    def __init__(self) -> None:
         self._console = console(stderr=True)
         columns = BarColumn(), MofNCompleteColumn(), TimeElapsedColumn()
         text = TextColumn("{task.description}", markup=False)
         self._bar = Progress(
             *columns, text, console=self._console, transient=True, refresh_per_second=2
         )
-        self._task = self._bar.add_task("", total=total)
-        self._total = total
+        self._task = self._bar.add_task("", total=0)
+        self._total = 0
         self._line, self._logged = "", time.monotonic() - _LOG_INTERVAL + 2
         self._said: set[str] = set()
+
+    def set_total(self, total: int) -> None:
+        """Set the number of trials that this run has to finish."""
+        self._total = total
+        self._bar.update(self._task, total=total)
 
     def say(self, text: str, style: str | None = None) -> None:
         if text not in self._said:

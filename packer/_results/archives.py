@@ -1,82 +1,70 @@
-"""Archives that carry results to and from a node with no shared disk.
-
-``packer/_runner/outbox.py`` writes them. Each holds ``contents.json``, new pieces of logs under
-``logs/``, and trials' files at their paths in the result folder.
-"""
+"""Packs trials' files for a node that shares no disk, and unpacks what it sends home."""
 
 import json
 import os
-import re
 import shutil
 import tarfile
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any, NamedTuple
 
+from packer._protocol.archive import CONTENTS, LOG_FOLDER, ArchiveContents
+from packer._protocol.files import read_as
+from packer._protocol.paths import LOGS, SweepPaths
 from packer._results.jobs import JobFolder
 
-_NAME = re.compile(r"(\d+)-(\d+)-([\w.]+)-\w+-(\d+)\.tar")
 
-
-class Parcel(NamedTuple):
-    life: int
-    number: int
-    kind: str
-    name: str
-
-
-def whole_parcels(sizes: Mapping[str, int]) -> list[Parcel]:
-    """In the order in which they were sent."""
-    return sorted(
-        Parcel(int(named[1]), int(named[2]), named[3], name)
-        for name, size in sizes.items()
-        if (named := _NAME.fullmatch(name)) and size == int(named[4])
-    )
-
-
-def pack_begun(root: Path, keys: Iterable[str], archive: Path) -> bool:
+def pack_begun(sweep: SweepPaths, trial_ids: Iterable[str], archive: Path) -> bool:
     """Pack the files of those trials that have been started before. False if there are none."""
-    places = [place for key in keys for place in _places(key) if (root / place).is_dir()]
-    if places:
+    folders = [folder for trial_id in trial_ids for folder in _folders_of(sweep, trial_id)]
+    folders = [folder for folder in folders if folder.is_dir()]
+    if folders:
         with tarfile.open(archive, "w") as tar:
-            for place in places:
-                tar.add(root / place, place)
-    return bool(places)
+            for folder in folders:
+                tar.add(folder, folder.relative_to(sweep.root).as_posix())
+    return bool(folders)
 
 
 class UnpackedArchive:
-    """A parcel, unpacked in the job's folder. Delivering it twice does no harm."""
+    """An archive, unpacked in the job's folder. Delivering it twice does no harm."""
 
     def __init__(self, job: JobFolder, archive: Path) -> None:
-        self.job, self.folder = job, job.path / "arrival"
-        shutil.rmtree(self.folder, ignore_errors=True)
+        self._job = job
+        self._folder = job.path / "arrival"
+        shutil.rmtree(self._folder, ignore_errors=True)
         with tarfile.open(archive) as tar:
             # tarfile's own filters came only with Python 3.11.4, after Debian 12's.
             tar.extraction_filter = lambda entry, _: entry
-            tar.extractall(self.folder, _inside(tar, self.folder))
-        self.contents: dict[str, Any] = json.loads((self.folder / "contents.json").read_bytes())
+            tar.extractall(self._folder, _entries_inside(tar, self._folder))
+        self.contents = read_as(ArchiveContents, self._folder / CONTENTS) or ArchiveContents()
 
-    def deliver(self, keys: Iterable[str]) -> None:
-        for key in set(keys).intersection(self.job.record["trials"]):
-            for number, place in enumerate(_places(key)):
-                target = self.job.root / place
-                if target.exists():
-                    target.rename(self.folder / f"old-{key}-{number}")
-                if (self.folder / place).exists():
-                    target.parent.mkdir(parents=True, exist_ok=True)
-                    (self.folder / place).rename(target)
-            for log in self.job.live.glob(f"{key}.*"):
-                log.unlink()
-        logs = self.folder / "logs"
+    def deliver(self, trial_ids: Iterable[str]) -> None:
+        """Move those trials' files into the result folder, and add the logs and the events."""
+        job = self._job
+        for trial_id in set(trial_ids).intersection(job.record.trials):
+            self._deliver_trial(trial_id)
+        logs = self._folder / LOG_FOLDER
         for piece in filter(Path.is_file, logs.rglob("*")):
-            _append(self.job.path / piece.relative_to(logs), piece.read_bytes())
-        lines = "".join(json.dumps(event) + "\n" for event in self.contents.get("events", ()))
-        _append(self.job.events, lines.encode())
-        shutil.rmtree(self.folder, ignore_errors=True)
+            _append(job.path / piece.relative_to(logs), piece.read_bytes())
+        lines = "".join(json.dumps(event) + "\n" for event in self.contents.events)
+        _append(job.events, lines.encode())
+        shutil.rmtree(self._folder, ignore_errors=True)
+
+    def _deliver_trial(self, trial_id: str) -> None:
+        sources = _folders_of(SweepPaths(self._folder), trial_id)
+        targets = _folders_of(self._job.sweep, trial_id)
+        for number, (source, target) in enumerate(zip(sources, targets, strict=True)):
+            if target.exists():
+                target.rename(self._folder / f"old-{trial_id}-{number}")
+            if source.exists():
+                target.parent.mkdir(parents=True, exist_ok=True)
+                source.rename(target)
+        for name in LOGS:
+            self._job.live_log(trial_id, name).unlink(missing_ok=True)
 
 
-def _places(key: str) -> tuple[str, str]:
-    return f".sweeppack/work/{key}", f"trials/{key}"
+def _folders_of(sweep: SweepPaths, trial_id: str) -> tuple[Path, Path]:
+    paths = sweep.trial(trial_id)
+    return paths.work, paths.result
 
 
 def _append(path: Path, content: bytes) -> None:
@@ -85,8 +73,8 @@ def _append(path: Path, content: bytes) -> None:
         file.write(content)
 
 
-def _inside(tar: tarfile.TarFile, folder: Path) -> Iterator[tarfile.TarInfo]:
-    """Nothing is written outside the folder, and files belong to whoever unpacks them."""
+def _entries_inside(tar: tarfile.TarFile, folder: Path) -> Iterator[tarfile.TarInfo]:
+    """Yield the entries that stay inside the folder, as files of whoever unpacks them."""
     home = Path(os.path.realpath(folder))
     for entry in tar:
         names = (entry.name, entry.linkname) if entry.islnk() else (entry.name,)

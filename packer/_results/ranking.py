@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from packer._model import Objective, Sweep, Trial
-from packer._results.folder import Outcome
+from packer._results.outcome import Outcome
 
 _STATES = ("succeeded", "stopped", "failed", "pending")
 
@@ -44,7 +44,7 @@ class Best:
 def score_of(outcome: Outcome | None, objective: Objective | None) -> float | None:
     if not outcome or not objective:
         return None
-    if objective.best and (both := outcome.status.get("ranges", {}).get(objective.metric)):
+    if objective.best and (both := (outcome.status.ranges or {}).get(objective.metric)):
         extreme: float = both[objective.maximize]
         return extreme
     return outcome.metrics.get(objective.metric)

@@ -6,7 +6,8 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from pathlib import Path
 
 from packer._model import Sweep, Value
-from packer._results.folder import Outcome, ResultFolder
+from packer._results.folder import ResultFolder
+from packer._results.outcome import Outcome
 from packer._results.ranking import groups, ranked, score_of
 
 Row = list[object]

@@ -9,11 +9,12 @@ import subprocess
 import tempfile
 import time
 from pathlib import Path
-from typing import Any, Mapping
 
+from packer._protocol.spec import TrialSpec
+from packer._protocol.status import TrialHistory, TrialStatus
 from packer._runner import environment
 from packer._runner.dispatch import Need
-from packer._runner.files import STATE, remove
+from packer._runner.files import remove
 from packer._runner.metrics import parse
 from packer._runner.metrics.mlflow.runs import MlflowAttempt
 from packer._runner.monitor import memory
@@ -28,9 +29,7 @@ RESTART = "restart"
 
 
 class Attempt:
-    def __init__(
-        self, node: Node, trial: Mapping[str, Any], gpus: tuple[int, ...], uses_mps: bool
-    ) -> None:
+    def __init__(self, node: Node, trial: TrialSpec, gpus: tuple[int, ...], uses_mps: bool) -> None:
         self.node, self.trial, self.uses_mps = node, trial, uses_mps
         self.client_pids: set[int] = set()
         """Its processes that have been seen as clients of the MPS server."""
@@ -38,12 +37,13 @@ class Attempt:
         """Whether the dispatcher still counts its resources as taken."""
         self._top_pid: int | None = None
         self.cards = [node.cards[gpu] for gpu in gpus]
-        self.space = TrialFolder(node.root, trial["id"])
+        self.space = TrialFolder(node.sweep, trial.id)
+        self._number = 0
         self.process: subprocess.Popen[bytes] | None = None
         self.stopped: str | None = None
         """Why we ended it: 'interrupted', 'early', ``RESTART``, or the cause of a failure."""
         self.stopped_at = self.started = 0.0
-        self.status: dict[str, Any] = {}
+        self.status = self._blank_status()
         self.meter = UsageMeter()
         self.greedy = self.is_over = False
         self.is_excused = False
@@ -63,7 +63,7 @@ class Attempt:
             return
         if self.uses_mps:
             pids = ProcessTree().tree(process.pid)
-            if self.stopped == "interrupted" and self.node.spec["resumable"]:
+            if self.stopped == "interrupted" and self.node.spec.checkpoint:
                 # A handler needs the GPU to write its checkpoint. No process catches KILL.
                 pids = [pid for pid in pids if not catches(pid, number)]
             self.node.sharing.before_signal(pids)
@@ -78,47 +78,64 @@ class Attempt:
     def run(self) -> None:
         """Blocks until the trial and all that it started have ended."""
         node, space, spec = self.node, self.space, self.node.spec
-        number = space.begin(
-            node.code, spec["code"]["hash"], self.trial["params"], bool(spec["resumable"])
+        self._number = space.begin(
+            node.code, spec.code.hash, self.trial.params, bool(spec.checkpoint)
         )
         began = datetime.datetime.now(datetime.timezone.utc)
         scratch = Path(tempfile.mkdtemp(prefix="", dir=node.scratch))
         kills = node.oom_kills
-        with node.ports.lease() as port, node.cores.lease(self.trial["need"]["cpus"]) as cores:
+        with node.ports.lease() as port, node.cores.lease(self.trial.resources.cpus) as cores:
             ended = self._execute(port, cores, scratch)
         code, duration = ended.code, time.monotonic() - self.started
         remove(scratch)
-        self.status = {
-            "version": 1,
-            "state": "failed" if code or self.stopped else "succeeded",
-            "exit_code": code,
-            "attempts": number,
-            "code_hash": space.code_hash,
-            "inputs_hash": spec["code"]["inputs_hash"],
-            "commit": spec["code"]["commit"],
-            "host": node.host,
-            "gpu_model": self.cards[0].model if self.cards else None,
-            "gpus": [card.device for card in self.cards],
-            "job": spec["name"],
-            "started_at": began.isoformat(timespec="milliseconds"),
-            "duration_s": round(duration, 3),
-            "node": spec["node"]["name"],
-            "speed": spec["node"]["speed"],
-            "resources": self.trial["resources"],
-            "usage": self.meter.summary(duration, ended),
-        }
+        status = self.status = self._blank_status()
+        status.exit_code = code
+        status.started_at = began.isoformat(timespec="milliseconds")
+        status.duration_s = round(duration, 3)
+        status.usage = self.meter.summary(duration, ended)
         if self.client_pids:
-            self.status["gpu_sharing"] = "mps"
-        elif Need(**self.trial["need"]).is_slice or (spec["measuring"] and len(self.cards) == 1):
-            self.status["gpu_sharing"] = "time-sliced"
+            status.gpu_sharing = "mps"
+        elif self.trial.resources.is_slice or (spec.runs_pilots and len(self.cards) == 1):
+            status.gpu_sharing = "time-sliced"
         if space.continues:
-            self.status["continued"] = True
+            status.continued = True
         if self.stopped == "early":
-            self.status.update(state="stopped", detail=self.detail)
+            status.state, status.detail = "stopped", self.detail
         elif code or self.stopped:
             self._explain(code == 128 + signal.SIGKILL and memory.oom_kills() > kills)
-        elif (due := spec["merge"]) and not space.has_made(due):
-            self.status.update(state="failed", cause="exit", detail=f"it wrote no {due}")
+        elif spec.merge and not space.has_made(spec.merge):
+            status.cause, status.detail = "exit", f"it wrote no {spec.merge}"
+        else:
+            status.state = "succeeded"
+
+    def _blank_status(self) -> TrialStatus:
+        """Return a failed status with all that is known before the trial's process starts."""
+        spec = self.node.spec
+        return TrialStatus(
+            state="failed",
+            exit_code=None,
+            attempts=self._number,
+            code_hash=self.space.code_hash,
+            inputs_hash=spec.code.inputs_hash,
+            commit=spec.code.commit,
+            host=self.node.host,
+            gpu_model=self.cards[0].model if self.cards else None,
+            gpus=[card.device for card in self.cards],
+            job=spec.name,
+            node=spec.node.name,
+            speed=spec.node.speed,
+            resources=self.trial.resources,
+        )
+
+    def deliver_runner_error(self, error: Exception) -> None:
+        """Record the trial as failed through a fault of the runner's own, and keep its files."""
+        if not self.status.started_at:
+            self.status = self._blank_status()
+        self.status.state, self.status.cause = "failed", "runner-error"
+        self.status.detail = f"a bug in sweeppack, whose traceback is in the job's log: {error!r}"
+        self.node.code.strip(self.space.cwd)
+        self.space.discard(())
+        self.space.end(self.status, {}, TrialHistory())
 
     def _explain(self, killed_for_memory: bool) -> None:
         if killed_for_memory or self.stopped == "out-of-memory":
@@ -127,16 +144,18 @@ class Attempt:
             self.sign = sign_in(self.space.logs)
         if self.sign == "gpu_memory" and not self.cards:
             self.sign = "memory"
-        self.status["cause"] = "exit" if self.stopped in (None, RESTART) else self.stopped
-        if self.sign in ("memory", "gpu_memory"):
-            self.status.update(cause="out-of-memory", exhausted=self.sign)
+        self.status.cause = "timeout" if self.stopped == "timeout" else "exit"
+        if self.sign == "memory":
+            self.status.cause, self.status.exhausted = "out-of-memory", "memory"
+        elif self.sign == "gpu_memory":
+            self.status.cause, self.status.exhausted = "out-of-memory", "gpu_memory"
 
     def prepare_restart(self) -> None:
         """Say in its log why it runs again, and decide which files the next attempt finds."""
-        with open(self.space.result / "stderr.log", "a") as log:
+        with open(self.space.stderr, "a") as log:
             log.write(f"\nsweeppack: this trial runs again, because {self.detail}\n")
         # Only a script that continues from its files must find them. Another may trip over them.
-        if not self.node.spec["resumable"] and not self.space.continues:
+        if not self.node.spec.checkpoint and not self.space.continues:
             self.space.start_over()
 
     def deliver(self) -> None:
@@ -149,42 +168,44 @@ class Attempt:
         found = {name: curve.last for name, curve in curves.items()}
         varied = {name: curve for name, curve in curves.items() if curve.count > 1}
         if ranges := {n: [c.lowest, c.highest] for n, c in varied.items() if c.lowest <= c.highest}:
-            self.status["ranges"] = ranges
-        self.tracked.close(self.status["state"], found)
-        history = {
-            "series": {name: curve.points() for name, curve in varied.items()},
-            "samples": self.meter.samples if len(self.meter.samples) > 2 else [],
-        }
-        if self.status["state"] == "succeeded":
-            space.discard(self.node.spec["discard"])
-        space.end(self.status, found, history if any(history.values()) else None)
+            self.status.ranges = ranges
+        self.tracked.close(self.status.state, found)
+        history = TrialHistory(
+            series={name: [list(p) for p in curve.points()] for name, curve in varied.items()},
+            samples=self.meter.samples if len(self.meter.samples) > 2 else [],
+        )
+        if self.status.state == "succeeded":
+            space.discard(self.node.spec.discard)
+        space.end(self.status, found, history)
 
     def _execute(self, port: int, cores: list[int], scratch: Path) -> ProcessEnd:
         space = self.space
         paths = {**self.node.paths, "output_dir": str(space.output)}
-        if self.trial["shard"]:
-            paths["shard"] = str(self.node.root / STATE / "shards" / self.trial["shard"])
+        if self.trial.shard:
+            paths["shard"] = str(self.node.sweep.shards / self.trial.shard)
         own = {
             "CUDA_VISIBLE_DEVICES": ",".join(card.device for card in self.cards),
             "MASTER_PORT": str(port),
             "PET_MASTER_PORT": str(port),
             "PWD": str(space.cwd),
             "SWEEPPACK_OUTPUT_DIR": str(space.output),
-            "SWEEPPACK_TRIAL_ID": self.trial["id"],
+            "SWEEPPACK_TRIAL_ID": self.trial.id,
             "TMPDIR": str(scratch),
         }
         if self.uses_mps:
-            own.update(self.node.sharing.variables(Need(**self.trial["need"]), self.cards))
+            own.update(
+                self.node.sharing.variables(
+                    Need.of(self.trial.resources, self.trial.compute), self.cards
+                )
+            )
         env = environment.variables(self.node.env, self.trial, paths, own)
         self.tracked = MlflowAttempt(self.node.tracker, self.trial, env)
-        argv = environment.command_line(self.trial["command"], paths)
+        argv = environment.command_line(self.trial.command, paths)
         self.started = time.monotonic()
-        with open(space.result / "stdout.log", "ab") as out, open(
-            space.result / "stderr.log", "ab"
-        ) as err:
+        with open(space.stdout, "ab") as out, open(space.stderr, "ab") as err:
             try:
                 process = self.node.nursery.start(
-                    self.trial["id"],
+                    self.trial.id,
                     argv,
                     cores,
                     cwd=space.cwd,

@@ -15,6 +15,8 @@ from collections import deque
 from dataclasses import dataclass
 from typing import Collection, Iterator, NamedTuple, Sequence
 
+from packer._protocol.status import TrialResources
+
 _SLACK = 1e-6
 _DRIFT = 0.03
 MUCH_LESS = 0.8
@@ -29,6 +31,13 @@ class Need(NamedTuple):
     memory: int
     compute: float = 0
     """The part of a card that the plan has booked for it, from its measured use."""
+
+    @classmethod
+    def of(cls, resources: TrialResources, compute: float) -> Need:
+        """Return what a trial with those resources occupies."""
+        share = resources.gpus if resources.is_slice else 0
+        whole = int(resources.gpus)
+        return cls(whole, share, resources.gpu_memory, resources.cpus, resources.memory, compute)
 
     @property
     def is_slice(self) -> bool:

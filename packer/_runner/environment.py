@@ -8,7 +8,9 @@ import shlex
 import shutil
 import socket
 import threading
-from typing import Any, Iterator, Mapping, Sequence
+from typing import Iterator, Mapping
+
+from packer._protocol.spec import CommandSpec, Template, TrialSpec
 
 SHELL = shutil.which("bash") or "/bin/sh"
 OWN_VARIABLES = {
@@ -60,38 +62,38 @@ def on_its_own(env: Mapping[str, str]) -> dict[str, str]:
 
 def variables(
     base: Mapping[str, str],
-    trial: Mapping[str, Any],
+    trial: TrialSpec,
     paths: Mapping[str, str],
     own: Mapping[str, str],
 ) -> dict[str, str]:
     """The node's variables, then our defaults, then the manifest's, then what must be ``own``."""
     env = dict(base)
-    env.update(dict.fromkeys(_THREADS, str(max(1, int(trial["need"]["cpus"])))))
+    env.update(dict.fromkeys(_THREADS, str(max(1, int(trial.resources.cpus)))))
     known = {**env, **own}
-    env.update({name: fill(text, paths, known) for name, text in trial["env"].items()})
+    env.update({name: fill(text, paths, known) for name, text in trial.env.items()})
     env.update(own)
     return env
 
 
-def fill(text: Sequence[Any], paths: Mapping[str, str], env: Mapping[str, str]) -> str:
+def fill(template: Template, paths: Mapping[str, str], env: Mapping[str, str]) -> str:
+    """Return the template's text with the node's paths and variables in place."""
     pieces = []
-    for piece in text:
-        if isinstance(piece, str):
-            pieces.append(piece)
-        elif "path" in piece:
-            pieces.append(paths[piece["path"]])
+    for part in template:
+        if part.kind == "path":
+            pieces.append(paths[part.text])
+        elif part.kind == "variable":
+            pieces.append(env.get(part.text, "${" + part.text + "}"))
         else:
-            pieces.append(env.get(piece["variable"], "${" + piece["variable"] + "}"))
+            pieces.append(part.text)
     return "".join(pieces)
 
 
-def command_line(command: Mapping[str, Any], paths: Mapping[str, str]) -> list[str]:
-    if "argv" in command:
-        return [fill(word, paths, {}) for word in command["argv"]]
-    prelude = "".join(
-        f"{name}={shlex.quote(paths[key])}; " for name, key in command["paths"].items()
-    )
-    return [SHELL, "-c", prelude + command["shell"]]
+def command_line(command: CommandSpec, paths: Mapping[str, str]) -> list[str]:
+    """Return the words that start the command, with the node's paths in place."""
+    if command.argv is not None:
+        return [fill(word, paths, {}) for word in command.argv]
+    prelude = "".join(f"{name}={shlex.quote(paths[key])}; " for name, key in command.paths.items())
+    return [SHELL, "-c", f"{prelude}{command.shell}"]
 
 
 class PortAllocator:

@@ -1,53 +1,19 @@
-"""The runner's side of the result folder."""
+"""Walks, matches, unpacks and deletes trees of files."""
 
 from __future__ import annotations
 
 import contextlib
 import fnmatch
-import json
 import os
 import re
 import shutil
 import stat
 import tarfile
-import threading
-import time
 from pathlib import Path
-from typing import Any, Iterator, Sequence
+from typing import Iterator, Sequence
 
-OUR_NAMES = ("params.json", "metrics.json", "status.json", "stdout.log", "stderr.log")
-HISTORY = ".history.json"
-STATE = ".sweeppack"
 UNTOUCHED = 1_000_000_000
 """The modification time of every file that is copied from the code. Any write moves it."""
-_encode = json.JSONEncoder(ensure_ascii=False).encode
-
-
-def read_json(path: Path) -> Any:
-    """None if the file is missing or cut short."""
-    try:
-        return json.loads(path.read_bytes())
-    except (OSError, ValueError, RecursionError):
-        return None
-
-
-def write_json(path: Path, data: Any, *, whole: bool = True) -> None:
-    """A line for each key. With ``whole``, the file appears whole or not at all."""
-    lines = (f"\n  {_encode(key)}: {_encode(value)}" for key, value in data.items())
-    partial = os.path.join(os.path.dirname(path), f".{path.name}.partial") if whole else path
-    _write(partial, "{" + ",".join(lines) + "\n}\n", os.O_TRUNC)
-    if whole:
-        os.replace(partial, path)
-
-
-def _write(path: Path | str, text: str, mode: int) -> None:
-    content = text.encode("utf-8", "replace")
-    file = os.open(path, os.O_WRONLY | os.O_CREAT | mode, 0o666)
-    try:
-        while content:
-            content = content[os.write(file, content) :]
-    finally:
-        os.close(file)
 
 
 def remove(path: Path) -> None:
@@ -105,45 +71,3 @@ def unpack(archive: Path, folder: Path) -> None:
         for entry in tar.getmembers():
             entry.uid, entry.gid, entry.uname, entry.gname = os.getuid(), os.getgid(), "", ""
         tar.extractall(folder)
-
-
-class EventLog:
-    """What the driver follows: one JSON object a line."""
-
-    def __init__(self, path: Path) -> None:
-        self.path = path
-        self.lock = threading.Lock()
-        self.notes: set[str] = set()
-
-    def emit(self, event: str, **fields: Any) -> None:
-        line = json.dumps({"event": event, "at": round(time.time(), 3), **fields})
-        with self.lock:
-            try:
-                _write(self.path, line + "\n", os.O_APPEND)
-            except OSError as error:
-                with contextlib.suppress(OSError):
-                    print(f"cannot record {line}: {error}", flush=True)
-
-    def note(self, text: str) -> None:
-        """Tell the user something, once."""
-        if text not in self.notes:
-            self.notes.add(text)
-            self.emit("note", text=text)
-
-
-class ControlReader:
-    """What the driver has told this job since it was submitted."""
-
-    def __init__(self, path: Path) -> None:
-        self._path, self._due = path, 0.0
-        self._news: dict[str, Any] = {}
-
-    def get(self, key: str) -> Any:
-        if time.monotonic() > self._due:
-            self._due = time.monotonic() + 0.2
-            self._news = read_json(self._path) or self._news
-        return self._news.get(key)
-
-
-class FatalError(Exception):
-    """The job cannot run its trials, and another job would do no better."""

@@ -11,7 +11,10 @@ import sys
 import tempfile
 from pathlib import Path
 
-from packer._runner.files import ControlReader, EventLog, FatalError, read_json, remove
+from packer._protocol.events import JobBegan, JobFailed, JobFinished
+from packer._protocol.paths import JobPaths
+from packer._runner.channel import ControlReader, EventLog, FatalError, read_spec
+from packer._runner.files import remove
 from packer._runner.loop import JobLoop
 from packer._runner.node import Node
 from packer._runner.process.supervisor import STOP_SIGNALS, split_off
@@ -23,20 +26,20 @@ def main() -> None:
     if sys.argv[1] == "--relay":
         from packer._runner.transfer.remote_job import relayed
 
-        with relayed(Path(sys.argv[3]), Path(sys.argv[2]), sys.argv[4:]) as folder:
-            _run(folder, scratch, keeper)
+        with relayed(Path(sys.argv[3]), Path(sys.argv[2]), sys.argv[4:]) as paths:
+            _run(paths, scratch, keeper)
     else:
-        _run(Path(sys.argv[1]).absolute(), scratch, keeper)
+        _run(JobPaths(Path(sys.argv[1]).absolute()), scratch, keeper)
 
 
-def _run(folder: Path, scratch: Path, keeper: int) -> None:
-    if (folder / "receipt.json").exists():
+def _run(paths: JobPaths, scratch: Path, keeper: int) -> None:
+    if paths.receipt.exists():
         sys.exit("sweeppack: this job was given up, and its trials have gone to another")
-    events = EventLog(folder / "events.jsonl")
-    events.emit("began")
+    events = EventLog(paths.events)
+    events.emit(JobBegan())
     try:
-        node = Node(read_json(folder / "job.json"), folder.parents[2], scratch, events)
-        job = JobLoop(node, ControlReader(folder / "news.json"), keeper)
+        node = Node(read_spec(paths.spec), paths.sweep, scratch, events)
+        job = JobLoop(node, ControlReader(paths.control), keeper)
         for number in STOP_SIGNALS:
             signal.signal(number, job.interrupt)
         signal.signal(signal.SIGCONT, job.warn)
@@ -44,9 +47,9 @@ def _run(folder: Path, scratch: Path, keeper: int) -> None:
             job.run()
         finally:
             node.sharing.stop()
-        events.emit("finished", interrupted=job.interrupted)
+        events.emit(JobFinished(interrupted=job.interrupted))
     except (FatalError, OSError) as error:
-        events.emit("fatal", text=str(error))
+        events.emit(JobFailed(str(error)))
         sys.exit(f"sweeppack: {error}")
     finally:
         remove(scratch)

@@ -14,11 +14,13 @@ import subprocess
 import sys
 import time
 from pathlib import Path
-from typing import Any, Mapping
 
-from packer._runner.dispatch import MUCH_LESS, Capacity, Need
+from packer._protocol.files import read_object
+from packer._protocol.paths import SweepPaths
+from packer._protocol.spec import JobSpec
+from packer._runner.channel import EventLog, FatalError
+from packer._runner.dispatch import MUCH_LESS, Capacity
 from packer._runner.environment import OWN_VARIABLES, SHELL, PortAllocator, on_its_own
-from packer._runner.files import STATE, EventLog, FatalError, read_json
 from packer._runner.gpu.device import Gpu
 from packer._runner.gpu.discovery import given_gpus
 from packer._runner.gpu.sharing import MOST_CLIENTS, Sharing
@@ -31,24 +33,22 @@ from packer._runner.trial_folder import UnpackedCode
 
 
 class Node:
-    def __init__(
-        self, spec: Mapping[str, Any], root: Path, scratch: Path, events: EventLog
-    ) -> None:
-        self.spec, self.root, self.scratch, self.events = spec, root, scratch, events
+    def __init__(self, spec: JobSpec, sweep: SweepPaths, scratch: Path, events: EventLog) -> None:
+        self.spec, self.sweep, self.scratch, self.events = spec, sweep, scratch, events
         self.oom_kills = oom_kills()
         """The kernel's count, as of a moment ago."""
         self.host = socket.gethostname()
-        limits = (spec["backend"] == "slurm" and _slurm_time_left()), spec["limit"]
+        limits = _time_left(spec.scheduler.time_left_command), spec.time_limit
         self.limit: float = min(limit or math.inf for limit in limits)
         self.ends_at = time.monotonic() + self.limit
-        self.ports, self.cores = PortAllocator(), CoreAllocator(spec["node"]["cpus"])
-        wanted = spec["node"]["gpus"]
+        self.ports, self.cores = PortAllocator(), CoreAllocator(spec.node.cpus)
+        wanted = spec.node.gpus
         cards = given_gpus() if wanted else []
         if len(cards) < wanted:
             listed = os.environ.get("CUDA_VISIBLE_DEVICES", "not set")
             raise FatalError(
                 f"the plan needs {wanted} GPU(s) and {self.host} gave {len(cards)} "
-                f"(CUDA_VISIBLE_DEVICES: {listed}); correct node type '{spec['node']['name']}'"
+                f"(CUDA_VISIBLE_DEVICES: {listed}); correct node type '{spec.node.name}'"
             )
         self.cards = cards[:wanted]
         self.env = dict(os.environ)
@@ -56,27 +56,27 @@ class Node:
             self.env["CUDA_DEVICE_ORDER"] = "PCI_BUS_ID"
         # Last on the path: `python` still works where only `python3` or no environment is active.
         self.env["PATH"] = os.pathsep.join([*os.get_exec_path(), os.path.dirname(sys.executable)])
-        self.paths = {f"inputs.{name}": path for name, path in spec["inputs"].items()}
-        self.code = UnpackedCode(
-            root / STATE / "code" / spec["code"]["archive"], scratch / "code", spec["links"]
-        )
-        self.objective = ObjectiveReader(**spec["objective"]) if spec["objective"] else None
+        self.paths = {f"inputs.{name}": path for name, path in spec.inputs.items()}
+        self.code = UnpackedCode(sweep.code / spec.code.archive, scratch / "code", spec.code.links)
+        self.objective = None
+        if objective := spec.objective:
+            self.objective = ObjectiveReader(
+                objective.metric, objective.pattern, objective.maximize
+            )
         self.tracker = MlflowJob(
             self.env, events, self.objective.metric if self.objective else None
         )
-        if spec["setup"]:
-            self._set_up(spec["setup"])
+        if spec.setup:
+            self._set_up(spec.setup)
         self.env = on_its_own(self.env)
         self._mind_unset_variables()
         self.sharing = Sharing(spec, self.cards, self.env, scratch, events)
-        self.canary = SignalProbe() if spec["backend"] == "slurm" else None
+        self.canary = SignalProbe() if spec.scheduler.signals_trials else None
         self.nursery = ProcessLauncher(self.sharing.before_signal)
 
     def _mind_unset_variables(self) -> None:
-        texts = (text for trial in self.spec["trials"][:1] for text in trial["env"].values())
-        named = {
-            p["variable"] for text in texts for p in text if isinstance(p, dict) and "variable" in p
-        }
+        texts = (text for trial in self.spec.trials[:1] for text in trial.env.values())
+        named = {part.text for text in texts for part in text if part.kind == "variable"}
         for name in sorted(named - self.env.keys() - OWN_VARIABLES):
             self.events.note(
                 f"`env` refers to ${{{name}}}, which is not set on the node, so trials get that "
@@ -84,35 +84,35 @@ class Node:
             )
 
     def capacity(self) -> Capacity:
-        node = self.spec["node"]
-        cpus, memory = (node[key] or math.inf for key in ("cpus", "memory"))
+        node = self.spec.node
+        cpus, memory = node.cpus or math.inf, node.memory or math.inf
         return Capacity(cpus, memory, [self._room_on(card) for card in self.cards], math.inf)
 
     def places_on(self, card: Gpu) -> float:
         """Return how many trials the card may have at once, as it is shared at present."""
-        node = self.spec["node"]
-        most: float = node["max_per_gpu"] or math.inf
+        node = self.spec.node
+        most: float = node.max_per_gpu or math.inf
         if self.sharing.is_on:
             return most if self.sharing.can_be_left([card]) else min(most, MOST_CLIENTS)
         if not card.exclusive:
             return most
         if self._shares and most > 1:
             self.events.note(
-                f"GPUs of node type '{node['name']}' are in exclusive-process mode, so without "
+                f"GPUs of node type '{node.name}' are in exclusive-process mode, so without "
                 "MPS each runs one trial at a time. Set `max_per_gpu: 1`, for the plan to know."
             )
         return 1
 
     @functools.cached_property
     def _shares(self) -> bool:
-        return any(Need(**trial["need"]).is_slice for trial in self.spec["trials"])
+        return any(trial.resources.is_slice for trial in self.spec.trials)
 
     def _room_on(self, card: Gpu) -> float:
-        node = self.spec["node"]
-        planned: float = node["gpu_memory"] or math.inf
+        node = self.spec.node
+        planned: float = node.gpu_memory or math.inf
         if card.free is None or card.free >= planned:
             return planned
-        needs = [trial["need"]["gpu_memory"] for trial in self.spec["trials"]]
+        needs = [trial.resources.gpu_memory for trial in self.spec.trials]
         free = f"{card.free >> 20}MB"
         if card.free < MUCH_LESS * (card.total or 0):
             self.events.note(
@@ -121,7 +121,7 @@ class Node:
             )
         elif self._shares and min(sum(needs), planned) > card.free:
             self.events.note(
-                f"A GPU of node type '{node['name']}' has {free} free, less than planned, so "
+                f"A GPU of node type '{node.name}' has {free} free, less than planned, so "
                 f"fewer trials may share it. Write `gpu_memory: {free}` in the node type."
             )
         return card.free
@@ -133,22 +133,24 @@ class Node:
         for key, path in self.paths.items():
             lines = lines.replace("{" + key + "}", shlex.quote(path))
         script = f"set -e\n{lines}\n{shlex.quote(sys.executable)} -I -c {shlex.quote(dump)}"
-        env = {**self.env, **self.spec["setup_env"]}
+        env = {**self.env, **self.spec.setup_env}
         sys.stdout.flush()
         done = subprocess.run(
             [SHELL, "-c", script], cwd=self.code.folder, env=env, stdin=subprocess.DEVNULL
         )
         if done.returncode:
             raise FatalError(f"`setup` exited with {done.returncode} on {self.host}")
-        self.env = read_json(saved) or self.env
+        self.env = read_object(saved) or self.env
         self.code.index()
 
 
-def _slurm_time_left() -> float | None:
-    """The real limit, which a partition's default or a flag in ``slurm.extra`` may have set."""
-    with contextlib.suppress(OSError, KeyError, subprocess.SubprocessError):
-        command = ["squeue", "--noheader", "--format=%L", "--jobs", os.environ["SLURM_JOB_ID"]]
-        answer = subprocess.run(command, capture_output=True, text=True, timeout=10).stdout
+def _time_left(command: str | None) -> float | None:
+    """Ask the scheduler for the real limit, which the site or a user's flag may have set."""
+    if command is None:
+        return None
+    with contextlib.suppress(OSError, subprocess.SubprocessError):
+        words = [SHELL, "-c", f"exec {command}"]
+        answer = subprocess.run(words, capture_output=True, text=True, timeout=10).stdout
         if left := re.fullmatch(r"(?:(\d+)-)?(?:(\d+):)?(\d+):(\d+)", answer.strip()):
             days, hours, minutes, seconds = (int(part or 0) for part in left.groups())
             return ((days * 24 + hours) * 60 + minutes) * 60 + seconds

@@ -27,7 +27,7 @@ def advise(sweep: Sweep, outcomes: Mapping[str, Outcome], nodes: Sequence[NodeTy
     groups: dict[Resources, list[Trial]] = {}
     for trial in sweep.trials:
         outcome, need = outcomes.get(trial.id), trial.resources
-        if outcome and outcome.is_timed and outcome.usage and not need.auto:
+        if outcome and outcome.is_timed and outcome.is_measured and not need.auto:
             groups.setdefault(need, []).append(trial)
     largest = Counter({need: len(alike) for need, alike in groups.items()}).most_common(
         _MOST_GROUPS
@@ -96,7 +96,7 @@ class _AdviceGroup:
 
     def _cpus(self) -> Iterator[str]:
         need = self.need
-        cpus = [o.usage["cpu_s"] / max(o.status["duration_s"], 1e-3) for o in self.outcomes]
+        cpus = [o.usage.cpu_s / max(o.status.duration_s, 1e-3) for o in self.outcomes]
         used, busy = statistics.median(cpus), self._median("busy_threads")
         asked = f"asked for {count(need.cpus, 'CPU')}, used {used:.1f}"
         fewer = max(1, math.ceil(max(cpus) - 0.2)) if max(cpus) > 0.4 else 0.5
@@ -120,7 +120,7 @@ class _AdviceGroup:
         peaks = {
             # Too little would make trials fail, so the advice needs a look at nearly all.
             "gpu_memory": max(on_gpu) if len(on_gpu) >= 0.9 * len(self.outcomes) else 0,
-            "memory": max(outcome.usage.get("memory", 0) for outcome in self.outcomes),
+            "memory": max(outcome.usage.memory for outcome in self.outcomes),
         }
         for key, peak in peaks.items():
             label = key.replace("gpu_", "GPU ")
@@ -167,21 +167,26 @@ class _AdviceGroup:
             yield f"{self._where(key)}: {cause}; {fix}{saving}"
 
     def _line(self, key: str, value: Any, text: str, cause: str, more: str = "") -> str:
-        saving = self._saving(replace(self.need, **{key: value}))
-        if not more and "would save no" in saving:
+        """Word the advice to set a key. Without ``more``, it is empty if it saves nothing."""
+        changed = replace(self.need, **{key: value})
+        if not more and not self._would_save(changed):
             return ""
-        return f"{self._where(key)}: {cause} set `{key}: {text}`{more and ' '}{more}{saving}"
+        advice = f"set `{key}: {text}` {more}".rstrip()
+        return f"{self._where(key)}: {cause} {advice}{self._saving(changed)}"
+
+    def _would_save(self, other: Resources) -> bool:
+        return self._hours(other) <= 0.99 * self._hours(self.need)
 
     def _where(self, key: str) -> str:
         where = self.sweep.locate(self.need, key)
         return f"{where.file}:{where.line}"
 
     def _median(self, key: str) -> float:
-        return float(statistics.median(outcome.usage.get(key, 0) for outcome in self.outcomes))
+        return float(statistics.median(getattr(o.usage, key) or 0 for o in self.outcomes))
 
     def _saving(self, other: Resources) -> str:
         before, after = self._hours(self.need), self._hours(other)
-        if after > 0.99 * before:
+        if not self._would_save(other):
             return " (it would save no node-hours in a sweep of this size)"
         return f", to save up to {before - after:.2g} of {before:.2g} node-hours"
 

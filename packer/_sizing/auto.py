@@ -17,24 +17,29 @@ _FIRST_GUESS = 600
 
 @dataclass(frozen=True)
 class SizedTrials:
+    """The trials of one round, and what to tell the user of their sizes."""
+
     trials: list[Trial]
     """Those to run now, with nothing left to ``auto``."""
     notes: list[str] = field(default_factory=list)
-    measuring: bool = False
+    are_pilots: bool = False
 
 
-def stage(
+def size_trials(
     everyone: Sequence[Trial],
     todo: Sequence[Trial],
     outcomes: Mapping[str, Outcome],
     nodes: Sequence[NodeType],
 ) -> SizedTrials:
+    """Return the pilots that are still needed, or else all of ``todo`` with measured resources."""
     if not any(trial.resources.auto for trial in todo):
         return SizedTrials(list(todo))
-    return _AutoSizer(everyone, outcomes, nodes).stage(todo)
+    return _AutoSizer(everyone, outcomes, nodes).size(todo)
 
 
 class _AutoSizer:
+    """Estimates what trials with ``auto`` need, from those of them that have finished."""
+
     def __init__(
         self, everyone: Sequence[Trial], outcomes: Mapping[str, Outcome], nodes: Sequence[NodeType]
     ) -> None:
@@ -43,18 +48,20 @@ class _AutoSizer:
         self.space = ParameterSpace(self.auto)
         ended = [(t, outcomes[t.id]) for t in self.auto if t.id in outcomes]
         self.failures = sum(outcome.failed for _, outcome in ended)
-        self.done = [t for t, outcome in ended if outcome.state == "succeeded" and outcome.usage]
+        self.done = [
+            t for t, outcome in ended if outcome.state == "succeeded" and outcome.is_measured
+        ]
         whole = [trial for trial in self.done if outcomes[trial.id].is_timed]
         self.alone = [trial for trial in whole if not outcomes[trial.id].shared_its_gpu]
 
-    def stage(self, todo: Sequence[Trial]) -> SizedTrials:
+    def size(self, todo: Sequence[Trial]) -> SizedTrials:
+        """Return the next pilots, or else the trials with measured resources."""
         waiting = [trial for trial in todo if trial.resources.auto]
         given = [trial for trial in todo if not trial.resources.auto]
         pilots = self.space.pilots(waiting, self.done)
         # Once many have run, the trials nearest to the corners would teach nothing new.
-        enough = len(self.done) >= 3 * MOST_PILOTS or self.failures >= (
-            2 if self.done else MOST_PILOTS
-        )
+        most_failures = 2 if self.done else MOST_PILOTS
+        enough = len(self.done) >= 3 * MOST_PILOTS or self.failures >= most_failures
         if not self.done or (pilots and not enough):
             pilots = waiting if enough else pilots
             keys = sorted({key for trial in waiting for key in trial.resources.auto})
@@ -64,7 +71,7 @@ class _AutoSizer:
             note += f" that span {spanned}" if spanned else ""
             note += f"; the other {len(waiting) - len(pilots):,} are packed from what they use."
             return SizedTrials(
-                [self._as_pilot(t, len(pilots)) for t in pilots], [note], measuring=True
+                [self._as_pilot(t, len(pilots)) for t in pilots], [note], are_pilots=True
             )
         sized = self._sized(waiting)
         notes = list(self._summary(sized))
@@ -76,7 +83,7 @@ class _AutoSizer:
         return SizedTrials(given + sized, notes)
 
     def _as_pilot(self, trial: Trial, pilots: int) -> Trial:
-        """With a GPU to itself, and an even part of a node."""
+        """Return the trial with a GPU to itself, and an even part of a node."""
         need, auto = trial.resources, trial.resources.auto
         if "gpu_memory" in auto and any(node.gpus for node in self.nodes):
             need = replace(need, gpus=max(1, need.gpus))
@@ -93,25 +100,32 @@ class _AutoSizer:
         return replace(trial, resources=replace(need, auto=frozenset()))
 
     def _estimates(self, key: str, trials: Sequence[Trial]) -> list[float] | None:
+        """Estimate one resource for each trial, or return None if it was never measured."""
         seen = {}
-        for trial in (self.alone or self.done) if key in ("time", "cpus") else self.done:
+        references = self.done
+        if key in ("time", "cpus") and self.alone:
+            references = self.alone
+        for trial in references:
             outcome = self.outcomes[trial.id]
             if key == "time":
                 seen[trial.id] = outcome.seconds_unhindered
             elif key == "cpus":
                 seen[trial.id] = outcome.cpus_used
-            elif key in outcome.usage:
-                seen[trial.id] = outcome.usage[key]
+            elif (size := getattr(outcome.usage, key)) is not None:
+                seen[trial.id] = size
         if key == "gpu_memory" and any(seen.values()):
             seen = {name: size for name, size in seen.items() if size}
             late = {name: size for name, size in seen.items() if self.outcomes[name].gpu_peak}
             seen = late or seen
-        if not seen or not any(seen.values()):
-            return [0] * len(trials) if seen else None
+        if not seen:
+            return None
+        if not any(seen.values()):
+            return [0] * len(trials)
         is_size = key.endswith("memory")
         return self.space.estimate(seen, trials, noise=0.04 if is_size else 0.25, safe=is_size)
 
     def _sized(self, trials: Sequence[Trial]) -> list[Trial]:
+        """Return the trials with an estimate in place of each ``auto``."""
         keys = {key for trial in trials for key in trial.resources.auto}
         estimates = {key: self._estimates(key, trials) for key in sorted(keys)}
         cache: dict[object, Resources] = {}
@@ -121,11 +135,12 @@ class _AutoSizer:
             figures = {key: found[index] for key in need.auto if (found := estimates[key])}
             mark = need, *sorted(figures.items())
             if mark not in cache:
-                cache[mark] = self._with(need, figures)
+                cache[mark] = self._with_figures(need, figures)
             sized.append(replace(trial, resources=cache[mark]))
         return sized
 
-    def _with(self, need: Resources, figures: Mapping[str, float]) -> Resources:
+    def _with_figures(self, need: Resources, figures: Mapping[str, float]) -> Resources:
+        """Return the resources with the estimates, and margins as far as a node has room."""
         card = max(node.gpu_memory for node in self.nodes)
         if "gpu_memory" in need.auto and any(node.gpus for node in self.nodes):
             size = _with_margin(figures.get("gpu_memory", math.inf), card)
@@ -143,6 +158,7 @@ class _AutoSizer:
         return replace(need, auto=frozenset())
 
     def _summary(self, sized: Sequence[Trial]) -> Iterator[str]:
+        """Yield a line that says what was measured."""
         parts = []
         labels = {"gpu_memory": "GPU memory", "memory": "memory", "cpus": "CPUs"}
         for key in sorted({key for trial in self.auto for key in trial.resources.auto} - {"time"}):
@@ -170,6 +186,7 @@ def _cpus_for(used: float, *, on_gpu: bool) -> float:
 
 
 def _with_margin(size: float, most: float) -> int:
+    """Add the margin to a size, and round it up so that like trials get the same."""
     if not size or size == math.inf:
         return int(min(size, most))
     step = max(MIB, 1 << (int(size).bit_length() - 7))

@@ -9,7 +9,6 @@ import math
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 from packer._model import Job, NodeType, Placement, Plan, Resources, Trial
 from packer._planning import make_plan
@@ -36,19 +35,6 @@ def forecast(plan: Plan, nodes: Sequence[NodeType]) -> Plan:
     plan = replace(plan, baselines=baselines)
     bound = min(plan.value, make_plan(trials, nodes, goal).lower_bound)
     return replace(plan, lower_bound=bound, optimal=plan.value <= bound * (1 + 1e-6))
-
-
-def need_of(trial: Trial) -> dict[str, Any]:
-    """Return the fields of the dispatcher's ``Need``."""
-    need = trial.resources
-    return {
-        "whole": need.whole_gpus,
-        "share": need.gpus if need.is_slice else 0,
-        "gpu_memory": need.gpu_memory,
-        "cpus": need.cpus,
-        "memory": need.memory,
-        "compute": need.compute,
-    }
 
 
 def _may_be_slowed(need: Resources) -> bool:
@@ -94,11 +80,11 @@ def _played(job: Job) -> Job:
     node = job.node
     trials = {placed.trial.id: placed.trial for placed in job.placements}
     tickets = [
-        QueuedTrial(p.trial.id, Need(**need_of(p.trial)), node.time_of(p.trial.resources), p.gpus)
+        QueuedTrial(p.trial.id, _need_of(p.trial), node.time_of(p.trial.resources), p.gpus)
         for p in job.placements
     ]
     cores = node.cpus or math.inf
-    if "slurm" in node.backends:  # It gives a job what it asks for, not the node.
+    if node.grants_request_only:
         cores = max(1, math.ceil(job.peak().cpus))
     cards = [node.gpu_memory or math.inf] * job.gpus
     capacity = Capacity(cores, node.memory or math.inf, cards, node.max_per_gpu or math.inf)
@@ -120,6 +106,10 @@ def _played(job: Job) -> Job:
         return job
     placements.sort(key=lambda placed: placed.start_s)
     return replace(job, duration_s=node.startup + now, placements=tuple(placements))
+
+
+def _need_of(trial: Trial) -> Need:
+    return Need.of(trial.resources.given(), trial.resources.compute)
 
 
 def _step(running: Sequence[_Running], cores: float) -> float:

@@ -127,7 +127,7 @@ class _DensityChooser:
     def _cores_for(self, at_once: int) -> float:
         """Return the cores that a job has for each card with that many trials on it."""
         gpus, cores = self._node.gpus or 1, self._node.cpus or math.inf
-        if "slurm" in self._node.backends:  # It gives a job what it asks for, not the node.
+        if self._node.grants_request_only:
             cores = min(cores, max(1, math.ceil(gpus * at_once * self._declared_cpus)))
         return cores / gpus
 

@@ -1,10 +1,11 @@
 """What a sweep has saved over running its trials unpacked, by the time that each takes alone."""
 
+import contextlib
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from packer._backends.local.machine import nodes_for
-from packer._model import Goal, NodeType, Sweep
+from packer._backends import BACKENDS, node_types_for
+from packer._model import Goal, InputError, NodeType, Sweep
 from packer._planning import make_plan
 from packer._results import Outcome
 from packer._results.activity import JobActivity, Saving
@@ -19,16 +20,18 @@ _MOST_UNKNOWN = 0.05
 
 def nodes_used(sweep: Sweep, jobs: Sequence[JobActivity]) -> list[NodeType]:
     """Return the node types of the backend that ran the jobs, or all if there were several."""
-    backends = {job.record["backend"] for job in jobs}
-    known = [b for b in backends if b == "local" or any(b in n.backends for n in sweep.nodes)]
-    return nodes_for(sweep, known[0] if len(known) == 1 else None)
+    names = {job.record.backend for job in jobs}
+    if len(names) == 1 and (backend := BACKENDS.get(names.pop())):
+        with contextlib.suppress(InputError):  # The manifest may have lost its block since.
+            return backend.node_types(sweep)
+    return node_types_for(sweep, None)
 
 
 def saving(
     sweep: Sweep, outcomes: Mapping[str, Outcome], jobs: Sequence[JobActivity]
 ) -> Saving | None:
     """Return None while jobs run, and where nothing measured supports a figure."""
-    ran = {t.id: t for t in sweep.trials if t.id in outcomes and outcomes[t.id].resources}
+    ran = {t.id: t for t in sweep.trials if t.id in outcomes and outcomes[t.id].status.resources}
     outcomes = {key: outcomes[key] for key in ran}
     hours = sum(job.hours for job in jobs if _paid_for(job, outcomes))
     if not hours or any(job.is_open for job in jobs):
@@ -39,9 +42,9 @@ def saving(
     for key, trial in ran.items():
         outcome = outcomes[key]
         seconds = estimates.get(key) or _own_time_alone(outcome)
-        if sweep.resumable and outcome.status.get("continued"):
+        if sweep.resumable and outcome.status.continued:
             seconds = None  # Its status has the time of its last part only.
-        need = replace(trial.resources, **outcome.resources, auto=frozenset())
+        need = replace(trial.resources, **vars(outcome.status.resources), auto=frozenset())
         need = timed(need, seconds or 0, nodes, digits=3)
         if seconds is None or all(node.lacks(need) for node in nodes):
             unknown += outcome.seconds
@@ -57,13 +60,13 @@ def saving(
 
 def _paid_for(job: JobActivity, outcomes: Mapping[str, Outcome]) -> bool:
     """Return whether the job worked towards these results, and not ones that were set aside."""
-    statuses = (outcomes[key].status for key in job.record["trials"] if key in outcomes)
-    return any(status.get("job") == job.name or status["attempts"] > 1 for status in statuses)
+    statuses = (outcomes[key].status for key in job.record.trials if key in outcomes)
+    return any(status.job == job.name or status.attempts > 1 for status in statuses)
 
 
 def _own_time_alone(outcome: Outcome) -> float | None:
     """Return its time alone as its own measurements show it, if they do."""
-    if "cpu_wait_s" not in outcome.usage:
+    if outcome.usage.cpu_wait_s is None:
         return None
     if outcome.shared_its_gpu and (outcome.gpu_busy is None or outcome.gpu_busy >= _HAS_ROOM):
         return None

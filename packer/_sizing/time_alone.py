@@ -53,14 +53,15 @@ def _uses_mps(outcomes: Mapping[str, Outcome], nodes: Sequence[NodeType]) -> boo
     """Return whether slices will run under MPS, or None if no result shows that yet."""
     if not any(node.mps for node in nodes if node.gpus):
         return False
-    seen = {outcome.status.get("gpu_sharing") for outcome in outcomes.values()} - {None}
+    seen = {outcome.status.gpu_sharing for outcome in outcomes.values()} - {None}
     return "mps" in seen if seen else None
 
 
 def _shows_time_alone(outcome: Outcome) -> bool:
     """Return whether it had its GPU to itself, and either cores of its own or a known wait."""
-    had_cores = "cpu_wait_s" in outcome.usage or outcome.resources.get("cpus", 0) >= 1
-    return bool(outcome.usage) and had_cores and not outcome.shared_its_gpu
+    given = outcome.status.resources
+    had_cores = outcome.usage.cpu_wait_s is not None or (given is not None and given.cpus >= 1)
+    return outcome.is_measured and had_cores and not outcome.shared_its_gpu
 
 
 class _AlikeTrials:
@@ -103,7 +104,8 @@ class _AlikeTrials:
         usages = {trial.id: self._outcomes[trial.id].usage for trial in self.references}
         columns: list[Sequence[float | None]] = []
         for name, noise in _NOISE.items():
-            if seen := {key: usage[name] for key, usage in usages.items() if name in usage}:
+            readings = {key: getattr(usage, name) for key, usage in usages.items()}
+            if seen := {key: value for key, value in readings.items() if value is not None}:
                 columns.append([_rounded(x) for x in self._estimate(seen, trials, noise)])
             else:
                 columns.append([None] * len(trials))
@@ -118,7 +120,7 @@ class _AlikeTrials:
     @cached_property
     def _start_up(self) -> float:
         outcomes = [self._outcomes[trial.id] for trial in self.references]
-        return float(statistics.median(o.usage.get("gpu_start_s", 0) * o.speed for o in outcomes))
+        return statistics.median((o.usage.gpu_start_s or 0) * o.status.speed for o in outcomes)
 
     @cached_property
     def _correction(self) -> float:
@@ -135,7 +137,7 @@ class _AlikeTrials:
         for trial, time in zip(crowded, self._times(crowded), strict=True):
             outcome, start_up = self._outcomes[trial.id], min(self._start_up, 0.9 * time)
             slowdown = (outcome.seconds_unhindered - start_up) / (time - start_up)
-            load = gpu_density.load_behind(max(slowdown, _CLEARLY_SLOWED), outcome.usage["per_gpu"])
+            load = gpu_density.load_behind(max(slowdown, _CLEARLY_SLOWED), outcome.trials_on_gpu)
             # A trial that was hardly slowed shows only that its load is no higher than this.
             found.append(load if slowdown > _CLEARLY_SLOWED else min(load, expected))
         return statistics.median(found) / expected if expected else 1
@@ -145,7 +147,7 @@ class _AlikeTrials:
         times = self._times(trials) if self._timed else [t.resources.time for t in trials]
         outcomes = [self._outcomes[trial.id] for trial in self.references]
         cpus = statistics.median(outcome.cpus_used for outcome in outcomes)
-        node = statistics.mode(outcome.status.get("node", "") for outcome in outcomes)
+        node = statistics.mode(outcome.status.node or "" for outcome in outcomes)
         found = []
         for trial, time, readings in zip(trials, times, self._readings(trials), strict=True):
             need = trial.resources

@@ -1,198 +1,205 @@
-"""What ``workflow/`` and the executor plugin call. All use of Snakemake's internals is here."""
+"""What the rules in ``workflow/`` and the executor call."""
 
 import atexit
 import contextlib
-import logging
 import os
 import re
 import secrets
 import shutil
-import signal
 import sys
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, ClassVar
 
+from snakemake_interface_common.exceptions import WorkflowError
+
+from packer._backends import DEFAULT_BACKEND, backend_named
+from packer._commands.plan import review
+from packer._driver import finish
 from packer._driver.driver import Driver
-from packer._driver.round import review
-from packer._manifest import load
-from packer._model import BACKENDS, InputError, Sweep, Trial, suggest
+from packer._driver.request import RunRequest
+from packer._driver.round import preview
+from packer._driver.state import SweepState
+from packer._model import InputError, Trial, suggest
 from packer._reports import say
-from packer._trials.expand import with_all_trials
+from packer._snakemake import internals
+from packer._trials.expand import load_sweep, with_all_trials
 
-NODE_RULE = "sweeppack_node"
+_NODE_RULE = "sweeppack_node"
+_EXECUTOR = "sweeppack"
 _INCOMPLETE = "not every trial succeeded"
-_CHATTER = re.compile(
-    r"Select jobs to|Execute \d+ jobs|DAG of jobs will be|Updating checkpoint|Using shell|Reasons:"
-    r"|The run involves checkpoint|Warning: the following output files of rule sweeppack_"
-    rf"|Error in rule sweeppack_finish|.*{_INCOMPLETE}",
-    re.DOTALL,
-)
-"""Snakemake's lines about our bookkeeping rules, which would bury the sweep's own progress."""
-_ECHO = re.compile("Exiting because a job|At least one job did not")
-
-
-@contextlib.contextmanager
-def exit_on_bad_input() -> Iterator[None]:
-    try:
-        yield
-    except InputError as error:
-        say(str(error), "red", stderr=True)
-        sys.exit(2)
-
-
-@dataclass(frozen=True)
-class RunRequest:
-    """What ``sweeppack run`` has read and chosen, for the workflow that it then calls."""
-
-    sweep: Sweep
-    base: Path
-    """The user's working folder."""
-    only: Sequence[Trial] | None = None
-    echoes: bool = False
-    again: bool = False
 
 
 class Invocation:
-    """One Snakemake call. Its marker files carry a fresh token, so old ones never matter."""
+    """One Snakemake call of a sweep.
+
+    Snakemake follows the driver through marker files. Those of a call are in a folder with a
+    fresh name, so old ones never matter.
+    """
 
     _current: ClassVar["Invocation | None"] = None
     handed_over: ClassVar[RunRequest | None] = None
+    """What ``sweeppack run`` has read and chosen, if it is the caller."""
+    on_stop: ClassVar[Callable[[InputError], None] | None] = None
 
-    def __init__(self, workflow: Any, config: Mapping[str, Any]) -> None:
-        self.workflow = workflow
-        self.backend = str(config.get("backend", "local"))
-        with exit_on_bad_input():
-            if self.backend not in BACKENDS:
-                raise InputError(
-                    f"unknown backend '{self.backend}'; {suggest(self.backend, BACKENDS)}"
-                )
-            manifest = Path(str(config.get("manifest", "sweep.yaml"))).expanduser()
-            self.order = Invocation.handed_over or RunRequest(
-                with_all_trials(load(manifest)), Path.cwd()
-            )
-        self.sweep = self.order.sweep
-        self.markers = Path(".snakemake/sweeppack", re.sub(r"\W", "_", self.sweep.name))
-        self.relative = os.path.relpath(self.sweep.results)
-        if re.search("[{}]", self.relative):
-            with exit_on_bad_input():
-                fix = "rename it, or use `sweeppack run`"
-                raise InputError(f"Snakemake cannot name {self.relative}, for its braces; {fix}")
+    def __init__(self, workflow: internals.Workflow, config: Mapping[str, Any]) -> None:
+        self._workflow = workflow
+        with _exit_on_bad_input():
+            self._backend = backend_named(str(config.get("backend", DEFAULT_BACKEND.name)))
+            self._asked_for = Invocation.handed_over or _request_from(config)
+            self._sweep = self._asked_for.sweep
+            self.results_path = os.path.relpath(self._sweep.results)
+            if re.search("[{}]", self.results_path):
+                cause = f"Snakemake cannot name {self.results_path}, for its braces"
+                raise InputError(f"{cause}; rename it, or use `sweeppack run`")
+        self.markers = Path(".snakemake/sweeppack", re.sub(r"\W", "_", self._sweep.name))
         self.token = secrets.token_hex(4)
-        self.is_open = self.incomplete = False
+        self._target_inputs: list[str] | None = None
+        self._driver: Driver | None = None
+        self._has_failed = False
         Invocation._current = self
-        if not workflow.output_settings.verbose:
-            logging.getLogger("snakemake.logging").addFilter(self._is_news)
-
-    def _is_news(self, record: logging.LogRecord) -> bool:
-        message = str(record.msg)
-        return not (_CHATTER.match(message) or (self.incomplete and _ECHO.search(message)))
+        internals.hide_bookkeeping(workflow, _INCOMPLETE, lambda: self._has_failed)
 
     @staticmethod
     def in_progress() -> "Invocation":
+        """Return the invocation that the Snakefile has made."""
         if Invocation._current is None:
-            raise _failure("this Snakefile has no sweep; add `include: packer.WORKFLOW`")
+            raise WorkflowError("this Snakefile has no sweep; add `include: packer.WORKFLOW`")
         return Invocation._current
 
     @property
     def result_roots(self) -> str:
         """A pattern for the ways to write ``results/<name>``."""
-        roots = self.relative, str(self.sweep.results)
+        roots = self.results_path, str(self._sweep.results)
         # Snakemake takes a brace for a wildcard, even in a constraint.
         return "|".join(re.escape(root) for root in roots if not re.search("[{}]", root))
 
     @property
     def trial_roots(self) -> str:
-        """Trials may also be named as if the manifest were in the working folder."""
-        return f"{self.result_roots}|{re.escape(f'results/{self.sweep.name}')}"
+        """The same for trials, which may also be named as if the manifest were here."""
+        return f"{self.result_roots}|{re.escape(f'results/{self._sweep.name}')}"
 
     @cached_property
-    def driver(self) -> Driver:
-        with exit_on_bad_input():
-            only, order = self.order.only or self._targeted(), self.order
-            return Driver(
-                self.sweep, self.backend, only, order.base, echoes=order.echoes, again=order.again
-            )
+    def _request(self) -> RunRequest:
+        """The request, narrowed to the trials that are named as targets."""
+        return replace(self._asked_for, only=self._asked_for.only or self._targeted_trials())
 
-    def _targeted(self) -> list[Trial] | None:
-        trials = {trial.id: trial for trial in self.sweep.trials}
+    def _targeted_trials(self) -> list[Trial] | None:
+        """Return the trials that are named as targets, or None unless all targets are trials."""
+        trials = {trial.id: trial for trial in self._sweep.trials}
         pattern = re.compile(rf"(?:{self.trial_roots})/trials/([^/]+)")
-        matches = [
-            pattern.fullmatch(os.path.normpath(t)) for t in self.workflow.dag_settings.targets
-        ]
-        keys = sorted({match[1] for match in matches if match})
-        for key in keys:
-            if key not in trials:
-                fix = suggest(key, trials, "`sweeppack plan --json` lists the ids")
-                raise InputError(f"the sweep '{self.sweep.name}' has no trial '{key}'; {fix}")
-        return [trials[key] for key in keys] if keys and all(matches) else None
+        targets = map(os.path.normpath, internals.targets_of(self._workflow))
+        matches = [pattern.fullmatch(target) for target in targets]
+        named = sorted({match[1] for match in matches if match})
+        for trial_id in named:
+            if trial_id not in trials:
+                fix = suggest(trial_id, trials, "`sweeppack plan --json` lists the ids")
+                raise InputError(f"the sweep '{self._sweep.name}' has no trial '{trial_id}'; {fix}")
+        return [trials[trial_id] for trial_id in named] if named and all(matches) else None
 
-    @cached_property
-    def needs(self) -> list[str]:
-        """The input of every target. Snakemake asks many times; this runs once."""
-        driver = self.driver
-        executor = getattr(self.workflow, "executor_plugin", None)
-        with exit_on_bad_input():
-            if self.workflow.dryrun:
-                review(self.sweep, self.backend, driver.trials if driver.is_part else None)
-            elif executor and executor.name != "sweeppack":
-                raise InputError("a sweep needs one of its profiles; add --profile profiles/local")
-        last = sorted(self.markers.glob("*/finished"), key=os.path.getmtime)[-1:]
-        if last and driver.is_idle:
-            # The files that the last call used: Snakemake sees no change, here or downstream.
-            if not self.workflow.dryrun:
-                atexit.register(driver.say_last)
-            return [str(last[0].with_name("asked")), str(last[0])]
+    def target_inputs(self) -> list[str]:
+        """Return the marker files that every target needs. The first call prepares the run."""
+        if self._target_inputs is None:
+            with _exit_on_bad_input():
+                self._target_inputs = self._prepare()
+        return self._target_inputs
+
+    def _prepare(self) -> list[str]:
+        """Print a dry run's review, and make this call's markers unless nothing is to be done."""
+        is_dry_run = internals.is_dry_run(self._workflow)
+        if is_dry_run:
+            reviewed = SweepState(self._sweep, self._request.only)
+            review(reviewed, preview(reviewed, self._backend))
+        elif internals.executor_name(self._workflow) not in (None, _EXECUTOR):
+            raise InputError("a sweep needs one of its profiles; add --profile profiles/local")
+        last = max(self.markers.glob("*/finished"), key=os.path.getmtime, default=None)
+        if last and finish.is_up_to_date(self._state):
+            if not is_dry_run:
+                atexit.register(finish.print_summary, self._state, self._request.base)
+            # With the files that the last call used, Snakemake sees no change here or downstream.
+            return [str(last.with_name("asked")), str(last)]
         # `asked` is newer than an existing summary.csv, which would otherwise count as done.
-        asked = self.markers / self.token / "asked"
+        asked = self._own_markers / "asked"
         asked.parent.mkdir(parents=True)
         asked.touch()
         atexit.register(self._close)
         return [str(asked), str(asked.with_name("finished"))]
 
-    def open(self) -> None:
-        """Called when our executor starts, which is to say in a real run only."""
-        # The executor knows node jobs alone, so a user's own rules run where Snakemake does.
-        self.workflow.localrules(*(r.name for r in self.workflow.rules if r.name != NODE_RULE))
-        if "needs" in vars(self) and (self.markers / self.token).exists():
-            with exit_on_bad_input():
-                self.driver.open()
-            self.is_open = True
+    @cached_property
+    def _state(self) -> SweepState:
+        """The sweep as it was found, before any driver."""
+        return self._request.read_state()
 
-    def receipts(self, number: int) -> list[str]:
-        folder = self.markers / self.token / f"round-{number}"
-        return [str(folder / f"{name}.receipt") for name in self.driver.jobs_of(number)]
+    @property
+    def _own_markers(self) -> Path:
+        return self.markers / self.token
+
+    def start_driver(self) -> None:
+        """Start the driver if there is work. The executor calls this, so only in a real run."""
+        # The executor knows node jobs alone, so a user's own rules run where Snakemake does.
+        internals.run_locally_except(self._workflow, _NODE_RULE)
+        if self._own_markers.exists():
+            with _exit_on_bad_input():
+                self._driver = Driver(self._request, self._backend)
+
+    @property
+    def driver(self) -> Driver:
+        if self._driver is None:
+            raise WorkflowError("the sweep's own rules need one of its profiles")
+        return self._driver
+
+    def write_round(self, number: int, output: str) -> None:
+        """Plan a round, and list its jobs in the checkpoint's output."""
+        Path(output).write_text("\n".join(self.driver.jobs_of(number)))
 
     def receipts_before(self, wildcards: Any, checkpoint: Any) -> list[str]:
-        number = int(wildcards.round) - 1
-        if not number:
+        """Return the markers of the previous round's jobs, which a round waits for."""
+        previous = int(wildcards.round) - 1
+        if not previous:
             return []
-        checkpoint.get(run=wildcards.run, round=number)
-        return self.receipts(number)
+        checkpoint.get(run=wildcards.run, round=previous)
+        return self._receipts(previous)
 
-    def all_receipts(self, wildcards: Any, checkpoint: Any) -> list[str]:
-        """Walk the rounds until one is empty. ``get`` raises for one that is not planned yet."""
+    def last_round(self, wildcards: Any, checkpoint: Any) -> list[str]:
+        """Return the output of the first round that has no jobs.
+
+        ``checkpoint.get`` raises for a round that is not planned yet, and Snakemake then plans it.
+        """
         number = 1
         while True:
             planned = checkpoint.get(run=wildcards.run, round=number).output[0]
-            if not self.receipts(number):
+            if not self._receipts(number):
                 return [planned]
             number += 1
 
-    def plan(self, number: int, output: str) -> None:
-        Path(output).write_text("\n".join(self.driver.jobs_of(number)))
+    def _receipts(self, number: int) -> list[str]:
+        folder = self._own_markers / f"round-{number}"
+        return [str(folder / f"{name}.receipt") for name in self.driver.jobs_of(number)]
+
+    def job_folder(self, name: str) -> str:
+        """Return the folder that the runner of that job is given."""
+        return str(self.driver.state.folder.job(name).path)
 
     def finish(self, output: str) -> None:
-        self.driver.write_summary(merge=True)
-        if not self.driver.is_complete:
-            self.incomplete = True
-            raise _failure(_INCOMPLETE)
+        """Write the tables and the merges, and fail unless the sweep is complete."""
+        self.driver.write_results(merge=True)
+        if not self.driver.state.is_complete:
+            self._has_failed = True
+            raise WorkflowError(_INCOMPLETE)
         Path(output).touch()
 
-    def tidy(self, target: str) -> None:
-        """Where the results are elsewhere, Snakemake leaves an empty stand-in for the target."""
+    def write_summary(self) -> None:
+        """Write the tables, which Snakemake has deleted before running their rule."""
+        if self._driver:
+            self._driver.write_results()
+        else:
+            with _exit_on_bad_input():
+                finish.write_tables(self._state)
+
+    def remove_placeholder(self, target: str) -> None:
+        """At exit, delete the empty file that Snakemake leaves for a trial that lies elsewhere."""
 
         def remove() -> None:
             with contextlib.suppress(OSError):
@@ -202,31 +209,39 @@ class Invocation:
 
         atexit.register(remove)
 
-    def release(self, name: str) -> None:
-        # Snakemake's own handler would wait for the jobs, which can take days.
-        signal.signal(signal.SIGTERM, signal.default_int_handler)
-        self.driver.release(name)
-
     def cancel(self) -> None:
-        if self.is_open:
+        """Cancel the sweep's jobs, as for Ctrl-C."""
+        if self._driver:
             say("Cancelling the sweep's jobs", stderr=True)
-            with exit_on_bad_input():
-                self.driver.cancel()
-            self.driver.write_summary()
+            with _exit_on_bad_input():
+                self._driver.cancel()
+            self._driver.write_results()
 
     def _close(self) -> None:
-        mine = self.markers / self.token
-        if self.is_open:
-            self.driver.say_last()
+        """Keep the markers of the latest call that finished, and print the last message."""
+        if self._driver:
             for other in self.markers.iterdir():
-                if other != mine and (other / "finished").exists():
+                if other != self._own_markers and (other / "finished").exists():
                     shutil.rmtree(other, ignore_errors=True)
-        if not (mine / "finished").exists():
-            shutil.rmtree(mine, ignore_errors=True)
+            if self._driver.halt and Invocation.on_stop:
+                Invocation.on_stop(InputError(self._driver.halt.reason))
+            self._driver.close()
+        if not (self._own_markers / "finished").exists():
+            shutil.rmtree(self._own_markers, ignore_errors=True)
 
 
-def _failure(message: str) -> Exception:
-    from snakemake_interface_common.exceptions import WorkflowError
+def _request_from(config: Mapping[str, Any]) -> RunRequest:
+    manifest = Path(str(config.get("manifest", "sweep.yaml"))).expanduser()
+    return RunRequest(with_all_trials(load_sweep(manifest)), Path.cwd())
 
-    error: Exception = WorkflowError(message)
-    return error
+
+@contextlib.contextmanager
+def _exit_on_bad_input() -> Iterator[None]:
+    """Print an InputError and exit with 2, where Snakemake would print a traceback."""
+    try:
+        yield
+    except InputError as error:
+        say(str(error), "red", stderr=True)
+        if Invocation.on_stop:
+            Invocation.on_stop(error)
+        sys.exit(2)

@@ -1,39 +1,32 @@
-"""``sweeppack run``: the Snakemake call, with the package's own workflow and profiles."""
+"""Makes the Snakemake call of ``sweeppack run``, with the package's own workflow."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable
 from pathlib import Path
 
 import snakemake.cli
 
 from packer._assets import asset
-from packer._model import BACKENDS, InputError, Sweep, Trial, suggest
+from packer._driver.request import RunRequest
+from packer._model import InputError
 from packer._results import ResultFolder
-from packer._snakemake.invocation import Invocation, RunRequest
-
-
-def profile_folder(profile: str) -> Path:
-    bundled = profile.removeprefix("profiles/").rstrip("/")
-    if (Path(profile) / "config.yaml").is_file():
-        return Path(profile).absolute()
-    if bundled not in BACKENDS:
-        raise InputError(f"there is no profile '{profile}'; {suggest(bundled, BACKENDS)}")
-    return asset(f"profiles/{bundled}")
+from packer._snakemake.invocation import Invocation
 
 
 def launch(
-    sweep: Sweep,
-    folder: Path,
-    only: Sequence[Trial] | None,
-    *,
-    echoes: bool = False,
-    again: bool = False,
+    request: RunRequest, profile: Path, on_stop: Callable[[InputError], None] | None = None
 ) -> None:
-    Invocation.handed_over = RunRequest(sweep, Path.cwd(), only, echoes, again)
+    """Run the sweep under the profile in that folder, and exit with its status.
+
+    ``on_stop`` is told of the error or the halt that ends the run early, if one does.
+    """
+    # Snakemake's command line can pass only text to a workflow.
+    Invocation.handed_over = request
+    Invocation.on_stop = on_stop
     os.environ["PATH"] = os.pathsep.join(map(os.path.abspath, os.get_exec_path()))
     # Snakemake keeps its own files in the working folder, so that is not the user's.
-    results = ResultFolder(sweep.results)
+    results = ResultFolder(request.sweep.results)
     results.create()
     os.chdir(results.state)
     snakefile = asset("workflow/Snakefile")
-    snakemake.cli.main(["--snakefile", str(snakefile), "--profile", str(folder)])
+    snakemake.cli.main(["--snakefile", str(snakefile), "--profile", str(profile)])

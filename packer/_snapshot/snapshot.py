@@ -1,6 +1,5 @@
 """The code as it is at submission."""
 
-import base64
 import contextlib
 import hashlib
 import io
@@ -13,12 +12,12 @@ from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
 
-from pathspec import GitIgnoreSpec
-
-from packer._manifest.schema import manifest_schema
 from packer._model import Diagnostic, InputError, Sweep
 from packer._model.units import GIB, MIB, count, format_size
-from packer._results.io import write_object
+from packer._protocol.files import write_object
+from packer._protocol.paths import STATE, SweepPaths
+from packer._snapshot.ignore_rules import Rules, inherited_rules, is_ignored, rules_in
+from packer._snapshot.relevance import Relevance
 
 MAX_SIZE = 2 * GIB
 MAX_FILES = 50_000
@@ -27,20 +26,21 @@ _NEVER = {
     ".git",
     ".hg",
     ".snakemake",
-    ".sweeppack",
+    STATE,
     "__pycache__",
     ".ipynb_checkpoints",
     ".DS_Store",
+    ".hypothesis",
+    ".mypy_cache",
+    ".pytest_cache",
+    ".ruff_cache",
 }
-_NEVER |= {".hypothesis", ".mypy_cache", ".pytest_cache", ".ruff_cache"}
 _OUTPUTS = re.compile(r"(output|out|log|result|checkpoint|ckpt|run|figure|plot|artifact)s?", re.I)
-_OURS = re.compile(rb'<meta name="generator" content="sweeppack">|(?m:^executor: sweeppack$)')
-_IGNORE_FILES = (".gitignore", ".amlignore")
-
-Rules = list[tuple[Path, GitIgnoreSpec]]
 
 
 class Snapshot:
+    """The files, folders and links of a sweep's code that trials get a copy of."""
+
     def __init__(self, sweep: Sweep) -> None:
         self.sweep, self.root = sweep, sweep.code
         self.files: dict[str, int] = {}
@@ -50,41 +50,50 @@ class Snapshot:
         self.left_out: list[str] = []
         self._not_code = {piece.file for t in sweep.trials if t.shard for piece in t.shard.pieces}
         self._not_code |= {self.root / name for name in ("nohup.out", f"{sweep.name}-plan.html")}
-        self._scan(self.root, _inherited_rules(self.root, sweep.manifest.parent))
+        self._scan(self.root, inherited_rules(self.root, sweep.manifest.parent))
 
     def _scan(self, folder: Path, rules: Rules) -> None:
-        rules = rules + _rules_in(folder)
+        """Add what is in the folder, and below it."""
+        rules = rules + rules_in(folder)
         for path in sorted(folder.iterdir()):
             name = path.relative_to(self.root).as_posix()
-            is_folder = os.path.isdir(path)
-            if path.name in _NEVER or name in self.links or (is_folder and _is_not_code(path)):
+            if path.name in _NEVER or name in self.links:
                 continue
-            is_ignored = _is_ignored(path, is_folder, rules) or not os.access(path, os.R_OK)
-            if is_folder and path in (self.sweep.results, self.sweep.results.parent):
-                others = [other for other in path.iterdir() if not self._is_ours(other)]
-                if path == self.sweep.results or not others:
-                    continue
-                is_ignored |= not any(other.suffix == ".py" for other in others)
-            if is_ignored:
-                is_empty = is_folder and os.access(path, os.R_OK) and not any(path.iterdir())
-                if is_empty or (is_folder and _OUTPUTS.fullmatch(path.name)):
-                    self.folders.append(name)  # The script may count on finding it there.
-                self.left_out += [name + "/" * is_folder] * (not is_empty)
-            elif is_folder and path.is_symlink():
-                target = path.resolve()
-                if target.is_relative_to(self.root.resolve()):
-                    self.symlinks[name] = os.path.relpath(target, folder.resolve())
-                else:
-                    self.links[name] = str(target)
-            elif is_folder:
-                self.folders.append(name)
-                self._scan(path, rules)
+            if os.path.isdir(path):
+                self._scan_folder(path, name, rules)
+            elif is_ignored(path, False, rules) or not os.access(path, os.R_OK):
+                self.left_out.append(name)
             elif path.is_file() and path not in self._not_code:
                 self.files[name] = path.stat().st_size
                 if len(self.files) > MAX_FILES:
                     raise self._too_large(f"more than {MAX_FILES:,} files")
 
+    def _scan_folder(self, path: Path, name: str, rules: Rules) -> None:
+        if _is_not_code(path) or path == self.sweep.results:
+            return
+        is_readable = os.access(path, os.R_OK)
+        is_left_out = is_ignored(path, True, rules) or not is_readable
+        if path == self.sweep.results.parent:  # It may also be a Python package named `results`.
+            others = [other for other in path.iterdir() if not self._is_ours(other)]
+            if not others:
+                return
+            is_left_out |= not any(other.suffix == ".py" for other in others)
+        if is_left_out:
+            is_empty = is_readable and not any(path.iterdir())
+            if is_empty or _OUTPUTS.fullmatch(path.name):
+                self.folders.append(name)  # The script may count on finding it there.
+            if not is_empty:
+                self.left_out.append(f"{name}/")
+        elif not path.is_symlink():
+            self.folders.append(name)
+            self._scan(path, rules)
+        elif path.resolve().is_relative_to(self.root.resolve()):
+            self.symlinks[name] = os.path.relpath(path.resolve(), path.parent.resolve())
+        else:
+            self.links[name] = str(path.resolve())
+
     def _is_ours(self, path: Path) -> bool:
+        """Return whether an entry beside the result folder is one that sweeppack has made."""
         return path == self.sweep.results or path.name == ".calls" or _is_not_code(path)
 
     def _too_large(self, amount: str) -> InputError:
@@ -93,6 +102,7 @@ class Snapshot:
         return InputError(Diagnostic(self.sweep.locate("code"), cause, fix))
 
     def _heaviest(self) -> str:
+        """Return the top-level name under which the most is stored."""
         weights: dict[str, int] = {}
         for name, size in self.files.items():
             top = name.partition("/")[0]
@@ -100,6 +110,7 @@ class Snapshot:
         return max(weights, key=weights.__getitem__)
 
     def notes(self) -> Iterator[str]:
+        """Yield what the review says of the snapshot."""
         size = sum(self.files.values())
         linked = f"; linked: {', '.join(self.links)}" if self.links else ""
         yield f"Code snapshot: {count(len(self.files), 'file')}, {format_size(size)}{linked}."
@@ -115,8 +126,10 @@ class Snapshot:
             link = f"link: [{names[0].rstrip('/')}]"
             yield f"If trials read one, and never write there, add to the manifest: `{link}`."
 
-    def write(self, folder: Path) -> str:
-        """The same code gives the same bytes, and so the same name."""
+    def write(self) -> str:
+        """Store the code as an archive, and return its name. The same code gives the same name."""
+        results = SweepPaths(self.sweep.results)
+        folder = results.code
         size = sum(self.files.values())
         if size > MAX_SIZE:
             raise self._too_large(f"{format_size(size)}, over the limit of {format_size(MAX_SIZE)}")
@@ -136,18 +149,18 @@ class Snapshot:
                 tar.addfile(entry, io.BytesIO(content))
         name = f"{_digest(partial).hex()[:16]}.tar"
         partial.replace(folder / name)
-        write_object(folder / f"{self.code_hash}.json", self.digests)
+        write_object(results.code_listing(self.code_hash), self.digests)
         return name
 
     @cached_property
     def digests(self) -> dict[str, str]:
-        """Of the files that may bear on a result."""
-        bystanders = {*self.sweep.sources, *_made_by_snakemake(self.sweep.manifest.parent)}
+        """The digest of each file that may bear on a result."""
+        relevance = Relevance(self.sweep)
         paths = {name: self.root / name for name in self.files}
         return {
             name: _digest(path).hex()[:16]
             for name, path in paths.items()
-            if path not in bystanders and not _is_paperwork(path)
+            if relevance.may_bear_on_results(path)
         }
 
     @cached_property
@@ -156,7 +169,7 @@ class Snapshot:
 
     @cached_property
     def inputs_hash(self) -> str | None:
-        """From names, sizes and times: data is too large to read for this."""
+        """A hash of the local inputs' names, sizes and times. They are too large to read."""
         roots = [Path(data.path) for data in self.sweep.inputs.values() if not data.remote]
         whole = hashlib.sha256()
         for root in roots:
@@ -169,6 +182,7 @@ class Snapshot:
 
     @cached_property
     def commit(self) -> str | None:
+        """The Git commit that the code's folder is at."""
         with contextlib.suppress(OSError, subprocess.SubprocessError):
             command = ["git", "rev-parse", "--verify", "--quiet", "HEAD"]
             done = subprocess.run(
@@ -179,60 +193,10 @@ class Snapshot:
 
 
 def _is_not_code(folder: Path) -> bool:
-    return any(os.path.exists(folder / mark) for mark in ("pyvenv.cfg", "conda-meta", ".sweeppack"))
-
-
-def _is_paperwork(path: Path) -> bool:
-    """Logs and notes, our own pages, other sweeps' manifests, and what runs the workflow."""
-    if path.suffix in (".html", ".yaml", ".yml"):
-        with path.open("rb") as file:
-            start = file.read(1 << 16)
-        keys = {key.decode() for key in re.findall(rb"(?m)^(\w+):", start)}
-        is_manifest = (
-            {"version", "name", "command"} <= keys <= manifest_schema()["properties"].keys()
-        )
-        return is_manifest or _OURS.search(start) is not None
-    return path.suffix in (".log", ".out", ".err") or path.name in ("README.md", "Snakefile")
-
-
-def _made_by_snakemake(project: Path) -> Iterator[Path]:
-    """It keeps a record for each output, under the output's path in base 64."""
-    for record in project.glob(".snakemake/metadata/*"):
-        with contextlib.suppress(ValueError):
-            yield project / base64.urlsafe_b64decode(record.name).decode()
+    """Return whether the folder is a Python environment or a sweep's results."""
+    return any(os.path.exists(folder / mark) for mark in ("pyvenv.cfg", "conda-meta", STATE))
 
 
 def _digest(path: Path) -> bytes:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").digest()
-
-
-def _rules_in(folder: Path) -> Rules:
-    rules = []
-    for name in _IGNORE_FILES:
-        if (folder / name).is_file():
-            lines = []
-            for line in (folder / name).read_text("utf-8-sig", "replace").splitlines():
-                with contextlib.suppress(ValueError):  # Git, too, passes over a broken pattern.
-                    GitIgnoreSpec.from_lines([line])
-                    lines.append(line)
-            rules.append((folder, GitIgnoreSpec.from_lines(lines)))
-    return rules
-
-
-def _inherited_rules(root: Path, project: Path) -> Rules:
-    """Those of the folders above, up to the repository's top or else the manifest's folder."""
-    chain = [root, *root.parents]
-    tops = [index for index, folder in enumerate(chain) if (folder / ".git").exists()]
-    top = tops[0] if tops else chain.index(project) if project in chain else 0
-    rules = [rule for folder in reversed(chain[1 : top + 1]) for rule in _rules_in(folder)]
-    # Code that is itself in an ignored folder is still the code.
-    return [rule for rule in rules if not _is_ignored(root, True, [rule])]
-
-
-def _is_ignored(path: Path, is_folder: bool, rules: Rules) -> bool:
-    for base, spec in reversed(rules):
-        verdict = spec.check_file(path.relative_to(base).as_posix() + "/" * is_folder).include
-        if verdict is not None:
-            return verdict
-    return False

@@ -5,12 +5,14 @@ from functools import cache
 
 from packer._model import Sweep
 from packer._model.units import count
+from packer._protocol.files import read_object
 from packer._results import Outcome, ResultFolder
-from packer._results.io import read_object
 from packer._snapshot.snapshot import Snapshot
 
 
 class Staleness:
+    """Finds the stale results among the outcomes. ``ids`` holds their trials."""
+
     def __init__(
         self, sweep: Sweep, outcomes: Mapping[str, Outcome], snapshot: Snapshot | None = None
     ) -> None:
@@ -20,17 +22,18 @@ class Staleness:
         self._changed: set[str] = set()
         for trial in sweep.trials:
             if (outcome := outcomes.get(trial.id)) and not outcome.failed:
-                hashes = outcome.status.get("code_hash"), outcome.status.get("inputs_hash")
+                hashes = outcome.status.code_hash, outcome.status.inputs_hash
                 if changed := changes(*hashes):
                     self.ids.add(trial.id)
                     self._changed |= changed
 
-    def _changes(self, code_hash: str, inputs_hash: str | None) -> set[str]:
+    def _changes(self, code_hash: str | None, inputs_hash: str | None) -> set[str]:
+        """Return what has changed since a result with those hashes."""
         snapshot = self._snapshot
         changed = set() if inputs_hash == snapshot.inputs_hash else {"a local input"}
         if code_hash == snapshot.code_hash:
             return changed
-        listing = ResultFolder(snapshot.sweep.results).code / f"{code_hash}.json"
+        listing = ResultFolder(snapshot.sweep.results).code_listing(str(code_hash))
         if not listing.exists():
             return changed | {"the code"}
         before, now = read_object(listing), snapshot.digests
@@ -40,6 +43,7 @@ class Staleness:
         return changed | new | edited | (before.keys() - snapshot.files.keys())
 
     def notes(self) -> Iterator[str]:
+        """Yield a warning if any result is stale."""
         if self.ids:
             names = sorted(self._changed)
             more = f" and {len(names) - 3} more" if len(names) > 3 else ""

@@ -12,8 +12,8 @@ from packer._manifest.sampling import draws
 from packer._model import NodeType, Sweep, Trial
 from packer._model.axis import Axis, Search, Setting
 from packer._model.errors import needs_extra
+from packer._protocol.files import read_object, write_object
 from packer._results import Outcome, ResultFolder, score_of
-from packer._results.io import read_object, write_object
 
 _REPEATS = 20
 """Suggestions in a row that are not new, after which random draws are tried."""

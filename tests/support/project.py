@@ -13,8 +13,7 @@ from pathlib import Path
 import psutil
 import yaml
 
-from packer._manifest import load
-from packer._trials.expand import with_all_trials
+from packer._trials.expand import load_sweep, with_all_trials
 from support.gpu.install import install
 from support.slurm import GPU_TYPE
 from support.tools import REPOSITORY
@@ -160,7 +159,7 @@ class Project:
         return [note | {"end": ends[note["pid"]]} for note in self.notes()]
 
     def folder(self, **params):
-        trials = with_all_trials(load(self.root / "sweep.yaml")).trials
+        trials = with_all_trials(load_sweep(self.root / "sweep.yaml")).trials
         (trial,) = (t for t in trials if params.items() <= t.data.items())
         return self.results / "trials" / trial.id
 

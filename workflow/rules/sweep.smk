@@ -1,7 +1,7 @@
-from packer._snakemake.invocation import Invocation as _Call
+from packer._snakemake.invocation import Invocation as _Invocation
 
-_sweep = _Call(workflow, config)
-SWEEP_SUMMARY = f"{_sweep.relative}/summary.csv"
+_sweep = _Invocation(workflow, config)
+SWEEP_SUMMARY = f"{_sweep.results_path}/summary.csv"
 
 
 localrules:
@@ -14,26 +14,26 @@ localrules:
 rule sweeppack_summary:
     """The file for your own rules to follow. It counts as made once every trial has succeeded."""
     input:
-        lambda _: _sweep.needs,
+        lambda _: _sweep.target_inputs(),
     output:
         "{root}/summary.csv",
     wildcard_constraints:
         root=_sweep.result_roots,
     run:
-        _sweep.driver.write_summary()
+        _sweep.write_summary()
 
 
 rule sweeppack_trial:
     """One trial's folder. As an output Snakemake would delete or copy it; a log it leaves alone."""
     input:
-        lambda _: _sweep.needs,
+        lambda _: _sweep.target_inputs(),
     log:
         "{root}/trials/{id}",
     wildcard_constraints:
         root=_sweep.trial_roots,
         id="[^/]+",
     run:
-        _sweep.tidy(log[0])
+        _sweep.remove_placeholder(log[0])
 
 
 checkpoint sweeppack_plan:
@@ -43,21 +43,24 @@ checkpoint sweeppack_plan:
     output:
         f"{_sweep.markers}/{{run}}/round-{{round}}/jobs",
     run:
-        _sweep.plan(int(wildcards.round), output[0])
+        _sweep.write_round(int(wildcards.round), output[0])
 
 
 rule sweeppack_node:
-    """One packed node. The executor submits the runner; nothing of Snakemake runs there."""
+    """One packed node. The executor submits this command; nothing of Snakemake runs there."""
     output:
         f"{_sweep.markers}/{{run}}/round-{{round}}/{{job}}.receipt",
+    params:
+        runner=lambda _: str(_sweep.driver.runner),
+        folder=lambda wildcards: _sweep.job_folder(wildcards.job),
     shell:
-        "false"
+        "python3 -I -S {params.runner:q} {params.folder:q}"
 
 
 rule sweeppack_finish:
     """Wait for the last round, and fail if a trial did."""
     input:
-        lambda wildcards: _sweep.all_receipts(wildcards, checkpoints.sweeppack_plan),
+        lambda wildcards: _sweep.last_round(wildcards, checkpoints.sweeppack_plan),
     output:
         f"{_sweep.markers}/{{run}}/finished",
     wildcard_constraints:

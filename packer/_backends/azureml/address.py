@@ -29,7 +29,10 @@ class Address(NamedTuple):
 
 
 def find_address(settings: Mapping[str, Any], project: Path) -> Address:
-    """The manifest wins; then the environment, if it names a workspace; then config.json."""
+    """Return the workspace's address.
+
+    The manifest wins; then the environment, if it names a workspace; then config.json.
+    """
     variables = {
         key: next(filter(None, map(os.environ.get, names)), None)
         for key, names in _VARIABLES.items()
@@ -49,6 +52,7 @@ def find_address(settings: Mapping[str, Any], project: Path) -> Address:
 
 
 def _configs(project: Path) -> Iterator[dict[str, Any]]:
+    """Yield the workspace files at and above the project and the working folder, nearest first."""
     for folder in (project, *project.parents, Path.cwd(), *Path.cwd().parents):
         for inner in (".azureml", "aml_config", "."):
             path = folder / inner / "config.json"

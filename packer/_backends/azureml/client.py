@@ -1,4 +1,4 @@
-"""AzureML: a v2 command job for each packed node, with the workspace's datastore as the mail."""
+"""Runs each job as an AzureML v2 command job, whose files travel through a datastore."""
 
 import tempfile
 import time
@@ -9,10 +9,11 @@ from typing import Any
 from packer._backends.azureml.address import Address, find_address
 from packer._backends.azureml.download import download_results
 from packer._backends.azureml.sdk import Login
+from packer._backends.azureml.settings import missing_settings
 from packer._backends.azureml.workspace import Workspace
 from packer._backends.base import JobState, TransientError
 from packer._model import BackendError, Job, NodeType, Sweep
-from packer._model.nodes import azure_gaps
+from packer._protocol.spec import Control
 from packer._results import JobFolder
 
 _ENDED = ("Completed", "Failed", "Canceled")
@@ -23,8 +24,9 @@ _SILENT_SECONDS = 900
 _CHECK_TRIES = 6
 
 
-class AzureBackend:
-    name = "azureml"
+class AzureClient:
+    """A ``JobClient`` for AzureML. A sweep's node types may lie in several workspaces."""
+
     interval = (1.0, 15.0)
 
     def __init__(self, sweep: Sweep) -> None:
@@ -43,12 +45,12 @@ class AzureBackend:
     def _of_node(self, node: NodeType) -> Workspace:
         settings = node.backends["azureml"]
         where = self.sweep.locate("nodes", node.name, "azureml")
-        if gaps := list(azure_gaps(node.name, settings, where)):
+        if gaps := list(missing_settings(node.name, settings, where)):
             raise BackendError(*gaps)
         return self._workspace(find_address(settings, self.sweep.manifest.parent))
 
     def _of_job(self, folder: JobFolder) -> Workspace:
-        return self._workspace(Address(*folder.record["workspace"]))
+        return self._workspace(Address(*folder.facts["workspace"]))
 
     def check(self, jobs: Sequence[Job]) -> list[str]:
         for attempt in range(_CHECK_TRIES):
@@ -65,19 +67,19 @@ class AzureBackend:
 
     def submit(self, job: Job, folder: JobFolder, runner: Path) -> str:
         workspace = self._of_node(job.node)
-        found = workspace.find(folder.name) if "tried" in folder.record else None
+        found = workspace.find(folder.name) if "tried" in folder.facts else None
         if not found:
             if self._in_doubt(folder):
                 raise TransientError(f"Azure has not said yet whether it took {folder.name}")
             with tempfile.TemporaryDirectory() as code:
                 definition = workspace.stage(job, folder, runner, Path(code))
-                folder.remember(workspace=workspace.address, tried=time.time(), unanswered=True)
+                folder.add_facts(workspace=workspace.address, tried=time.time(), unanswered=True)
                 try:
                     found = workspace.create(definition, folder, runner)
                 finally:
                     unanswered = folder.name in workspace.retries.unanswered
-                    folder.remember(tried=time.time(), unanswered=unanswered)
-        folder.remember(url=_link(found), unanswered=False)
+                    folder.add_facts(tried=time.time(), unanswered=unanswered)
+        folder.add_facts(url=_link(found), unanswered=False)
         return _link(found)
 
     def states(self, folders: Sequence[JobFolder]) -> Mapping[str, JobState]:
@@ -92,7 +94,8 @@ class AzureBackend:
         return states
 
     def _state(self, folder: JobFolder) -> JobState:
-        if "tried" not in folder.record:
+        """Download what the job has sent, and return its state."""
+        if "tried" not in folder.facts:
             return JobState(False, "it was never submitted")
         workspace = self._of_job(folder)
         job = workspace.find(folder.name)
@@ -101,20 +104,20 @@ class AzureBackend:
         status = _status(job) if job else "Azure does not know it"
         ended = job is None or status in _ENDED
         if (
-            not download_results(workspace.store(folder.record["datastore"]), folder, ended)
+            not download_results(workspace.store(folder.facts["datastore"]), folder, ended)
             or not ended
         ):
-            self._mind_silence(folder, status)
+            self._cancel_if_silent(folder, status)
             return JobState(True, "" if status in ("Running", "Finalizing", *_ENDED) else status)
         if status == "Failed":
             reason = workspace.why_failed(folder.name) or "Azure gives no reason"
             never_ran = not folder.events.exists()
-            return JobState(False, f"{reason} See {_link(job)}", hopeless=never_ran)
+            return JobState(False, f"{reason} See {_link(job)}", failed_to_start=never_ran)
         return JobState(False, "" if status == "Completed" else status)
 
     def _in_doubt(self, folder: JobFolder) -> bool:
-        """Whether a job that Azure does not list may be on its way still."""
-        now, record = time.time(), folder.record
+        """Return whether a job that Azure does not list may be on its way still."""
+        now, record = time.time(), folder.facts
         since = record.get("tried", 0)
         if record.get("unanswered") and now < since + 3600:
             since = max(since, self._doubted.setdefault(folder.name, now))
@@ -122,14 +125,15 @@ class AzureBackend:
             return False
         return bool(now < since + _DOUBT_SECONDS)
 
-    def _mind_silence(self, folder: JobFolder, status: str) -> None:
+    def _cancel_if_silent(self, folder: JobFolder, status: str) -> None:
+        """Cancel a job that has not responded for too long."""
         if status != "NotResponding":
             self._silent.pop(folder.name, None)
         elif time.time() > self._silent.setdefault(folder.name, time.time()) + _SILENT_SECONDS:
             self.cancel([folder])
 
-    def tell(self, folder: JobFolder, news: Mapping[str, Any]) -> None:
-        """A mount need not show what is written from outside, so a job keeps its first orders."""
+    def send_control(self, folder: JobFolder, control: Control) -> None:
+        """Do nothing, since a mount need not show what is written from outside."""
 
     def cancel(self, folders: Sequence[JobFolder]) -> None:
         trouble: Exception | None = None
@@ -145,7 +149,9 @@ class AzureBackend:
             raise trouble
 
     def _can_cancel(self, folder: JobFolder) -> bool:
-        job = "tried" in folder.record and self._of_job(folder).find(folder.name)
+        if "tried" not in folder.facts:
+            return False
+        job = self._of_job(folder).find(folder.name)
         return bool(job) and _status(job) not in (*_ENDED, "CancelRequested")
 
 
@@ -158,4 +164,5 @@ def _link(job: Any) -> str:
 
 
 def _at_once(jobs: Sequence[Job], node: NodeType) -> int:
+    """Return how many of the jobs start at once on that node type."""
     return sum(job.node.name == node.name and job.start_s == 0 for job in jobs)

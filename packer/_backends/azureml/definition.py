@@ -25,7 +25,10 @@ def command_job(
     home: str,
     data: Mapping[str, Input],
 ) -> Any:
-    """``home`` is the job's folder in the datastore; ``code`` is a folder or an asset's id."""
+    """Return the SDK's definition of the job.
+
+    ``home`` is the job's folder in the datastore; ``code`` is a folder or an asset's id.
+    """
     settings = job.node.backends["azureml"]
     inputs = {"sweeppack_job": Input(type="uri_folder", path=f"{home}in/", mode="download"), **data}
     paths = ["outputs.sweeppack_results", *(f"inputs.{key}" for key in inputs)]
@@ -63,7 +66,7 @@ def _experiment(name: str) -> str:
 
 
 def _shm_size(given: str | None, memory: int) -> str:
-    """Half of the node's memory, as on a plain Linux host: all of its trials draw on it."""
+    """Return the size of /dev/shm: by default half of the memory, as on a plain Linux host."""
     if given is None:
         return f"{max(2, memory // 2 // GIB)}g"
     return given if re.fullmatch(r"\d+[bBkKmMgG]", given) else f"{parse_size(given) // MIB}m"

@@ -28,6 +28,8 @@ class Target:
 
 
 class Preflight:
+    """Checks one node type's compute, VM size and environment against the workspace."""
+
     def __init__(self, client: MLClient, sweep: Sweep, node: NodeType) -> None:
         self.client, self.sweep, self.node = client, sweep, node
         self.settings = node.backends["azureml"]
@@ -154,7 +156,7 @@ class Preflight:
 
 
 def resolve_input(client: MLClient, sweep: Sweep, name: str, data: Input) -> tuple[str, str]:
-    """The path and the type under which a job asks for remote data."""
+    """Return the path and the type under which a job asks for remote data."""
     if store := re.match(r"azureml://datastores/([^/]+)/", data.path):
         try:
             with translated(f"describe the datastore '{store[1]}'"):
@@ -182,14 +184,17 @@ def resolve_input(client: MLClient, sweep: Sweep, name: str, data: Input) -> tup
 
 
 def _versioned(reference: str) -> tuple[str, str | None, str | None]:
-    """Name, version and label of ``azureml:name:3``, ``name@latest`` or a bare name."""
+    """Return the name, version and label of ``azureml:name:3``, ``name@latest`` or a bare name."""
     name, _, label = reference.removeprefix("azureml:").partition("@")
     name, _, version = name.partition(":")
     return name, version or None, None if version else label or "latest"
 
 
 def _is_missing(error: BackendError) -> bool:
-    """For ``@latest`` the SDK finds an empty list, and raises an error of its own."""
+    """Return whether the error means that there is no such asset.
+
+    For ``@latest`` the SDK finds an empty list, and raises an error that has only its words.
+    """
     return isinstance(error, Missing) or bool(re.search("not exist|not found", str(error), re.I))
 
 

@@ -31,7 +31,7 @@ _MARGIN = 300
 
 
 class NoLogin(BackendError):
-    pass
+    """No credential of the user's works."""
 
 
 class Missing(BackendError):
@@ -39,7 +39,7 @@ class Missing(BackendError):
 
 
 class Login:
-    """The usual chain, asked once for each token: the SDK would run ``az`` for every call."""
+    """Azure's usual chain of credentials, with a cache. The SDK would run ``az`` for each call."""
 
     def __init__(self) -> None:
         self._chain = DefaultAzureCredential()
@@ -62,7 +62,7 @@ class Login:
 
 
 class Retries(RetryPolicy[Any, Any]):
-    """A job's PUT is sent once: it may have gone through, and a second one may not be harmless."""
+    """Retries requests, but not a job's PUT, which may have gone through without an answer."""
 
     def __init__(self, login: Login) -> None:
         super().__init__(retry_total=4, retry_status=4, retry_backoff_factor=0.4)
@@ -127,7 +127,7 @@ def translated(doing: str) -> Iterator[None]:
 
 @contextlib.contextmanager
 def _without_mlflow() -> Iterator[None]:
-    """Given the chance, the SDK spends seconds importing MLflow for a URI that we do not use."""
+    """Hide MLflow from the SDK, which would spend seconds on importing it for an unused URI."""
     hide = "azureml.mlflow" not in sys.modules
     if hide:
         sys.modules["azureml.mlflow"] = cast(Any, None)
@@ -139,6 +139,6 @@ def _without_mlflow() -> Iterator[None]:
 
 
 def words(message: object) -> str:
-    """On one line, and without the signature of a storage URL."""
+    """Return the message on one line, and without the signature of a storage URL."""
     text = " ".join(re.sub(r"\x1b\[[0-9;]*m", "", str(message)).split())
     return re.sub(r"(sig=)[^&\s'\"]+", r"\1...", text)[:1000]

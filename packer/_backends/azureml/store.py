@@ -16,6 +16,7 @@ from azure.storage.blob import ContainerClient, ExponentialRetry
 from packer._backends.azureml.sdk import Login, translated
 from packer._backends.base import TransientError
 from packer._model import BackendError
+from packer._protocol.archive import LostInUpload
 
 _KEY_SECONDS = 1800
 """The signature that the workspace hands out lasts an hour."""
@@ -23,6 +24,8 @@ _THREADS = 8
 
 
 class Store:
+    """A datastore's blob container. Its key is renewed as it expires."""
+
     def __init__(self, client: MLClient, login: Login, name: str | None) -> None:
         self._client, self._login = client, login
         self.name = name or ""
@@ -66,11 +69,12 @@ class Store:
         return f"azureml://datastores/{self.name}/paths/{prefix}"
 
     def sizes(self, prefix: str) -> dict[str, int]:
+        """Return the size of each blob, by its name after the prefix."""
         with self._opened("list") as container:
             return {blob.name[len(prefix) :]: blob.size for blob in container.list_blobs(prefix)}
 
     def versions(self, prefix: str) -> dict[str, str]:
-        """Of the files that hold something. Data Lake lists folders too, as empty files."""
+        """Return each file's ETag, less empty files, as which Data Lake lists folders."""
         with self._opened("list") as container:
             return {blob.name: str(blob.etag) for blob in container.list_blobs(prefix) if blob.size}
 
@@ -105,11 +109,11 @@ class Store:
         return prefix
 
 
-def lost_in_upload(source: Path) -> tuple[list[str], list[str]]:
-    """What blobs cannot hold: which files are programs, and the empty folders."""
+def lost_in_upload(source: Path) -> LostInUpload:
+    """Return what blobs cannot hold: which files are programs, and the empty folders."""
     programs = [path for path in _files_under(source) if path.stat().st_mode & 0o100]
     empty = [Path(parent) for parent, folders, names in os.walk(source) if not folders + names]
-    return (
+    return LostInUpload(
         [path.relative_to(source.parent).as_posix() for path in programs],
         [path.relative_to(source.parent).as_posix() for path in empty],
     )

@@ -17,7 +17,7 @@ _URI = re.compile(r"azureml://(?:.*/)?datastores/([^/]+)/paths/(.*)")
 
 
 def fetch(sweep: Sweep, uri: str, cache: Path) -> str:
-    """Returns the local path or pattern that stands for it."""
+    """Download what the URI names, unless it is cached, and return the local path or pattern."""
     where = sweep.locate("data", "path")
     if not (named := _URI.fullmatch(uri)):
         fix = "write azureml://datastores/NAME/paths/PATH"

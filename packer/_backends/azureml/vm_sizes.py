@@ -15,11 +15,11 @@ class VmSize(NamedTuple):
 
 
 def _series(
-    card: int, sizes: dict[str, tuple[int, int, int]], retired: str | None = None
+    gpu_memory: int, sizes: dict[str, tuple[int, int, int]], retired: str | None = None
 ) -> list[VmSize]:
-    """``sizes`` gives GPUs, CPUs and memory in GB."""
+    """Return the sizes of a series. ``sizes`` gives GPUs, CPUs and memory in GB for each."""
     return [
-        VmSize(f"Standard_{name}", gpus, card * GIB, cpus, memory * GIB, retired)
+        VmSize(f"Standard_{name}", gpus, gpu_memory * GIB, cpus, memory * GIB, retired)
         for name, (gpus, cpus, memory) in sizes.items()
     ]
 

@@ -18,14 +18,20 @@ from packer._backends.azureml.sdk import Login, Missing, Retries, connect, trans
 from packer._backends.azureml.store import Store, lost_in_upload
 from packer._backends.base import TransientError
 from packer._model import BackendError, Job, NodeType, Sweep
-from packer._results import JobFolder, ResultFolder
+from packer._protocol.archive import InputPlace, LostInUpload, TransferSpec
+from packer._protocol.codec import to_json
+from packer._protocol.files import read_as
+from packer._protocol.paths import InboxPaths
+from packer._protocol.spec import JobSpec
+from packer._results import JobFolder
 from packer._results.archives import pack_begun
-from packer._results.io import read_object
 
 _SYNC_SECONDS = 300
 
 
 class Workspace:
+    """A connection to one workspace, which remembers what it has checked and uploaded."""
+
     def __init__(self, address: Address, login: Login, sweep: Sweep) -> None:
         self.address, self.login, self.sweep = address, login, sweep
         self.retries = Retries(login)
@@ -34,10 +40,11 @@ class Workspace:
         self._stores: dict[str | None, Store] = {}
         self._remote: dict[str, tuple[str, str]] = {}
         self._shared: dict[tuple[str, str], str] = {}
-        self._lost: dict[str, tuple[list[str], list[str]]] = {}
+        self._lost: dict[str, LostInUpload] = {}
         self._code: dict[tuple[str, str], str] = {}
 
     def check(self) -> None:
+        """Raise BackendError unless the workspace exists."""
         try:
             with translated(f"open the workspace {self.address}"):
                 self.client.workspaces.get(self.address.workspace)
@@ -48,6 +55,7 @@ class Workspace:
             ) from None
 
     def target(self, node: NodeType, jobs_at_once: int = 1) -> Target:
+        """Return where the node type's jobs run, after checking that and the inputs once."""
         if node.name not in self.targets:
             target = Preflight(self.client, self.sweep, node).run(jobs_at_once)
             self.store(node.backends["azureml"].get("datastore")).sizes("sweeppack/probe")
@@ -58,13 +66,14 @@ class Workspace:
         return self.targets[node.name]
 
     def store(self, name: str | None) -> Store:
+        """Return the datastore of that name, or the default one."""
         if name not in self._stores:
             store = Store(self.client, self.login, name)
             self._stores[name] = self._stores[store.name] = store
         return self._stores[name]
 
     def find(self, name: str) -> Any:
-        """The job, or None."""
+        """Return the job of that name, or None."""
         with contextlib.suppress(Missing), translated("describe a job"):
             return self.client.jobs.get(name)
         return None
@@ -74,28 +83,20 @@ class Workspace:
         target, settings = self.target(job.node), job.node.backends["azureml"]
         store = self.store(settings.get("datastore"))
         prefix = f"sweeppack/jobs/{folder.name}/"
-        folder.remember(datastore=store.name, prefix=prefix)
-        spec = read_object(folder.spec)
-        data, paths = self._data(store, spec)
+        folder.add_facts(datastore=store.name, prefix=prefix)
+        spec = _spec_of(folder)
+        data, places = self._inputs(store, spec)
         download = settings.get("download", {})
-        relay = {
-            "paths": paths,
-            "lost": {path: self._lost[path] for path in paths if path in self._lost},
-            "merge": spec["merge"],
-            "uri": store.uri(f"{prefix}out/"),
-            "exclude": download.get("exclude", []),
-            "max_size": download.get("max_size"),
-            "sync": settings.get("sync", _SYNC_SECONDS),
-        }
-        for name in sorted({trial["shard"] for trial in spec["trials"]} - {None}):
-            store.put(f"{prefix}in/shards/{name}", ResultFolder(folder.root).shards / name)
-        store.put(f"{prefix}in/job.json", folder.spec)
-        store.put(f"{prefix}in/relay.json", json.dumps(relay).encode())
-        with tempfile.TemporaryDirectory(dir=folder.path) as scratch:
-            begun = Path(scratch, "begun.tar")
-            if pack_begun(folder.root, folder.record["trials"], begun):
-                store.put(f"{prefix}in/begun.tar", begun)
-        files = runner.name, spec["code"]["archive"]
+        transfer = TransferSpec(
+            places=places,
+            lost={path: self._lost[path] for path in places if path in self._lost},
+            outbox_uri=store.uri(f"{prefix}out/"),
+            exclude=download.get("exclude", []),
+            max_size=download.get("max_size"),
+            sync_seconds=settings.get("sync", _SYNC_SECONDS),
+        )
+        _upload_inbox(store, InboxPaths(Path(f"{prefix}in")), folder, spec, transfer)
+        files = runner.name, spec.code.archive
         for name in files:
             (code / name).symlink_to(runner.with_name(name))
         with translated("define the job"):
@@ -111,20 +112,23 @@ class Workspace:
             )
 
     def create(self, definition: Any, folder: JobFolder, runner: Path) -> Any:
+        """Start the job, and remember its code asset for the next."""
         with translated("start the job"), contextlib.redirect_stderr(io.StringIO()):
             created = self.client.jobs.create_or_update(definition, skip_validation=True)
         if code := getattr(created, "code", None):
-            self._code[runner.name, read_object(folder.spec)["code"]["archive"]] = code
+            self._code[runner.name, _spec_of(folder).code.archive] = code
         return created
 
-    def _data(self, store: Store, spec: Any) -> tuple[dict[str, Input], dict[str, Any]]:
-        """The job's inputs; and for each path in the spec, which of them holds it, and where."""
+    def _inputs(
+        self, store: Store, spec: JobSpec
+    ) -> tuple[dict[str, Input], dict[str, InputPlace]]:
+        """Upload local data, and return the job's inputs and the place of each path in them."""
         data: dict[str, Input] = {}
-        paths: dict[str, tuple[int, str]] = {}
-        for name, path in [*spec["inputs"].items(), *spec["links"].items()]:
+        paths: dict[str, InputPlace] = {}
+        for name, path in [*spec.inputs.items(), *spec.code.links.items()]:
             if path in paths:
                 continue
-            declared = self.sweep.inputs.get(name) if spec["inputs"].get(name) == path else None
+            declared = self.sweep.inputs.get(name) if spec.inputs.get(name) == path else None
             # A trial may write into a link, which a mount would refuse.
             mode = "ro_mount" if declared and declared.mode != "download" else "download"
             if path in self._remote:
@@ -135,7 +139,7 @@ class Workspace:
                     if mode == "download":
                         self._lost[path] = lost_in_upload(Path(path))
                 uri, kind, inside = self._shared[store.name, path], "uri_folder", Path(path).name
-            paths[path] = len(data), inside
+            paths[path] = InputPlace(len(data), inside)
             key = re.sub(r"\W", "_", f"data{len(data)}_{name}", flags=re.ASCII).lower()[:60]
             data[key] = Input(type=kind, path=uri, mode=mode)
         return data, paths
@@ -145,7 +149,7 @@ class Workspace:
             self.client.jobs.begin_cancel(name, polling=False)
 
     def why_failed(self, name: str) -> str:
-        """Azure's own reason, which only the SDK's log stream reports."""
+        """Return Azure's own reason for a job's failure, which only its log stream has."""
         with contextlib.suppress(BackendError, TransientError), translated("explain a failure"):
             try:
                 with contextlib.redirect_stdout(io.StringIO()):
@@ -154,3 +158,24 @@ class Workspace:
                 said = re.findall(r'"message": ("(?:[^"\\]|\\.)*")', str(error))
                 return words(" ".join(dict.fromkeys(map(json.loads, said))) or error)
         return ""
+
+
+def _spec_of(folder: JobFolder) -> JobSpec:
+    spec = read_as(JobSpec, folder.spec)
+    if spec is None:
+        raise FileNotFoundError(folder.spec)
+    return spec
+
+
+def _upload_inbox(
+    store: Store, inbox: InboxPaths, folder: JobFolder, spec: JobSpec, transfer: TransferSpec
+) -> None:
+    """Upload the job's spec, its shards, and the files of trials that it continues."""
+    for shard in sorted({trial.shard for trial in spec.trials if trial.shard}):
+        store.put(str(inbox.shards / shard), folder.sweep.shards / shard)
+    store.put(str(inbox.spec), folder.spec)
+    store.put(str(inbox.transfer), json.dumps(to_json(transfer)).encode())
+    with tempfile.TemporaryDirectory(dir=folder.path) as scratch:
+        begun = Path(scratch, inbox.begun_trials.name)
+        if pack_begun(folder.sweep, folder.record.trials, begun):
+            store.put(str(inbox.begun_trials), begun)

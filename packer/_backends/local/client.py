@@ -1,4 +1,4 @@
-"""This machine. The runner is a process of its own, and outlives a killed driver as a job does."""
+"""Runs jobs as processes of their own, which outlive a killed driver as a cluster's jobs do."""
 
 import contextlib
 import fcntl
@@ -9,20 +9,21 @@ import sys
 import time
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
 
 import psutil
 
 from packer._backends.base import JobState
 from packer._model import BackendError, Job
+from packer._protocol.files import write_object
+from packer._protocol.spec import Control
 from packer._results import JobFolder
-from packer._results.io import last_lines
 
 _MARK = "SWEEPPACK_JOB"
 
 
-class LocalBackend:
-    name = "local"
+class LocalClient:
+    """A ``JobClient`` for processes on this machine."""
+
     interval = (0.05, 0.2)
 
     def __init__(self) -> None:
@@ -32,7 +33,7 @@ class LocalBackend:
         return []
 
     def submit(self, job: Job, folder: JobFolder, runner: Path) -> str:
-        folder.remember(host=socket.gethostname())
+        folder.add_facts(host=socket.gethostname())
         with (folder.path / "alive").open("w") as alive, folder.log.open("ab") as log:
             # The runner inherits the lock, so the job lives exactly as long as the lock is held.
             fcntl.flock(alive, fcntl.LOCK_EX)
@@ -52,19 +53,20 @@ class LocalBackend:
         states = {}
         for folder in folders:
             alive = _is_alive(folder)
+            code = 0
             if not alive:
                 _kill_strays(folder)
-            child = None if alive else self._children.pop(folder.name, None)
-            code = child.wait() if child else 0
+                if child := self._children.pop(folder.name, None):
+                    code = child.wait()
             states[folder.name] = JobState(alive, f"the runner exited with {code}" if code else "")
         return states
 
-    def tell(self, folder: JobFolder, news: Mapping[str, Any]) -> None:
-        folder.post(news)
+    def send_control(self, folder: JobFolder, control: Control) -> None:
+        write_object(folder.control, control)
 
     def cancel(self, folders: Sequence[JobFolder]) -> None:
         for folder in filter(_is_alive, folders):
-            host = folder.record.get("host")
+            host = folder.facts.get("host")
             if host != socket.gethostname():
                 raise BackendError(f"{folder.name} runs on {host}; cancel it from there")
             for process in _processes_of(folder):
@@ -74,6 +76,7 @@ class LocalBackend:
 
 
 def _processes_of(folder: JobFolder) -> list[psutil.Process]:
+    """Return the processes that carry the job's mark in their environment."""
     return [
         process
         for process in psutil.process_iter(["environ"])
@@ -82,8 +85,8 @@ def _processes_of(folder: JobFolder) -> list[psutil.Process]:
 
 
 def _kill_strays(folder: JobFolder) -> None:
-    """Trials are left over only when the runner and its keeper were both killed."""
-    if any('"finished"' in line for line in last_lines(folder.events, 1)):
+    """Kill what is left of a job whose runner and supervisor were both killed."""
+    if folder.read_progress().has_finished:
         return
     deadline = time.monotonic() + 10
     while (strays := _processes_of(folder)) and time.monotonic() < deadline:
@@ -94,6 +97,7 @@ def _kill_strays(folder: JobFolder) -> None:
 
 
 def _is_alive(folder: JobFolder) -> bool:
+    """Return whether the job's runner still holds its lock."""
     try:
         with (folder.path / "alive").open("r+") as alive:
             fcntl.flock(alive, fcntl.LOCK_SH | fcntl.LOCK_NB)

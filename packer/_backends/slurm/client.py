@@ -1,4 +1,4 @@
-"""SLURM, through its own commands. squeue says whether a job lives; sacct only explains."""
+"""Runs jobs through SLURM's own commands. squeue says whether a job lives; sacct only explains."""
 
 import contextlib
 import os
@@ -6,11 +6,13 @@ import re
 import subprocess
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
 from packer._backends.base import JobState, TransientError
 from packer._backends.slurm import sbatch
 from packer._model import BackendError, Job
+from packer._protocol.files import write_object
+from packer._protocol.spec import Control
 from packer._results import JobFolder
 
 _ENDED = {
@@ -25,8 +27,17 @@ _PASSING = re.compile(
 _SECONDS = 120
 
 
-class SlurmBackend:
-    name = "slurm"
+class _Listed(NamedTuple):
+    """A job as squeue lists it."""
+
+    number: str = ""
+    state: str = ""
+    reason: str = ""
+
+
+class SlurmClient:
+    """A ``JobClient`` for a SLURM cluster. Jobs start in the ``project`` folder."""
+
     interval = (1.0, 15.0)
 
     def __init__(self, project: Path) -> None:
@@ -49,42 +60,46 @@ class SlurmBackend:
 
     def submit(self, job: Job, folder: JobFolder, runner: Path) -> str:
         # sbatch can time out after the controller has taken the job.
-        found = _queue([folder]).get(folder.name) if folder.record.get("tried") else None
+        found = None
+        if folder.facts.get("tried"):
+            found = _queue([folder]).get(folder.name)
         if found:
-            number = found[0]
+            number = found.number
         elif folder.events.exists():
             number = "unknown"
         else:
             script = folder.path / "job.sh"
             script.write_text(sbatch.script(job, folder, runner, self.project))
-            folder.remember(tried=True)
+            folder.add_facts(tried=True)
             answer = _sbatch(job, ["--parsable", *sbatch.identity(folder), str(script)])
             number = answer.strip().rpartition("\n")[2].partition(";")[0]
-        folder.remember(id=number)
+        folder.add_facts(id=number)
         return f"SLURM job {number}"
 
     def states(self, folders: Sequence[JobFolder]) -> Mapping[str, JobState]:
         listed = _queue(folders)
         states = {}
         for folder in folders:
-            _, state, reason = listed.get(folder.name, ("", "", ""))
+            _, state, reason = listed.get(folder.name, _Listed())
             if state and state not in _ENDED:
-                states[folder.name] = JobState(True, reason if state == "PENDING" else "")
+                is_waiting = state == "PENDING" and reason != "None"
+                states[folder.name] = JobState(True, reason if is_waiting else "")
             else:
                 state = state or _accounted(folder)
                 states[folder.name] = JobState(False, "" if state == "COMPLETED" else state)
         return states
 
-    def tell(self, folder: JobFolder, news: Mapping[str, Any]) -> None:
-        folder.post(news)
+    def send_control(self, folder: JobFolder, control: Control) -> None:
+        write_object(folder.control, control)
 
     def cancel(self, folders: Sequence[JobFolder]) -> None:
-        numbers = [job[0] for job in _queue(folders).values() if job[1] not in _ENDED]
+        numbers = [job.number for job in _queue(folders).values() if job.state not in _ENDED]
         if numbers:
             _call(["scancel", "--quiet", *numbers])
 
 
 def _sbatch(job: Job, more: list[str]) -> str:
+    """Call sbatch with the job's request, and tell a refusal from a passing error."""
     flags = sbatch.request(job)
     try:
         return _call(["sbatch", "--export=ALL", *flags, *more])
@@ -97,22 +112,24 @@ def _sbatch(job: Job, more: list[str]) -> str:
         ) from None
 
 
-def _queue(folders: Sequence[JobFolder]) -> dict[str, tuple[str, str, str]]:
-    """Job name to id, state and reason, for those that the controller still knows."""
+def _queue(folders: Sequence[JobFolder]) -> dict[str, _Listed]:
+    """Return, by their names, those of the jobs that the controller still knows."""
     names = {folder.name for folder in folders}
     command = ["squeue", "--noheader", "--all", "--states=all", f"--user={os.getuid()}"]
     rows = (line.split("|", 3) for line in _call([*command, "--format=%j|%i|%T|%r"]).splitlines())
-    return {row[0]: (row[1], row[2], row[3]) for row in rows if row[0] in names and len(row) == 4}
+    return {row[0]: _Listed(*row[1:]) for row in rows if row[0] in names and len(row) == 4}
 
 
 def _accounted(folder: JobFolder) -> str:
-    if number := folder.record.get("id"):
+    """Return the final state of a job that the controller has forgotten, if accounting has it."""
+    if number := folder.facts.get("id"):
         with contextlib.suppress(TransientError, BackendError):
             return _call(["sacct", "-nXP", "--format=State", f"--jobs={number}"], 10).strip()
     return ""
 
 
 def _call(command: list[str], seconds: float = _SECONDS) -> str:
+    """Run one of SLURM's commands, and return its output."""
     # A user's SQUEUE_* or SCANCEL_* defaults would hide our jobs from these commands.
     env = {k: v for k, v in os.environ.items() if not k.startswith(("SQUEUE_", "SCANCEL_"))}
     try:

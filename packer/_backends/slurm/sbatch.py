@@ -3,6 +3,7 @@
 import math
 import shlex
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 
 from packer._model import BackendError, Job
@@ -15,7 +16,7 @@ _UNDECLARED_MEMORY = GIB
 
 
 def time_limit(job: Job) -> int | None:
-    """Minutes. None leaves it to the partition."""
+    """Return the minutes to ask for, or None to leave that to the partition."""
     node = job.node
     most = math.inf if node.max_time is None else max(1, node.max_time // 60)
     minutes = most
@@ -29,18 +30,26 @@ def time_limit(job: Job) -> int | None:
     return None if minutes == math.inf else max(int(minutes), math.ceil(job.duration_s / 60 - 1e-9))
 
 
+def cpu_request(job: Job) -> int:
+    """Return the cores to ask for."""
+    return max(1, math.ceil(job.peak().cpus))
+
+
 def memory_request(job: Job) -> int | None:
-    """None leaves it to the site: --mem=0 would take the whole node."""
+    """Return the bytes to ask for, or None to leave that to the site.
+
+    ``--mem=0`` would take the whole node.
+    """
     peak = job.peak()
     memory = peak.memory + peak.without_memory * _UNDECLARED_MEMORY + _RUNNER_MEMORY
     return min(memory, job.node.memory or memory) if peak.memory else None
 
 
 def request(job: Job) -> list[str]:
-    """The sbatch flags that say what the job needs and where it may run."""
-    node, peak = job.node, job.peak()
+    """Return the sbatch flags that say what the job needs and where it may run."""
+    node = job.node
     settings = node.backends["slurm"]
-    flags = ["--nodes=1", "--ntasks=1", f"--cpus-per-task={max(1, math.ceil(peak.cpus))}"]
+    flags = ["--nodes=1", "--ntasks=1", f"--cpus-per-task={cpu_request(job)}"]
     if job.gpus:
         kind = f"{settings['gpu_type']}:" if "gpu_type" in settings else ""
         flags.append(f"--gres=gpu:{kind}{job.gpus}")
@@ -51,7 +60,7 @@ def request(job: Job) -> list[str]:
     for key in ("partition", "account", "qos", "constraint"):
         if key in settings:
             flags.append(f"--{key}={settings[key]}")
-    for entry in _lines(settings.get("extra")):
+    for entry in as_lines(settings.get("extra")):
         try:
             flags += shlex.split(entry)
         except ValueError:
@@ -62,7 +71,7 @@ def request(job: Job) -> list[str]:
 
 
 def identity(folder: JobFolder) -> list[str]:
-    """The flags that tie the job to its folder. They come last, so nothing overrides them."""
+    """Return the flags that tie the job to its folder. Put last, they override all others."""
     return [
         f"--job-name={folder.name}",
         f"--chdir={folder.path}",
@@ -72,8 +81,9 @@ def identity(folder: JobFolder) -> list[str]:
 
 
 def script(job: Job, folder: JobFolder, runner: Path, project: Path) -> str:
+    """Return the batch script, which runs the site's set-up lines and then the runner."""
     settings = job.node.backends["slurm"]
-    setup = _lines(settings.get("setup"))
+    setup = as_lines(settings.get("setup"))
     if "wrapper" in settings:
         python = f"{settings['wrapper']} python3"
     else:
@@ -91,5 +101,6 @@ def script(job: Job, folder: JobFolder, runner: Path, project: Path) -> str:
     return "\n".join(lines) + "\n"
 
 
-def _lines(setting: str | list[str] | None) -> list[str]:
-    return [setting] if isinstance(setting, str) else setting or []
+def as_lines(setting: str | Sequence[str] | None) -> list[str]:
+    """Return a setting that may be one line or several as a list."""
+    return [setting] if isinstance(setting, str) else list(setting or ())

@@ -5,10 +5,12 @@ from __future__ import annotations
 import time
 from typing import Callable, Sequence
 
+from packer._protocol.events import GpuLimitMoved
+from packer._protocol.spec import GpuActivity
+from packer._protocol.status import TrialUsage
 from packer._runner.attempt import RESTART, Attempt
 from packer._runner.dispatch import Capacity
-from packer._runner.gpu.density import AloneProfile, Density, SharingTrial
-from packer._runner.gpu.device import GpuActivity
+from packer._runner.gpu.density import Density, SharingTrial
 from packer._runner.gpu.watch import GpuWatch
 from packer._runner.node import Node
 
@@ -50,25 +52,21 @@ class ComputeLimits:
     def add_result(self, attempt: Attempt) -> None:
         """Learn from an attempt that has just succeeded."""
         trial = attempt.trial
-        if (
-            not trial["need"]["compute"]
-            or not trial["alone"]["is_timed"]
-            or attempt.space.continues
-        ):
+        if not (trial.compute and trial.alone and trial.alone.is_timed) or attempt.space.continues:
             return
         gpu = self._node.cards.index(attempt.cards[0])
         tenants = [_tenant(other) for other in [attempt, *self._measured_on(gpu).values()]]
-        crowd = attempt.status["usage"].get("per_gpu", 1)
-        ended = attempt.started + attempt.status["duration_s"]
+        crowd = (attempt.status.usage or TrialUsage()).per_gpu or 1
+        ended = attempt.started + attempt.status.duration_s
         self._cards[gpu].add_result(ended, tenants[0], crowd, tenants)
         self._apply(gpu)
 
     def _measured_on(self, gpu: int) -> dict[str, Attempt]:
         """Return the measured trials that hold a place on the card and have not been stopped."""
         return {
-            attempt.trial["id"]: attempt
+            attempt.trial.id: attempt
             for attempt in self._running()
-            if attempt.trial["need"]["compute"]
+            if attempt.trial.compute
             and attempt.cards[0] is self._node.cards[gpu]
             and attempt.holds_place
             and not attempt.stopped
@@ -78,7 +76,7 @@ class ComputeLimits:
         limit = self._cards[gpu].limit
         if limit != self._capacity.compute_limit[gpu]:
             self._capacity.compute_limit[gpu] = limit
-            self._node.events.emit("limit", gpu=gpu, limit=round(limit, 3))
+            self._node.events.emit(GpuLimitMoved(gpu, round(limit, 3)))
             if limit == 0:
                 self._node.events.note(
                     "Trials that shared a GPU got less done than one alone, so it gets one at a "
@@ -87,11 +85,7 @@ class ComputeLimits:
 
 
 def _tenant(attempt: Attempt) -> SharingTrial:
-    trial, alone = attempt.trial, attempt.trial["alone"]
-    return SharingTrial(
-        trial["id"],
-        trial["need"]["compute"],
-        attempt.started or time.monotonic(),
-        trial["time"],
-        AloneProfile(alone["time"], alone["start_up"], GpuActivity(*alone["activity"])),
-    )
+    trial = attempt.trial
+    assert trial.alone, "compute is booked for measured trials only"
+    started = attempt.started or time.monotonic()
+    return SharingTrial(trial.id, trial.compute, started, trial.time, trial.alone)

@@ -12,7 +12,7 @@ import statistics
 from dataclasses import dataclass
 from typing import NamedTuple, Sequence
 
-from packer._runner.gpu.device import GpuActivity
+from packer._protocol.spec import AloneProfile, GpuActivity
 from packer._runner.gpu.usage import MeanActivity
 
 _BUSY = 85
@@ -28,14 +28,6 @@ _TOLERANCE = 0.93
 _UNHINDERED = 0.85
 """A trial that keeps this share of its speed is hardly slowed by its neighbours."""
 _STEP = 1.5
-
-
-class AloneProfile(NamedTuple):
-    """What such a trial does with a card to itself. Times are seconds."""
-
-    time: float
-    start_up: float
-    activity: GpuActivity
 
 
 class SharingTrial(NamedTuple):

@@ -5,6 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
+from packer._protocol.spec import GpuActivity
+
 
 @dataclass(frozen=True)
 class Gpu:
@@ -20,16 +22,6 @@ class Gpu:
     used: int = 0
     generation: int | None = None
     """The major number of its compute capability."""
-
-
-class GpuActivity(NamedTuple):
-    """How hard a card works. A figure is None where the card does not report it."""
-
-    use: float | None = None
-    """Percent of the time in which any kernel ran."""
-    sm: float | None = None
-    """Percent of its multiprocessors that were busy. Hopper and later cards report it."""
-    watts: float | None = None
 
 
 class GpuProcess(NamedTuple):

@@ -67,7 +67,7 @@ class MpsGuard:
 
     def needs_whole_card(self, attempt: Attempt) -> bool:
         """Return whether the trial's next attempt can run apart only with the card to itself."""
-        return attempt.trial["id"] in self._apart and not self._sharing.can_be_left(attempt.cards)
+        return attempt.trial.id in self._apart and not self._sharing.can_be_left(attempt.cards)
 
     def look(self) -> None:
         """Follow the daemon. The job's loop calls this at each tick."""
@@ -100,7 +100,7 @@ class MpsGuard:
                     tops[pid].client_pids.add(client)
         for attempt in unknown:
             # Many scripts turn to the CPU when CUDA does not start.
-            may_restart = not attempt.client_pids and attempt.trial["id"] not in self._apart
+            may_restart = not attempt.client_pids and attempt.trial.id not in self._apart
             if may_restart and was_refused(attempt.space.logs):
                 attempt.stop(RESTART)
 
@@ -110,7 +110,7 @@ class MpsGuard:
             self._suspect(culprit.cards if culprit else self._cards)
             if culprit:
                 self._faults.append((time.monotonic(), culprit))
-                self.culprits.add(culprit.trial["id"])
+                self.culprits.add(culprit.trial.id)
 
     def _suspect(self, cards: Sequence[Gpu]) -> None:
         if not self._faulty_cards:
@@ -134,7 +134,7 @@ class MpsGuard:
 
     def excuses(self, attempt: Attempt) -> bool:
         """Return whether the attempt, which has ended, runs again at no cost to its retries."""
-        trial_id = attempt.trial["id"]
+        trial_id = attempt.trial.id
         with self._lock:
             if attempt.client_pids:
                 self._last_admitted = max(attempt.started, self._last_admitted or 0)
@@ -158,7 +158,7 @@ class MpsGuard:
         went_on_without = not attempt.client_pids and was_refused(attempt.space.logs)
         if attempt.sign != "mps" and not went_on_without:
             return False
-        now, trial_id = time.monotonic(), attempt.trial["id"]
+        now, trial_id = time.monotonic(), attempt.trial.id
         attempt.detail = "MPS refused it"
         self._paused_until = now + _PAUSE_AFTER_REFUSAL
         if trial_id in self._refused_at and not self._has_admitted(self._refused_at[trial_id]):
@@ -175,7 +175,7 @@ class MpsGuard:
             for at, culprit in self._faults
             if at > attempt.started and set(culprit.cards).intersection(attempt.cards)
         ]
-        has_failed = attempt.status["state"] == "failed"
+        has_failed = attempt.status.state == "failed"
         if culprits and attempt not in culprits:
             # A script may catch the error, and report a half-trained model as its result.
             if not has_failed and not attempt.logs_show_gpu_error():
@@ -186,7 +186,7 @@ class MpsGuard:
             return False
         attempt.detail = "a GPU fault under MPS ended it"
         self._suspect(attempt.cards)
-        self._apart.add(attempt.trial["id"])
+        self._apart.add(attempt.trial.id)
         self._events.note(
             "A trial met a GPU fault under MPS, where one fault can end all trials on the card. "
             "They run again at no cost to `retries`, and any that may have caused it runs apart."
@@ -195,8 +195,8 @@ class MpsGuard:
 
     def _check_run_apart(self, attempt: Attempt) -> None:
         """Give MPS up if it has never had a client, and a trial works only without it."""
-        trial_id = attempt.trial["id"]
-        works_apart = trial_id in self._apart and attempt.status["state"] == "succeeded"
+        trial_id = attempt.trial.id
+        works_apart = trial_id in self._apart and attempt.status.state == "succeeded"
         if works_apart and not attempt.uses_mps and not self.culprits and not self._has_admitted(0):
             self._sharing.give_up("CUDA fails under it, and works without")
 

@@ -5,7 +5,8 @@ from __future__ import annotations
 import contextlib
 import subprocess
 
-from packer._runner.gpu.device import Gpu, GpuActivity, GpuProcess
+from packer._protocol.spec import GpuActivity
+from packer._runner.gpu.device import Gpu, GpuProcess
 
 _MIB = 1 << 20
 _CARD_FIELDS = "index,uuid,name,memory.total,memory.free,memory.used,compute_mode"

@@ -5,7 +5,8 @@ from __future__ import annotations
 import ctypes
 from ctypes import Structure, byref, c_char_p, c_double, c_int, c_uint, c_ulonglong, c_void_p
 
-from packer._runner.gpu.device import Gpu, GpuActivity, GpuProcess
+from packer._protocol.spec import GpuActivity
+from packer._runner.gpu.device import Gpu, GpuProcess
 
 _EXCLUSIVE_PROCESS = 3
 _MEMORY_V2 = 0x02000028

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import Any, Collection, Mapping, Sequence
+from typing import Collection, Mapping, Sequence
 
+from packer._protocol.spec import JobSpec
+from packer._runner.channel import EventLog
 from packer._runner.dispatch import Need
-from packer._runner.files import EventLog
 from packer._runner.gpu.device import Gpu
 from packer._runner.gpu.mps import PIPE_VARIABLE, MpsDaemon, private_folder
 
@@ -23,28 +24,28 @@ class Sharing:
 
     def __init__(
         self,
-        spec: Mapping[str, Any],
+        spec: JobSpec,
         cards: Sequence[Gpu],
         env: Mapping[str, str],
         scratch: Path,
         events: EventLog,
     ) -> None:
         self._spec, self._cards, self._events = spec, cards, events
-        self._is_forced = spec["node"]["mps"] is True
-        self._slices = sum(Need(**trial["need"]).is_slice for trial in spec["trials"])
+        self._is_forced = spec.node.mps is True
+        self._slices = sum(trial.resources.is_slice for trial in spec.trials)
         self.daemon: MpsDaemon | None = None
         self.is_on = False
         """Whether further trials may use the daemon."""
         self.is_inherited = False
         """Whether the daemon is that of the site or the user, which every trial finds itself."""
-        if cards and (self._is_forced or self._slices or spec["measuring"]):
-            self._connect({**env, **spec["setup_env"]}, scratch)
+        if cards and (self._is_forced or self._slices or spec.runs_pilots):
+            self._connect({**env, **spec.setup_env}, scratch)
 
     def _connect(self, env: Mapping[str, str], scratch: Path) -> None:
         theirs = MpsDaemon(env, Path(env.get(PIPE_VARIABLE, _SITE_FOLDER)))
         if not self._is_forced and theirs.folder.exists() and theirs.answers():
             self.daemon, self.is_on, self.is_inherited = theirs, True, True
-        elif self._spec["node"]["mps"]:
+        elif self._spec.node.mps:
             self.daemon = MpsDaemon(env, private_folder(scratch))
             try:
                 self._start(self.daemon)
@@ -69,7 +70,7 @@ class Sharing:
     def note_time_sliced(self, reason: str) -> None:
         if self._slices > 1 or self._is_forced:
             self._events.note(
-                f"Trials on node type '{self._spec['node']['name']}' share GPUs time-sliced, "
+                f"Trials on node type '{self._spec.node.name}' share GPUs time-sliced, "
                 f"because MPS does not work there: {reason}. MPS often runs 1.3 to 4 times as "
                 "many trials an hour. `mps: false` turns this note off."
             )
@@ -78,7 +79,7 @@ class Sharing:
         """Return whether such a trial should run under MPS."""
         if not self.is_on or not cards:
             return False
-        is_pilot = self._spec["measuring"] and len(cards) == 1
+        is_pilot = self._spec.runs_pilots and len(cards) == 1
         return bool(need.is_slice or is_pilot or self._is_forced or not self.can_be_left(cards))
 
     def can_be_left(self, cards: Sequence[Gpu]) -> bool:

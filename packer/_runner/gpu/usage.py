@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from typing import Any
-
-from packer._runner.gpu.device import GpuActivity
+from packer._protocol.spec import GpuActivity
+from packer._protocol.status import TrialUsage
 
 
 class MeanActivity:
@@ -57,18 +56,18 @@ class GpuMeter:
         phase = self._start_up if self.working_since is None else self._work
         phase.add(activity, seconds)
 
-    def summary(self) -> dict[str, Any]:
-        """Return its part of ``usage`` in ``status.json``, with None for what is not known."""
+    def summary(self) -> TrialUsage:
+        """Return a usage that has the figures of the GPU only."""
         mean = (self._work if self._work.seconds else self._start_up).mean()
-        return {
-            "gpu_memory": self.peak_memory,
-            "gpu_seen_s": self._memory_seen,
-            "gpu_start_s": _rounded(self.working_since, 2),
-            "gpu_use": _rounded(mean.use, 1),
-            "sm_activity": _rounded(mean.sm, 1),
-            "gpu_watts": _rounded(mean.watts, 1),
-            "per_gpu": round(self._crowd / self._crowd_seconds, 2) if self._crowd else None,
-        }
+        return TrialUsage(
+            gpu_memory=self.peak_memory,
+            gpu_seen_s=self._memory_seen,
+            gpu_start_s=_rounded(self.working_since, 2),
+            gpu_use=_rounded(mean.use, 1),
+            sm_activity=_rounded(mean.sm, 1),
+            gpu_watts=_rounded(mean.watts, 1),
+            per_gpu=round(self._crowd / self._crowd_seconds, 2) if self._crowd else None,
+        )
 
 
 def _rounded(number: float | None, digits: int) -> float | None:

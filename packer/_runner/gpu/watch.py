@@ -9,8 +9,9 @@ import time
 from collections import deque
 from typing import Callable, Sequence
 
+from packer._protocol.spec import GpuActivity
 from packer._runner.attempt import Attempt
-from packer._runner.gpu.device import GpuActivity, GpuProcess
+from packer._runner.gpu.device import GpuProcess
 from packer._runner.gpu.discovery import gpu_reader
 from packer._runner.gpu.nvidia_smi import NvidiaSmi
 from packer._runner.monitor.throttle import Throttle
@@ -79,7 +80,7 @@ class GpuWatch:
     def _longest_pause(self) -> float:
         """Return how long a look may wait, whatever it costs, for every trial to be seen."""
         spec = self._node.spec
-        if spec["measuring"] or len(spec["trials"]) == 1:
+        if spec.runs_pilots or len(spec.trials) == 1:
             return 0
         if durations := list(self.durations):
             return min(60, statistics.median(durations) / 3)

@@ -6,10 +6,12 @@ import threading
 import time
 from typing import Callable, Iterator, Sequence
 
+from packer._protocol.events import ScoresReported
+from packer._protocol.spec import Scores
 from packer._runner.attempt import Attempt
-from packer._runner.files import ControlReader
+from packer._runner.channel import ControlReader
 from packer._runner.metrics import parse
-from packer._runner.metrics.policies import Marks, Policy, Reports
+from packer._runner.metrics.policies import Policy, Reports
 from packer._runner.node import Node
 
 _PAUSE = 0.05
@@ -22,7 +24,7 @@ class _Reader:
     def __init__(self, attempt: Attempt, policy: Policy, objective: parse.ObjectiveReader) -> None:
         self.attempt, self.record, self._objective = attempt, Reports(policy), objective
         # Only a script that is known to continue goes on with its count of reports.
-        first = 0 if attempt.node.spec["resumable"] else -1
+        first = 0 if attempt.node.spec.checkpoint else -1
         streams = attempt.space.streams[::-1]
         self._followers = [parse.LogFollower(logs[first:], objective) for logs in streams]
         self._prints, self._taken, self._due = False, 0, 0.0
@@ -54,12 +56,12 @@ class EarlyStopper:
     def __init__(
         self, node: Node, news: ControlReader, running: Callable[[], Sequence[Attempt]]
     ) -> None:
-        assert node.objective
+        assert node.objective and node.spec.early_stopping
         self._node, self._news, self._running = node, news, running
         self._objective = node.objective
-        self._policy = Policy(node.spec["early_stopping"], node.objective.maximize)
+        self._policy = Policy(node.spec.early_stopping, node.objective.maximize)
         self._readers: dict[str, _Reader] = {}
-        self._marks: dict[str, Marks] = {}
+        self._marks: dict[str, Scores] = {}
         self._lock = threading.Lock()
         threading.Thread(target=self._repeat, daemon=True).start()
 
@@ -67,7 +69,7 @@ class EarlyStopper:
         """Takes its last reports, which later trials are compared with."""
         with self._lock:
             self._update(attempt, is_over=True)
-            del self._readers[attempt.trial["id"]]
+            del self._readers[attempt.trial.id]
 
     def _repeat(self) -> None:
         while True:
@@ -79,7 +81,7 @@ class EarlyStopper:
             time.sleep(max(_PAUSE, (time.thread_time() - began) / _SHARE))
 
     def _update(self, attempt: Attempt, is_over: bool) -> Reports:
-        key = attempt.trial["id"]
+        key = attempt.trial.id
         if key not in self._readers:
             self._readers[key] = _Reader(attempt, self._policy, self._objective)
         record = self._readers[key].record
@@ -87,16 +89,19 @@ class EarlyStopper:
         self._readers[key].read(is_over)
         self._marks[key] = record.marks
         if len(record.marks) > known:
-            self._node.events.emit("marks", of=key, marks=dict(list(record.marks.items())[known:]))
+            self._node.events.emit(ScoresReported(key, dict(list(record.marks.items())[known:])))
         return record
 
     def _judge(self, attempt: Attempt, record: Reports) -> None:
         """At its latest mark, again and again: the trials to compare it with may come later."""
         # A pilot has to run to its end to be measured.
-        if (report := record.latest) is None or self._node.spec["measuring"]:
+        if (report := record.latest) is None or self._node.spec.runs_pilots:
             return
-        everyone = {**(self._news.get("marks") or self._node.spec["marks"]), **self._marks}
-        del everyone[attempt.trial["id"]]
+        everyone = {
+            **(self._news.latest().peer_scores or self._node.spec.peer_scores),
+            **self._marks,
+        }
+        del everyone[attempt.trial.id]
         peers = [marks[report] for marks in everyone.values() if report in marks]
         if self._policy.should_stop(record.marks[report], peers):
             attempt.detail = (

@@ -8,12 +8,11 @@ import json
 import math
 import re
 from pathlib import Path
-from typing import Any, Dict, Iterable, Iterator, Optional, Sequence, Tuple
+from typing import Any, Iterable, Iterator, Sequence, Tuple
 
 from packer._runner.files import UNTOUCHED
 from packer._runner.metrics.series import Series
 
-Metrics = Dict[str, Optional[float]]
 Pairs = Iterable[Tuple[str, float]]
 """Names and values, in the order in which they were reported."""
 

@@ -5,8 +5,9 @@ from __future__ import annotations
 import os
 import time
 from collections import Counter
-from typing import Any
+from dataclasses import replace
 
+from packer._protocol.status import TrialUsage
 from packer._runner.gpu.usage import GpuMeter
 from packer._runner.process.tree import ProcessEnd, ProcessTree, read, scheduling, stat, threads
 
@@ -21,7 +22,7 @@ class UsageMeter:
         self.pids: list[int] = []
         self.memory = self.peak_memory = self._file_pages = 0
         self.gpu = GpuMeter()
-        self.samples: list[list[Any]] = []
+        self.samples: list[list[float | None]] = []
         """Seconds, CPUs in use, memory, GPU memory and the fields of its card's ``GpuActivity``."""
         self._began = self._at = time.monotonic()
         self._ticks = self._looks = self._threads = self._counted_ticks = 0
@@ -84,20 +85,19 @@ class UsageMeter:
         self.peak_memory = max(self.peak_memory, self.memory)
         self._file_pages = max([self._file_pages, *(int(fields[2]) for fields in pages)])
 
-    def summary(self, seconds: float, ended: ProcessEnd) -> dict[str, Any]:
-        """Return ``usage`` of ``status.json``, for an attempt that has run for ``seconds``."""
+    def summary(self, seconds: float, ended: ProcessEnd) -> TrialUsage:
+        """Return the usage of an attempt that has run for ``seconds``."""
         cpu_seconds = max(ended.cpu_seconds, self._ticks / _TICKS)
-        found = {
-            "cpu_s": round(cpu_seconds, 3),
-            "cpu_wait_s": self._time_lost_waiting(seconds, cpu_seconds, ended),
+        return replace(
+            self.gpu.summary(),
+            cpu_s=round(cpu_seconds, 3),
+            cpu_wait_s=self._time_lost_waiting(seconds, cpu_seconds, ended),
             # The kernel's figure for the largest process misses no peak.
-            "memory": max(self.peak_memory, ended.largest - self._file_pages * _PAGE),
-            "threads": self._threads or None,
-            "busy_threads": self._busy_threads if self._busy else None,
-            "top_process_share": round(self._top_share, 2) if self._busy else None,
-            **self.gpu.summary(),
-        }
-        return {name: value for name, value in found.items() if value is not None}
+            memory=max(self.peak_memory, ended.largest - self._file_pages * _PAGE),
+            threads=self._threads or None,
+            busy_threads=self._busy_threads if self._busy else None,
+            top_process_share=round(self._top_share, 2) if self._busy else None,
+        )
 
     @property
     def _busy_threads(self) -> int:

@@ -7,8 +7,9 @@ import time
 from collections import Counter
 from typing import Callable, Sequence
 
+from packer._protocol.events import GpuSample, NodeSampled
+from packer._protocol.spec import GpuActivity
 from packer._runner.attempt import Attempt
-from packer._runner.gpu.device import GpuActivity
 from packer._runner.gpu.watch import GpuWatch
 from packer._runner.monitor import memory
 from packer._runner.monitor.throttle import Throttle
@@ -24,7 +25,7 @@ class ResourceWatch:
         self._node, self._running = node, running
         self.gpus = GpuWatch(node, running)
         self._began = self._counted = self._reported = time.monotonic()
-        self._gauge = memory.MemoryGauge(node.spec["node"]["memory"])
+        self._gauge = memory.MemoryGauge(node.spec.node.memory)
         self._finding, self._weighing = Throttle(0.5, _SHARE), Throttle(0.1, _SHARE)
 
     def look(self) -> None:
@@ -54,31 +55,34 @@ class ResourceWatch:
     def _report(self, attempts: Sequence[Attempt]) -> None:
         """The node's use, ever less often as the job gets longer."""
         self._node.events.emit(
-            "sample",
-            cpus=round(sum(a.meter.samples[-1][1] for a in attempts if a.meter.samples), 2),
-            memory=sum(attempt.meter.memory for attempt in attempts),
-            gpus=[self._state_of(card.uuid) for card in self._node.cards],
+            NodeSampled(
+                cpus=round(
+                    sum(a.meter.samples[-1][1] or 0 for a in attempts if a.meter.samples), 2
+                ),
+                memory=sum(attempt.meter.memory for attempt in attempts),
+                gpus=[self._state_of(card.uuid) for card in self._node.cards],
+            )
         )
 
-    def _state_of(self, uuid: str) -> list[float | None] | None:
+    def _state_of(self, uuid: str) -> GpuSample | None:
         """Return a card's memory in use, and the fields of its ``GpuActivity``."""
         if uuid not in self.gpus.memory_used:
             return None
-        return [self.gpus.memory_used[uuid], *self.gpus.activity.get(uuid, GpuActivity())]
+        return GpuSample(self.gpus.memory_used[uuid], *self.gpus.activity.get(uuid, GpuActivity()))
 
     def _guard(self, attempts: Sequence[Attempt]) -> None:
         if any(attempt.stopped == "out-of-memory" for attempt in attempts):
             return
         sizes = [attempt.meter.memory for attempt in attempts]
         for attempt in attempts:
-            if 0 < attempt.trial["need"]["memory"] < attempt.meter.memory and not attempt.greedy:
+            if 0 < attempt.trial.resources.memory < attempt.meter.memory and not attempt.greedy:
                 attempt.greedy = True
                 memory.volunteer(attempt.meter.pids)
         short = self._gauge.is_short()
         if not short and not self._gauge.is_overdrawn(sizes):
             return
         sizes = [memory.fair_size(a.meter.pids) or a.meter.memory for a in attempts]
-        excess = [size - a.trial["need"]["memory"] for size, a in zip(sizes, attempts)]
+        excess = [size - a.trial.resources.memory for size, a in zip(sizes, attempts)]
         worst = max(excess)
         # Where something else fills the machine, stopping a small trial would help nobody.
         if (short and worst > 64 << 20) or (worst > 0 and self._gauge.is_overdrawn(sizes)):

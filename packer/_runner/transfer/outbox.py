@@ -1,7 +1,6 @@
 """A mounted blob folder, used only in ways that any mount allows.
 
-A file is written once, under a new name, and never renamed, appended to or linked. Its size is in
-its name, so a reader can tell a whole one from a part. ``packer/_results/parcels.py`` reads them.
+A file is written once, under a new name, and never renamed, appended to or linked.
 """
 
 from __future__ import annotations
@@ -9,58 +8,60 @@ from __future__ import annotations
 import contextlib
 import io
 import json
-import re
 import secrets
 import shutil
 import tarfile
 import time
 from pathlib import Path
-from typing import Any, Iterator, NamedTuple
+from typing import Callable, Iterator
 
-_NAME = re.compile(r"(\d+)-(\d+)-([\w.]+)-\w+-(\d+)\.tar")
+from packer._protocol.archive import (
+    CONTENTS,
+    ArchiveContents,
+    ResultArchive,
+    archive_name,
+    whole_archives,
+)
+from packer._protocol.codec import from_json, to_json
+
 _TRIES = 6
 
 
-class Parcel(NamedTuple):
-    life: int
-    """Tells the runs of one job apart: it starts again after a pre-emption."""
-    number: int
-    kind: str
-    path: Path
-
-    def contents(self) -> Any:
-        with tarfile.open(self.path) as tar:
-            first = tar.next()
-            return json.load((first and tar.extractfile(first)) or io.BytesIO())
-
-
 class Outbox:
+    """Sends files to the mount. ``staging`` is a local folder in which archives are made."""
+
     def __init__(self, mount: Path, staging: Path) -> None:
         self.mount, self.staging = mount, staging
-        self.earlier = sorted(
-            Parcel(int(named[1]), int(named[2]), named[3], path)
-            for path in mount.iterdir()
-            if (named := _NAME.fullmatch(path.name)) and path.stat().st_size == int(named[4])
-        )
-        self.life = max([int(time.time()), *(parcel.life + 1 for parcel in self.earlier)])
+        self.earlier = whole_archives({path.name: path.stat().st_size for path in mount.iterdir()})
+        """What the job sent before a pre-emption."""
+        self.restart_id = max([int(time.time()), *(old.restart_id + 1 for old in self.earlier)])
+
+    def contents_of(self, archive: ResultArchive) -> ArchiveContents:
+        """Read the list of contents of an archive that was sent."""
+        with tarfile.open(self.mount / archive.name) as tar:
+            first = tar.next()
+            stored = json.load((first and tar.extractfile(first)) or io.BytesIO())
+        return from_json(ArchiveContents, stored) or ArchiveContents()
 
     @contextlib.contextmanager
-    def parcel(self, number: int, kind: str, contents: Any) -> Iterator[tarfile.TarFile]:
-        """What the caller adds to the archive is sent when the block ends."""
+    def archive(
+        self, number: int, kind: str, contents: ArchiveContents
+    ) -> Iterator[tarfile.TarFile]:
+        """Yield an archive for the caller to add to, and send it when the block ends."""
         local = self.staging / f"{kind}.tar"
         try:
             with tarfile.open(local, "w") as tar:
-                add_bytes(tar, "contents.json", json.dumps(contents).encode())
+                add_bytes(tar, CONTENTS, json.dumps(to_json(contents)).encode())
                 yield tar
             size = local.stat().st_size
-            self.put(local, f"{self.life}-{number:07}-{kind}-", f"-{size}.tar")
+            self.put(local, lambda token: archive_name(self.restart_id, number, kind, token, size))
         finally:
             local.unlink(missing_ok=True)
 
-    def put(self, source: Path, before: str, after: str) -> str:
-        """Copy the file to a name with something new between the two parts, and return it."""
+    def put(self, source: Path, name_for: Callable[[str], str]) -> str:
+        """Copy the file to the name that ``name_for`` makes of a new token, and return it."""
         for attempt in range(_TRIES):
-            name = before + secrets.token_hex(3) + after
+            name = name_for(secrets.token_hex(3))
             try:
                 (self.mount / name).parent.mkdir(parents=True, exist_ok=True)
                 with source.open("rb") as read, (self.mount / name).open("wb") as written:
@@ -71,6 +72,10 @@ class Outbox:
                     raise
                 time.sleep(2**attempt / 4)
         return name
+
+    def put_result_file(self, source: Path, trial_id: str, name: str) -> str:
+        """Send one of a trial's files as it is, and return its name on the mount."""
+        return self.put(source, lambda token: f"{trial_id}/{token}/{name}")
 
     def holds(self, name: str, size: int) -> bool:
         path = self.mount / name

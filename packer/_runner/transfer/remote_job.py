@@ -5,70 +5,97 @@ from __future__ import annotations
 import contextlib
 import os
 import sys
+from dataclasses import replace
 from pathlib import Path
-from typing import Iterator, Sequence
+from typing import Iterator, Mapping, Sequence
 
-from packer._runner.files import STATE, read_json, remove, unpack, write_json
+from packer._protocol.archive import RESULTS, TransferSpec
+from packer._protocol.files import read_as, write_object
+from packer._protocol.paths import InboxPaths, JobPaths, SweepPaths
+from packer._runner.channel import FatalError, read_spec
+from packer._runner.files import remove, unpack
 from packer._runner.transfer.outbox import Outbox
 from packer._runner.transfer.uploader import Uploader
-from packer._runner.trial_folder import TrialFolder
 
 
 @contextlib.contextmanager
-def relayed(inbox: Path, mount: Path, inputs: Sequence[str]) -> Iterator[Path]:
-    """Yields the job's folder. ``inputs`` are the places where the service put the job's data."""
-    spec, settings = read_json(inbox / "job.json"), read_json(inbox / "relay.json")
-    root = Path("results").absolute()
-    remove(root)
-    folder = root / STATE / "jobs" / spec["name"]
-    folder.mkdir(parents=True)
-    (root / STATE / "code").symlink_to(Path(sys.argv[0]).absolute().parent)
-    (root / STATE / "shards").symlink_to((inbox / "shards").absolute())
-    for kind in ("inputs", "links"):
-        for name, path in spec[kind].items():
-            index, inside = settings["paths"][path]
-            spec[kind][name] = str(Path(inputs[index], inside).absolute())
-    for path, (programs, folders) in settings["lost"].items():
-        home = Path(inputs[settings["paths"][path][0]])
-        with contextlib.suppress(OSError):  # A mount is read-only.
-            for name in programs:
-                (home / name).chmod(0o755)
-            for name in folders:
-                (home / name).mkdir(parents=True, exist_ok=True)
-    outbox = Outbox(mount, folder)
+def relayed(inbox_folder: Path, mount: Path, inputs: Sequence[str]) -> Iterator[JobPaths]:
+    """Set up a local result folder for the job, yield the job's paths, and upload what it makes.
+
+    ``inputs`` are the places where the service has put the job's data.
+    """
+    inbox = InboxPaths(inbox_folder)
+    spec, transfer = read_spec(inbox.spec), read_as(TransferSpec, inbox.transfer)
+    if transfer is None:
+        raise FatalError(f"{inbox.transfer} is missing")
+    sweep = SweepPaths(Path("results").absolute())
+    remove(sweep.root)
+    job = JobPaths(sweep.job_folders / spec.name)
+    job.path.mkdir(parents=True)
+    sweep.code.symlink_to(Path(sys.argv[0]).absolute().parent)
+    sweep.shards.symlink_to(inbox.shards.absolute())
+    _repair_inputs(transfer, inputs)
+    outbox = Outbox(mount, job.path)
     done = _finished_earlier(outbox)
-    spec["trials"] = [trial for trial in spec["trials"] if trial["id"] not in done]
-    _restore(root, inbox, outbox, {trial["id"] for trial in spec["trials"]})
-    write_json(folder / "job.json", spec)
-    courier = Uploader(folder, outbox, settings)
+    spec = replace(
+        spec,
+        inputs=_on_this_node(spec.inputs, transfer, inputs),
+        code=replace(spec.code, links=_on_this_node(spec.code.links, transfer, inputs)),
+        trials=[trial for trial in spec.trials if trial.id not in done],
+    )
+    _restore(sweep, inbox, outbox, {trial.id for trial in spec.trials})
+    write_object(job.spec, spec)
+    uploader = Uploader(job, outbox, transfer, spec.merge)
     try:
-        with _output_to(folder / "job.log"):
-            yield folder
+        with _output_to(job.log):
+            yield job
     finally:
-        courier.close()
+        uploader.close()
+
+
+def _on_this_node(
+    paths: Mapping[str, str], transfer: TransferSpec, inputs: Sequence[str]
+) -> dict[str, str]:
+    """Replace each of the driver's paths by the place of its copy."""
+    found = {}
+    for name, path in paths.items():
+        place = transfer.places[path]
+        found[name] = str(Path(inputs[place.input], place.inside).absolute())
+    return found
+
+
+def _repair_inputs(transfer: TransferSpec, inputs: Sequence[str]) -> None:
+    """Put back the execute permissions and the empty folders that the upload lost."""
+    for path, lost in transfer.lost.items():
+        home = Path(inputs[transfer.places[path].input])
+        with contextlib.suppress(OSError):  # A mount is read-only.
+            for name in lost.programs:
+                (home / name).chmod(0o755)
+            for name in lost.empty_folders:
+                (home / name).mkdir(parents=True, exist_ok=True)
 
 
 def _finished_earlier(outbox: Outbox) -> set[str]:
+    """Return the trials whose whole results were sent before a pre-emption."""
     return {
-        key
-        for parcel in outbox.earlier
-        if parcel.kind == "done"
-        for key, left in parcel.contents()["trials"].items()
-        if all(outbox.holds(name, size) for name, size in left.items())
+        trial_id
+        for archive in outbox.earlier
+        if archive.kind == RESULTS
+        for trial_id, beside in outbox.contents_of(archive).trials.items()
+        if all(outbox.holds(name, size) for name, size in beside.items())
     }
 
 
-def _restore(root: Path, inbox: Path, outbox: Outbox, keys: set[str]) -> None:
+def _restore(sweep: SweepPaths, inbox: InboxPaths, outbox: Outbox, trial_ids: set[str]) -> None:
     """Put back the files of trials that an earlier job, or an earlier run of this one, began."""
-    if (inbox / "begun.tar").exists():
-        unpack(inbox / "begun.tar", root)
-    latest = {parcel.kind: parcel.path for parcel in outbox.earlier}
-    for key in keys:
-        if f"work.{key}" in latest:
-            space = TrialFolder(root, key)
-            remove(space.result)
-            remove(space.home)
-            unpack(latest[f"work.{key}"], root)
+    if inbox.begun_trials.exists():
+        unpack(inbox.begun_trials, sweep.root)
+    latest = {archive.checkpoint_of: archive for archive in outbox.earlier}
+    for trial_id in trial_ids.intersection(latest):
+        paths = sweep.trial(trial_id)
+        remove(paths.result)
+        remove(paths.work)
+        unpack(outbox.mount / latest[trial_id].name, sweep.root)
 
 
 @contextlib.contextmanager

@@ -3,34 +3,51 @@
 from __future__ import annotations
 
 import contextlib
-import json
 import os
 import tarfile
 import threading
 import time
 import traceback
 from pathlib import Path
-from typing import Any, Mapping
+from typing import Callable, Tuple
 
-from packer._runner.files import HISTORY, OUR_NAMES, matches, read_json, remove, walk, write_json
+from packer._protocol.archive import (
+    LOG_FOLDER,
+    NEWS,
+    RESULTS,
+    ArchiveContents,
+    TransferSpec,
+    checkpoint_kind,
+)
+from packer._protocol.events import Event, TrialEnded, event_to_json, parse_events
+from packer._protocol.files import read_as, write_trial_file
+from packer._protocol.paths import HISTORY, LOGS, RESERVED_NAMES, JobPaths
+from packer._protocol.progress import JobProgress
+from packer._protocol.status import RemoteFile, TrialStatus
+from packer._runner.files import matches, remove, walk
 from packer._runner.transfer.outbox import Outbox, add_bytes
 from packer._runner.trial_folder import TrialFolder
 
 _PAUSE = 1.0
 _LOG_INTERVAL = 10.0
 _MOST_LOG = 1 << 18
-"""Bytes of one running log in one parcel. The whole log travels with the result."""
+"""Bytes of one running log in one archive. The whole log travels with the result."""
+_FileFacts = Tuple[Path, int, int]
 
 
 class Uploader:
     """Follows the job's event file, as a driver on a shared disk would."""
 
-    def __init__(self, folder: Path, outbox: Outbox, settings: Mapping[str, Any]) -> None:
-        self.folder, self.root = folder, folder.parents[2]
-        self.outbox, self.settings = outbox, settings
+    def __init__(
+        self, job: JobPaths, outbox: Outbox, transfer: TransferSpec, merge: str | None
+    ) -> None:
+        self.job, self.sweep = job, job.sweep
+        self.outbox, self.transfer = outbox, transfer
+        self._always_sent = (*RESERVED_NAMES, HISTORY, merge)
         self.offsets: dict[Path, int] = {}
-        self.running: set[str] = set()
-        self.saved: dict[str, tuple[float, Any]] = {}
+        self.progress = JobProgress()
+        self._unsent: list[Event] = []
+        self.saved: dict[str, tuple[float, list[_FileFacts] | None]] = {}
         """For each running trial: when its files were last looked at, and what they were."""
         self.sent = self.saves = 0
         self.logs_at = time.monotonic()
@@ -47,10 +64,10 @@ class Uploader:
         for thread in self.threads:
             thread.join()
         self._send_news()
-        for key in sorted(self.running):
+        for key in sorted(self.progress.unfinished):
             self._save(key)
 
-    def _repeat(self, step: Any) -> None:
+    def _repeat(self, step: Callable[[], None]) -> None:
         while not self.closing.wait(_PAUSE):
             try:
                 step()
@@ -58,81 +75,88 @@ class Uploader:
                 traceback.print_exc()
 
     def _send_news(self) -> None:
-        offsets = dict(self.offsets)
-        lines = _new_bytes(self.folder / "events.jsonl", offsets, None)
-        events = [json.loads(line) for line in lines.splitlines()]
-        running, done = set(self.running), []
-        for event in events:
-            if event["event"] == "started":
-                running.add(event["trial"])
-            elif event["event"] == "ended":
-                running.discard(event["trial"])
-                done.append(event["trial"])
-        logs = {"job.log": _new_bytes(self.folder / "job.log", offsets, _MOST_LOG, end_only=True)}
+        """Send the new events, the results of trials that they end, and new pieces of logs."""
+        for event in parse_events(_new_bytes(self.job.events, self.offsets, None)):
+            self.progress.apply(event)
+            self._unsent.append(event)
+        offsets = dict(self.offsets)  # They count only once the archive has been sent.
+        logs = self._new_logs(offsets)
+        if not self._unsent and not logs:
+            return
+        done = [event.trial for event in self._unsent if isinstance(event, TrialEnded)]
+        contents = ArchiveContents(
+            events=[event_to_json(event) for event in self._unsent],
+            trials={trial_id: self._leave_large_files(trial_id) for trial_id in done},
+        )
+        with self.outbox.archive(self.sent, RESULTS if done else NEWS, contents) as tar:
+            for path, content in logs.items():
+                add_bytes(tar, f"{LOG_FOLDER}/{path.relative_to(self.job.path)}", content)
+            for trial_id in done:
+                self._add(tar, TrialFolder(self.sweep, trial_id))
+        self.sent += 1
+        self.offsets, self._unsent = offsets, []
+        for trial_id in done:
+            paths = self.sweep.trial(trial_id)
+            remove(paths.result)
+            remove(paths.work)
+            _, saved_files = self.saved.pop(trial_id, (0, None))
+            if saved_files:
+                self.outbox.drop(checkpoint_kind(trial_id), 0)
+
+    def _new_logs(self, offsets: dict[Path, int]) -> dict[Path, bytes]:
+        """Return what has been added to the logs, by the path in the job's folder that gets it."""
+        logs = {self.job.log: _new_bytes(self.job.log, offsets, _MOST_LOG, end_only=True)}
         if time.monotonic() > self.logs_at + _LOG_INTERVAL:
             self.logs_at = time.monotonic()
-            for key in running:
-                for name in OUR_NAMES[3:]:
-                    log = TrialFolder(self.root, key).result / name
+            for trial_id in self.progress.unfinished:
+                for name in LOGS:
+                    log = self.sweep.trial(trial_id).result / name
                     # With no gap, so that a follower can go on in the whole log.
-                    logs[f"live/{key}.{name}"] = _new_bytes(log, offsets, _MOST_LOG)
-        if not events and not any(logs.values()):
-            return
-        left = {key: self._leave_large_files(TrialFolder(self.root, key)) for key in done}
-        contents = {"events": events, "trials": left}
-        with self.outbox.parcel(self.sent, "done" if done else "news", contents) as tar:
-            for name, content in logs.items():
-                if content:
-                    add_bytes(tar, f"logs/{name}", content)
-            for key in done:
-                self._add(tar, TrialFolder(self.root, key))
-        self.sent, self.offsets, self.running = self.sent + 1, offsets, running
-        for key in done:
-            space = TrialFolder(self.root, key)
-            remove(space.result)
-            remove(space.home)
-            if self.saved.pop(key, (0, None))[1]:
-                self.outbox.drop(f"work.{key}", 0)
+                    logs[self.job.live_log(trial_id, name)] = _new_bytes(log, offsets, _MOST_LOG)
+        return {path: content for path, content in logs.items() if content}
 
-    def _leave_large_files(self, space: TrialFolder) -> dict[str, int]:
-        """What the download filter names goes to the datastore as plain files. Returns those."""
-        status = read_json(space.result / "status.json")
-        if not status or status["state"] == "failed":  # A further attempt needs all of its files.
+    def _leave_large_files(self, trial_id: str) -> dict[str, int]:
+        """Send what is not to be downloaded as plain files, and return their names and sizes."""
+        paths, transfer = self.sweep.trial(trial_id), self.transfer
+        status = read_as(TrialStatus, paths.status)
+        if not status or status.state == "failed":  # A further attempt needs all of its files.
             return {}
-        patterns, limit = self.settings["exclude"], self.settings["max_size"]
-        always = (*OUR_NAMES, HISTORY, self.settings["merge"])
-        left = status.setdefault("in_datastore", {})
-        for name, entry in list(walk(space.result)):
-            if name not in always and entry.is_file(follow_symlinks=False):
-                size = entry.stat().st_size
-                if matches(name, patterns) or (limit is not None and size > limit):
-                    stored = self.outbox.put(Path(entry), f"{space.result.name}/", f"/{name}")
-                    left[name] = {"uri": self.settings["uri"] + stored, "size": size}
-                    write_json(space.result / "status.json", status)
-                    os.unlink(entry)
-        return {e["uri"][len(self.settings["uri"]) :]: e["size"] for e in left.values()}
+        remote = status.in_datastore = status.in_datastore or {}
+        for name, entry in list(walk(paths.result)):
+            if name in self._always_sent or not entry.is_file(follow_symlinks=False):
+                continue
+            size = entry.stat().st_size
+            is_too_large = transfer.max_size is not None and size > transfer.max_size
+            if is_too_large or matches(name, transfer.exclude):
+                stored = self.outbox.put_result_file(Path(entry), trial_id, name)
+                remote[name] = RemoteFile(transfer.outbox_uri + stored, size)
+                write_trial_file(paths.status, status)
+                os.unlink(entry)
+        return {file.uri[len(transfer.outbox_uri) :]: file.size for file in remote.values()}
 
     def _save_running(self) -> None:
         """Pre-emption gives no warning, so the files of running trials are copied out at times."""
-        for key in sorted(self.running):
+        for key in sorted(self.progress.unfinished):
             last, _ = self.saved.setdefault(key, (time.monotonic(), None))
-            if time.monotonic() > last + self.settings["sync"]:
+            if time.monotonic() > last + self.transfer.sync_seconds:
                 self._save(key)
 
     def _save(self, key: str) -> None:
         """Tries twice for a copy during which nothing changed, and then takes what it gets."""
-        space = TrialFolder(self.root, key)
+        space = TrialFolder(self.sweep, key)
         for strict in (True, True, False):
             with contextlib.suppress(OSError):
                 files = _facts(space)
                 if files != self.saved.get(key, (0, None))[1]:
                     self.saves += 1
-                    with self.outbox.parcel(self.saves, f"work.{key}", {}) as tar:
+                    with self.outbox.archive(
+                        self.saves, checkpoint_kind(key), ArchiveContents()
+                    ) as tar:
                         self._add(tar, space)
-                        is_ending = space.journal.exists() or not space.home.exists()
+                        is_ending = space.journal.exists() or not space.work.exists()
                         if is_ending or (strict and _facts(space) != files):
                             raise OSError("the files changed meanwhile")
-                    self.outbox.drop(f"work.{key}", 2)
+                    self.outbox.drop(checkpoint_kind(key), 2)
                 self.saved[key] = time.monotonic(), files
                 return
         self.saved[key] = time.monotonic(), None
@@ -140,10 +164,10 @@ class Uploader:
     def _add(self, tar: tarfile.TarFile, space: TrialFolder) -> None:
         for path in space.own_paths():
             with contextlib.suppress(PermissionError):
-                tar.add(path, path.relative_to(self.root).as_posix(), recursive=False)
+                tar.add(path, path.relative_to(self.sweep.root).as_posix(), recursive=False)
 
 
-def _facts(space: TrialFolder) -> list[tuple[Path, int, int]]:
+def _facts(space: TrialFolder) -> list[_FileFacts]:
     found = ((path, path.lstat()) for path in space.own_paths() if space.result not in path.parents)
     return [(path, facts.st_size, facts.st_mtime_ns) for path, facts in found]
 

@@ -14,10 +14,11 @@ import time
 from pathlib import Path
 from typing import Any, Iterator, Mapping
 
-from packer._runner.files import EventLog
+from packer._protocol.spec import TrialSpec
+from packer._protocol.status import Metrics
+from packer._runner.channel import EventLog
 from packer._runner.metrics.mlflow import files
 from packer._runner.metrics.mlflow.rest import MlflowServer, TrackingError
-from packer._runner.metrics.parse import Metrics
 
 _TAG = "sweeppack.attempt"
 _PARENT = "mlflow.parentRunId"
@@ -75,16 +76,14 @@ class MlflowJob:
 class MlflowAttempt:
     """One attempt. Making it rewrites the MLflow variables in ``env``."""
 
-    def __init__(self, tracker: MlflowJob, trial: Mapping[str, Any], env: dict[str, str]) -> None:
+    def __init__(self, tracker: MlflowJob, trial: TrialSpec, env: dict[str, str]) -> None:
         self.tracker, self.trial, self.env = tracker, trial, env
         self.mark = secrets.token_hex(8)
         self.run: str | None = None
-        tags = {_TAG: self.mark, "sweeppack.trial": trial["id"]}
+        tags = {_TAG: self.mark, "sweeppack.trial": trial.id}
         server = tracker.server
         if server:
-            label = (
-                " ".join(f"{k}={text}" for k, text in trial["texts"].items())[:200] or trial["id"]
-            )
+            label = " ".join(f"{k}={text}" for k, text in trial.texts.items())[:200] or trial.id
             with tracker.guarded("make a trial's child run, so it logs to its own folder"):
                 self.run = server.post(
                     "runs/create",
@@ -101,7 +100,7 @@ class MlflowAttempt:
             tags[_PARENT] = self.run
         elif tracker.parent:
             for name in _OF_THE_JOB if server else ("MLFLOW_RUN_ID",):
-                if name not in trial["env"] and env.get(name) == tracker.env.get(name):
+                if name not in trial.env and env.get(name) == tracker.env.get(name):
                     env.pop(name, None)
         with contextlib.suppress(KeyError, ValueError, TypeError):
             tags = {**json.loads(env["MLFLOW_RUN_CONTEXT"]), **tags}
@@ -160,9 +159,7 @@ class MlflowAttempt:
         with self.tracker.guarded("record a trial's parameters and metrics"):
             data = server.get("runs/get", run_id=self.run)["run"].get("data", {})
             has = {kind: {e["key"] for e in data.get(kind, ())} for kind in ("params", "metrics")}
-            params = {
-                _key(name): text[:_LONGEST_VALUE] for name, text in self.trial["texts"].items()
-            }
+            params = {_key(name): text[:_LONGEST_VALUE] for name, text in self.trial.texts.items()}
             numbers = {_key(name): value for name, value in metrics.items() if value is not None}
             new = [p for p in _pairs(numbers) if p["key"] not in has["metrics"]]
             room = max(0, _MOST_METRICS - len(has["metrics"]))

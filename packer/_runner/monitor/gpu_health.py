@@ -1,4 +1,4 @@
-"""Tells a broken card, and a broken script, from trials that merely fail."""
+"""Tells a broken GPU from trials that merely fail."""
 
 from __future__ import annotations
 
@@ -7,7 +7,6 @@ from collections import Counter
 from packer._runner.dispatch import QueuedTrial
 
 _STREAK = 3
-_DUDS = 8
 
 
 class GpuHealth:
@@ -47,25 +46,3 @@ class GpuHealth:
     def pardon(self, gpus: set[int]) -> None:
         self._pardoned |= gpus
         self.sick -= gpus
-
-
-class ScriptHealth:
-    """Under suspicion while every trial so far has failed at once."""
-
-    def __init__(self, trusted: bool) -> None:
-        self._trusted = trusted
-        self.duds: dict[str, float] = {}
-
-    def ended(self, ticket: QueuedTrial, failed: bool, seconds: float) -> None:
-        if failed and seconds < max(60, ticket.time / 10):
-            self.duds[ticket.id] = seconds
-        else:
-            self._trusted = True
-
-    def still_runs(self, seconds: float) -> None:
-        if self.is_suspect and seconds > 3 * max(self.duds.values()) + 5:
-            self._trusted = True
-
-    @property
-    def is_suspect(self) -> bool:
-        return not self._trusted and len(self.duds) >= _DUDS

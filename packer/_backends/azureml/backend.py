@@ -1,0 +1,49 @@
+"""AzureML as a backend. This module does not need Azure's SDK."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from packer._backends.azureml import settings as manifest_settings
+from packer._backends.base import Backend, JobClient
+from packer._manifest.tree import YamlNode
+from packer._model import Diagnostic, Sweep
+from packer._model.errors import needs_extra
+
+
+class AzureBackend(Backend):
+    """Runs each job as a v2 command job, whose files travel through a datastore."""
+
+    name = "azureml"
+    title = "AzureML"
+    shares_filesystem = False
+    reads_remote_inputs = True
+    uri_prefix = "azureml:"
+
+    def connect(self, sweep: Sweep) -> JobClient:
+        with needs_extra("azureml"):
+            from packer._backends.azureml.client import AzureClient
+        return AzureClient(sweep)
+
+    def read_settings(
+        self, name: str, node_type: YamlNode, problems: list[Diagnostic], warnings: list[Diagnostic]
+    ) -> Mapping[str, Any]:
+        return manifest_settings.read_settings(name, node_type, problems, warnings)
+
+    def implied_sizes(
+        self, node_type: YamlNode, problems: list[Diagnostic], warnings: list[Diagnostic]
+    ) -> dict[str, Any]:
+        return manifest_settings.sizes_of_vm(node_type, problems, warnings)
+
+    def anchor_settings(self, settings: dict[str, Any], folder: Path) -> dict[str, Any]:
+        environment = settings.get("environment")
+        if not isinstance(environment, Mapping) or not environment.get("conda_file"):
+            return settings
+        conda_file = os.path.abspath(folder / str(environment["conda_file"]))
+        return settings | {"environment": {**environment, "conda_file": conda_file}}
+
+    def fetch_table(self, sweep: Sweep, uri: str, cache: Path) -> str:
+        with needs_extra("azureml"):
+            from packer._backends.azureml.tables import fetch
+        return fetch(sweep, uri, cache)

@@ -1,0 +1,39 @@
+"""This machine as a backend."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from packer._backends.base import Backend, JobClient
+from packer._manifest.tree import YamlNode
+from packer._model import Diagnostic, NodeType, Sweep
+
+
+class LocalBackend(Backend):
+    """Runs each job as a process, and detects the sizes that a node type leaves out."""
+
+    name = "local"
+    title = "this machine"
+    is_this_machine = True
+
+    def connect(self, sweep: Sweep) -> JobClient:
+        from packer._backends.local.client import LocalClient
+
+        return LocalClient()
+
+    def read_settings(
+        self, name: str, node_type: YamlNode, problems: list[Diagnostic], warnings: list[Diagnostic]
+    ) -> Mapping[str, Any]:
+        stated = {"gpus", "cpus"}.intersection(node_type.entries)
+        if node_type.get("size").text or node_type.find(["azureml", "size"]).text:
+            stated = {"gpus", "cpus"}  # A VM's name stands for them.
+        return {"stated": stated}
+
+    def node_types(self, sweep: Sweep) -> list[NodeType]:
+        if any(self.name in node.backends for node in sweep.nodes):
+            return super().node_types(sweep)
+        return [self.complete(NodeType("this-machine", backends={self.name: {"stated": set()}}))]
+
+    def complete(self, node: NodeType) -> NodeType:
+        from packer._backends.local.detection import with_detected_sizes
+
+        return with_detected_sizes(super().complete(node), node.backends[self.name]["stated"])

@@ -1,0 +1,48 @@
+"""SLURM as a backend."""
+
+import shlex
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from packer._backends.base import Allocation, Backend, JobClient
+from packer._backends.slurm import sbatch
+from packer._backends.slurm.client import SlurmClient
+from packer._manifest.resources import read_amounts
+from packer._manifest.tree import YamlNode
+from packer._model import Diagnostic, Job, Sweep
+from packer._protocol.spec import SchedulerTraits
+
+
+class SlurmBackend(Backend):
+    """Runs each job through sbatch, on nodes that share the user's disk."""
+
+    name = "slurm"
+    title = "SLURM"
+    grants_request_only = True
+    scheduler = SchedulerTraits(
+        signals_trials=True,
+        time_left_command='squeue --noheader --format=%L --jobs "${SLURM_JOB_ID:?}"',
+    )
+
+    def connect(self, sweep: Sweep) -> JobClient:
+        return SlurmClient(sweep.manifest.parent)
+
+    def read_settings(
+        self, name: str, node_type: YamlNode, problems: list[Diagnostic], warnings: list[Diagnostic]
+    ) -> Mapping[str, Any]:
+        block = node_type.get(self.name)
+        settings = read_amounts(block, problems)
+        for key, entry in block.entries.items():
+            if type(entry.data) is int and key != "time_margin":
+                settings[key] = entry.text  # An account such as 007 keeps its zeros.
+        return settings
+
+    def anchor_settings(self, settings: dict[str, Any], folder: Path) -> dict[str, Any]:
+        setup = settings.get("setup")
+        if not isinstance(setup, str | list | tuple):
+            return settings
+        return settings | {"setup": [f"cd {shlex.quote(str(folder))}", *sbatch.as_lines(setup)]}
+
+    def allocation(self, job: Job) -> Allocation:
+        return Allocation(sbatch.cpu_request(job), sbatch.memory_request(job))

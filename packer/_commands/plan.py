@@ -1,0 +1,44 @@
+"""``sweeppack plan``, and Snakemake's ``--dryrun``: shows the plan, and runs nothing."""
+
+from pathlib import Path
+
+from packer._driver.budget import Budget
+from packer._driver.checks import print_warnings
+from packer._driver.round import Preview
+from packer._driver.state import SweepState
+from packer._model import InputError
+from packer._planning import sooner_plans
+from packer._protocol.files import write_atomically
+from packer._reports import print_review
+from packer._snapshot.staleness import Staleness
+from packer._trials import shards
+
+
+def review(state: SweepState, preview: Preview) -> None:
+    """Print the review of a plan, with all that the user should know before running it."""
+    sweep, plan = state.sweep, preview.plan
+    notes = [
+        *shards.notes(sweep),
+        *preview.notes,
+        *state.snapshot.notes(),
+        *Budget(state.folder, sweep.goal.budget).notes(plan),
+        *Staleness(sweep, state.outcomes, state.snapshot).notes(),
+    ]
+    print_warnings(sweep)
+    sooner = [] if preview.has_segments else sooner_plans(plan, preview.nodes)
+    print_review(preview.title, plan, sooner, notes)
+
+
+def write_plan_page(preview: Preview, path: Path) -> None:
+    """Draw the plan's timeline in an HTML page."""
+    from packer._reports.pages import plan_page  # Plotly is slow to import.
+
+    write_page(path, plan_page(preview.title, preview.plan, preview.notes))
+
+
+def write_page(path: Path, page: bytes) -> None:
+    """Write a page to where the user wants it. Raises InputError."""
+    try:
+        write_atomically(path, page)
+    except OSError as error:
+        raise InputError(f"cannot write {path}: {error.strerror}; name another with -o") from None

@@ -1,0 +1,38 @@
+"""What is checked of a manifest before it is planned or run."""
+
+import os
+from pathlib import Path
+
+from packer._backends import BACKENDS, Backend
+from packer._model import Diagnostic, InputError, Sweep
+from packer._reports import say
+
+_MOST_WARNINGS = 10
+
+
+def print_warnings(sweep: Sweep) -> None:
+    """Print the first of the manifest's warnings."""
+    for warning in sweep.warnings[:_MOST_WARNINGS]:
+        say(f"{warning.where}: warning: {warning.cause}; {warning.fix}", "yellow", stderr=True)
+
+
+def check_paths(sweep: Sweep, backend: Backend) -> None:
+    """Raise InputError for a link or an input that the backend cannot read.
+
+    ``validate`` only warns of these, since a checkout in CI may not have the data.
+    """
+    paths = {sweep.code / name: sweep.locate("link") for name in sweep.links}
+    problems = []
+    for name, data in sweep.inputs.items():
+        where = sweep.locate("inputs", name)
+        if not data.remote:
+            paths[Path(data.path)] = where
+        elif not backend.reads_remote_inputs:
+            able = " or ".join(b.title for b in BACKENDS.values() if b.reads_remote_inputs)
+            cause = f"{data.path} can be read on {able} only"
+            problems.append(Diagnostic(where, cause, "give a local path for this profile"))
+    for path, where in paths.items():
+        if not os.path.exists(path):
+            problems.append(Diagnostic(where, f"{path} does not exist", "check the path"))
+    if problems:
+        raise InputError(*problems)

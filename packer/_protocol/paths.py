@@ -1,0 +1,141 @@
+"""Names every file in a sweep's result folder."""
+
+from pathlib import Path
+
+STATE = ".sweeppack"
+"""The folder of all that is not for users."""
+PARAMS = "params.json"
+METRICS = "metrics.json"
+STATUS = "status.json"
+STDOUT = "stdout.log"
+STDERR = "stderr.log"
+HISTORY = ".history.json"
+LOGS = (STDOUT, STDERR)
+RESERVED_NAMES = (PARAMS, METRICS, STATUS, *LOGS)
+"""In a trial's folder. A script's file of such a name gets a prefix."""
+
+
+class SweepPaths:
+    """The paths in ``results/<name>``."""
+
+    def __init__(self, root: Path) -> None:
+        self.root = root
+        self.trials = root / "trials"
+        self.summary = root / "summary.csv"
+        self.settings = root / "settings.csv"
+        self.search = root / "search.json"
+        self.earlier = root / "earlier"
+        self.state = root / STATE
+        self.code = self.state / "code"
+        self.shards = self.state / "shards"
+        self.plans = self.state / "plans"
+        self.job_folders = self.state / "jobs"
+        self.work = self.state / "work"
+        self.by_hand = self.state / "by-hand"
+        self.merges = self.state / "merges.json"
+        self.queue = self.state / "queue.json"
+        self.driver_log = self.state / "driver.log"
+        self.cancel_mark = self.state / "cancelled"
+        self.driver_lock = self.state / "lock"
+        self.lock_turn = self.state / "turn"
+
+    def trial(self, trial_id: str) -> "TrialPaths":
+        """Return the paths of one trial."""
+        return TrialPaths(self, trial_id)
+
+    def code_listing(self, code_hash: str) -> Path:
+        """Return the file that holds the digest of each file of that code."""
+        return self.code / f"{code_hash}.json"
+
+
+class TrialPaths:
+    """A trial's result folder, and the working folder that it has until it succeeds."""
+
+    def __init__(self, sweep: SweepPaths, trial_id: str) -> None:
+        self.result = sweep.trials / trial_id
+        self.work = sweep.work / trial_id
+
+    @property
+    def params(self) -> Path:
+        return self.result / PARAMS
+
+    @property
+    def metrics(self) -> Path:
+        return self.result / METRICS
+
+    @property
+    def status(self) -> Path:
+        return self.result / STATUS
+
+    @property
+    def stdout(self) -> Path:
+        return self.result / STDOUT
+
+    @property
+    def stderr(self) -> Path:
+        return self.result / STDERR
+
+    @property
+    def history(self) -> Path:
+        return self.result / HISTORY
+
+    @property
+    def attempts(self) -> Path:
+        """Holds a numbered folder with the logs of each earlier attempt."""
+        return self.result / "attempts"
+
+    @property
+    def cwd(self) -> Path:
+        """The trial's own copy of the code, in which it runs."""
+        return self.work / "code"
+
+    @property
+    def output(self) -> Path:
+        """What ``{output_dir}`` stands for."""
+        return self.work / "output"
+
+    @property
+    def attempt_record(self) -> Path:
+        return self.work / "attempt.json"
+
+    @property
+    def journal(self) -> Path:
+        """The outcome and the moves that deliver it, written before any is made."""
+        return self.work / "ended.json"
+
+
+class JobPaths:
+    """The paths in ``results/<name>/.sweeppack/jobs/<job>``."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.name = path.name
+        """Also the job's name at the scheduler, by which a later driver finds it."""
+        self.spec = path / "job.json"
+        self.control = path / "news.json"
+        self.events = path / "events.jsonl"
+        self.log = path / "job.log"
+        self.record_file = path / "record.json"
+        self.receipt = path / "receipt.json"
+        """Exists once a driver has seen the job end."""
+        self.live_logs = path / "live"
+        """The logs so far of trials that run where the driver's disk cannot be seen."""
+
+    @property
+    def sweep(self) -> SweepPaths:
+        return SweepPaths(self.path.parents[2])
+
+    def live_log(self, trial_id: str, name: str) -> Path:
+        """Return the copy so far of one of a running trial's ``LOGS``."""
+        return self.live_logs / f"{trial_id}.{name}"
+
+
+class InboxPaths:
+    """What is uploaded for a job on a node that shares no disk with the driver."""
+
+    def __init__(self, path: Path) -> None:
+        self.spec = path / "job.json"
+        self.transfer = path / "transfer.json"
+        self.shards = path / "shards"
+        self.begun_trials = path / "begun.tar"
+        """The files of trials that an earlier job has begun."""

@@ -1,0 +1,211 @@
+"""What the driver tells a runner: the job spec at submission, and controls while it runs."""
+
+from dataclasses import dataclass, field
+from typing import Dict, List, Literal, NamedTuple, Optional, Tuple, Union
+
+from packer._protocol import VERSION
+from packer._protocol.codec import STORED_AS, Json
+from packer._protocol.status import TrialResources
+
+
+class TemplatePart(NamedTuple):
+    """Literal text, or the name of a path or a variable that only the node knows."""
+
+    kind: Literal["text", "path", "variable"]
+    text: str
+
+
+Template = List[TemplatePart]
+
+
+@dataclass(frozen=True)
+class CommandSpec:
+    """A trial's command: either the words of ``argv``, or a line for the shell."""
+
+    argv: Optional[List[Template]] = None
+    shell: Optional[str] = None
+    paths: Dict[str, str] = field(default_factory=dict)
+    """For each variable in the shell line, the name of the path that it must hold."""
+
+
+class GpuActivity(NamedTuple):
+    """How hard a GPU works. A figure is None where the GPU does not report it."""
+
+    use: Optional[float] = None
+    """Percent of the time in which any kernel ran."""
+    sm: Optional[float] = None
+    """Percent of its multiprocessors that were busy. Hopper and later GPUs report it."""
+    watts: Optional[float] = None
+
+
+@dataclass(frozen=True)
+class AloneProfile:
+    """What such a trial does with a GPU of this node type to itself. Times are seconds."""
+
+    time: float
+    start_up: float
+    activity: GpuActivity
+    is_timed: bool = True
+    """False if no such trial has run from start to end, so that ``time`` is the declared one."""
+
+
+@dataclass(frozen=True)
+class PlannedTrial:
+    """Where and when the plan runs a trial. Times are seconds on this node type."""
+
+    id: str
+    gpus: Tuple[int, ...]
+    """Places in the list of the job's GPUs."""
+    start: float
+    time: float
+
+
+@dataclass(frozen=True)
+class TrialSpec(PlannedTrial):
+    """All that the runner knows of a trial."""
+
+    params: Dict[str, Json]
+    texts: Dict[str, str]
+    """Each parameter as it was typed."""
+    command: CommandSpec
+    env: Dict[str, Template]
+    resources: TrialResources
+    compute: float = 0
+    """The part of a GPU that the plan has booked for it, from its measured use."""
+    alone: Optional[AloneProfile] = None
+    timeout: Optional[float] = None
+    shard: Optional[str] = None
+
+
+@dataclass(frozen=True)
+class NodeSpec:
+    """What the job has of its node. None means that there is no such limit. Sizes are bytes."""
+
+    name: str
+    gpus: int
+    gpu_memory: int
+    cpus: Optional[float]
+    memory: Optional[int]
+    max_per_gpu: Optional[int]
+    speed: float
+    mps: Union[bool, Literal["auto"]]
+
+
+@dataclass(frozen=True)
+class CodeSpec:
+    """The snapshot of the code."""
+
+    archive: str
+    hash: str
+    inputs_hash: Optional[str]
+    commit: Optional[str]
+    links: Dict[str, str]
+    """Paths under the code that are links, with their targets."""
+
+
+@dataclass(frozen=True)
+class ObjectiveSpec:
+    """The metric that trials are judged by."""
+
+    metric: str
+    pattern: Optional[str]
+    maximize: bool
+
+
+@dataclass(frozen=True)
+class EarlyStopping:
+    """The manifest's ``early_stopping`` block."""
+
+    policy: Literal["median", "bandit", "truncation", "halving"]
+    interval: int = 1
+    delay: int = 0
+    slack_factor: Optional[float] = None
+    slack_amount: Optional[float] = None
+    percent: float = 0
+    factor: float = 3
+
+
+class Score(NamedTuple):
+    """A trial's objective at one report, with the sign that makes higher better."""
+
+    value: float
+    best: float
+    mean: float
+
+
+Scores = Dict[str, Score]
+"""One trial's scores, by the number of the report."""
+
+
+@dataclass(frozen=True)
+class FailurePolicy:
+    """What the runner does about failed trials."""
+
+    retries: int
+    max_failures: Optional[int]
+    """The failures that the sweep may still have."""
+    script_is_trusted: bool
+    """Whether quick failures are known to be the trials' own, and not a broken script's."""
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    """How resumable trials are told that the job is about to end."""
+
+    signal: str
+    notice: float
+    """Seconds before the end."""
+
+
+@dataclass(frozen=True)
+class SchedulerTraits:
+    """What the runner must know of the scheduler that started it."""
+
+    signals_trials: bool = False
+    """It may send its signals to the trials as well as to the runner."""
+    time_left_command: Optional[str] = None
+    """A shell line that prints the job's remaining time as [days-][hours:]minutes:seconds."""
+
+
+@dataclass(frozen=True)
+class JobSpec:
+    """All that the runner knows of its job."""
+
+    name: str
+    node: NodeSpec
+    scheduler: SchedulerTraits
+    code: CodeSpec
+    inputs: Dict[str, str]
+    setup: Optional[str]
+    setup_env: Dict[str, str]
+    failures: FailurePolicy
+    time_limit: Optional[float]
+    """Seconds, after the node's startup."""
+    checkpoint: Optional[Checkpoint]
+    """None unless trials are resumable."""
+    objective: Optional[ObjectiveSpec]
+    early_stopping: Optional[EarlyStopping]
+    peer_scores: Dict[str, Scores]
+    """Of trials in other jobs, as known at submission."""
+    merge: Optional[str]
+    """The file that each trial must write."""
+    discard: List[str]
+    runs_pilots: bool
+    trials: List[TrialSpec]
+    version: int = VERSION
+
+
+@dataclass(frozen=True)
+class JobTimeline:
+    """The part of a job spec that every version has, for showing what was planned."""
+
+    trials: List[PlannedTrial]
+
+
+@dataclass(frozen=True)
+class Control:
+    """What the driver has told a job since its submission."""
+
+    stop: bool = False
+    """No further trial is to start."""
+    peer_scores: Dict[str, Scores] = field(default_factory=dict, metadata={STORED_AS: "marks"})

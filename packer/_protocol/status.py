@@ -1,0 +1,113 @@
+"""What the runner records of a trial. ``schemas/status.schema.json`` describes it for users."""
+
+from dataclasses import dataclass, field
+from typing import Dict, List, Literal, Optional
+
+State = Literal["succeeded", "failed", "stopped"]
+Cause = Literal["exit", "timeout", "out-of-memory", "lost", "runner-error"]
+Metrics = Dict[str, Optional[float]]
+"""The content of ``metrics.json``. None stands for NaN and the infinities."""
+
+
+@dataclass(frozen=True)
+class TrialResources:
+    """What an attempt is given. Sizes are bytes, and the time is seconds at speed 1."""
+
+    gpus: float = 0
+    gpu_memory: int = 0
+    cpus: float = 1
+    memory: int = 0
+    time: float = 0
+
+    @property
+    def is_slice(self) -> bool:
+        """Whether it is a part of one GPU."""
+        return self.gpus < 1 and (self.gpus > 0 or self.gpu_memory > 0)
+
+
+@dataclass(frozen=True)
+class TrialUsage:
+    """What an attempt used. None means that it is not known. ``docs/measuring.md`` has details."""
+
+    cpu_s: float = 0
+    cpu_wait_s: Optional[float] = None
+    memory: int = 0
+    threads: Optional[int] = None
+    busy_threads: Optional[int] = None
+    top_process_share: Optional[float] = None
+    """The busiest process's part of its CPU time."""
+    gpu_memory: Optional[int] = None
+    gpu_seen_s: Optional[float] = None
+    """Its age at the last look at its GPU memory."""
+    gpu_start_s: Optional[float] = None
+    gpu_use: Optional[float] = None
+    sm_activity: Optional[float] = None
+    gpu_watts: Optional[float] = None
+    per_gpu: Optional[float] = None
+
+
+@dataclass(frozen=True)
+class RemoteFile:
+    """A result file that was not downloaded."""
+
+    uri: str
+    size: int
+
+
+@dataclass
+class TrialStatus:
+    """The content of ``status.json``: how a trial's last attempt ended."""
+
+    state: State
+    exit_code: Optional[int]
+    code_hash: Optional[str]
+    inputs_hash: Optional[str]
+    commit: Optional[str]
+    host: Optional[str]
+    gpu_model: Optional[str]
+    attempts: int = 0
+    cause: Optional[Cause] = None
+    detail: Optional[str] = None
+    exhausted: Optional[Literal["memory", "gpu_memory"]] = None
+    gpus: List[str] = field(default_factory=list)
+    gpu_sharing: Optional[Literal["mps", "time-sliced"]] = None
+    job: Optional[str] = None
+    node: Optional[str] = None
+    speed: float = 1
+    started_at: Optional[str] = None
+    duration_s: float = 0
+    continued: Optional[bool] = None
+    resources: Optional[TrialResources] = None
+    usage: Optional[TrialUsage] = None
+    ranges: Optional[Dict[str, List[float]]] = None
+    """The lowest and the highest value of each metric that was reported more than once."""
+    in_datastore: Optional[Dict[str, RemoteFile]] = None
+    version: int = 1
+
+
+@dataclass(frozen=True)
+class TrialHistory:
+    """The content of ``.history.json``."""
+
+    series: Dict[str, List[List[Optional[float]]]] = field(default_factory=dict)
+    """For each metric that was reported more than once, the report's number and the value."""
+    samples: List[List[Optional[float]]] = field(default_factory=list)
+    """Seconds, CPUs in use, memory, GPU memory, and the fields of its ``GpuActivity``."""
+
+
+@dataclass(frozen=True)
+class AttemptRecord:
+    """The content of ``attempt.json``: the latest attempt that has been started."""
+
+    number: int
+    code: Optional[str]
+    """The hash of its code. None makes the next attempt start from clean folders."""
+    origin: Optional[str] = None
+    """The hash of the oldest code that has had a hand in its files."""
+    first: Optional[int] = None
+    """The number of the earliest attempt whose files it continues, or else its own."""
+    failed: bool = False
+
+    def was_cut_off(self, status: Optional[TrialStatus]) -> bool:
+        """Return whether its job ended under it, given the status in the trial's folder."""
+        return not self.failed and (status is None or status.cause in (None, "lost"))

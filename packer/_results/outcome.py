@@ -1,0 +1,81 @@
+"""A finished trial's status and metrics, and what follows from them."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from packer._protocol.status import TrialStatus, TrialUsage
+
+_NO_USAGE = TrialUsage()
+_SHARED = 1.25
+"""With more trials than this on its GPU on average, a trial did not have it to itself."""
+
+
+@dataclass(frozen=True, slots=True)
+class Outcome:
+    """How a trial's last attempt ended."""
+
+    status: TrialStatus
+    metrics: Mapping[str, float | None]
+
+    @property
+    def state(self) -> str:
+        return self.status.state
+
+    @property
+    def failed(self) -> bool:
+        return self.state == "failed"
+
+    @property
+    def is_measured(self) -> bool:
+        """Whether its use of resources was recorded. That of a lost trial was not."""
+        return self.status.usage is not None
+
+    @property
+    def usage(self) -> TrialUsage:
+        return self.status.usage or _NO_USAGE
+
+    @property
+    def seconds(self) -> float:
+        """The attempt's length at speed 1, as the manifest counts time."""
+        return self.status.duration_s * self.status.speed
+
+    @property
+    def seconds_unhindered(self) -> float:
+        """``seconds``, less what it lost waiting for cores that others had."""
+        return max(0.001, self.seconds - (self.usage.cpu_wait_s or 0) * self.status.speed)
+
+    @property
+    def cpus_used(self) -> float:
+        """How many cores it keeps busy when it gets all that it wants."""
+        return self.usage.cpu_s * self.status.speed / max(self.seconds_unhindered, 0.01)
+
+    @property
+    def trials_on_gpu(self) -> float:
+        """The mean number of trials on its GPU, itself included."""
+        return self.usage.per_gpu or 1
+
+    @property
+    def shared_its_gpu(self) -> bool:
+        return self.trials_on_gpu > _SHARED
+
+    @property
+    def used_mps(self) -> bool:
+        return self.status.gpu_sharing == "mps"
+
+    @property
+    def gpu_busy(self) -> float | None:
+        """How full its GPU was, in percent. Time slices cannot use idle multiprocessors."""
+        if self.used_mps and self.usage.sm_activity is not None:
+            return self.usage.sm_activity
+        return self.usage.gpu_use
+
+    @property
+    def is_timed(self) -> bool:
+        """Whether it succeeded in one go, so that ``seconds`` is what such a trial takes."""
+        return self.state == "succeeded" and not self.status.continued
+
+    @property
+    def gpu_peak(self) -> int | None:
+        """Its peak GPU memory, or None if that was looked at only in its first third."""
+        is_late = 3 * (self.usage.gpu_seen_s or 0) >= self.status.duration_s
+        return self.usage.gpu_memory if is_late else None

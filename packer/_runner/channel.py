@@ -1,0 +1,69 @@
+"""The runner's link to the driver: events go out, and controls come in."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import threading
+import time
+from pathlib import Path
+
+from packer._protocol import VERSION
+from packer._protocol.events import Event, Note, event_to_json
+from packer._protocol.files import append_line, read_as
+from packer._protocol.spec import Control, JobSpec
+
+_READ_EVERY = 0.2
+
+
+class FatalError(Exception):
+    """The job cannot run its trials, and another job would do no better."""
+
+
+def read_spec(path: Path) -> JobSpec:
+    """Return the job's spec. Raises FatalError unless it is of this runner's version."""
+    spec = read_as(JobSpec, path)
+    if spec is None or spec.version != VERSION:
+        raise FatalError(f"{path} is not a job spec of version {VERSION}; run the sweep again")
+    return spec
+
+
+class EventLog:
+    """Appends events to the file that the driver follows. Any thread may call it."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._lock = threading.Lock()
+        self._notes: set[str] = set()
+
+    def emit(self, event: Event) -> None:
+        """Record an event. If the disk refuses, it goes to the job's log."""
+        line = json.dumps(event_to_json(event))
+        with self._lock:
+            try:
+                append_line(self._path, line)
+            except OSError as error:
+                with contextlib.suppress(OSError):
+                    print(f"cannot record {line}: {error}", flush=True)
+
+    def note(self, text: str) -> None:
+        """Tell the user something, once."""
+        if text not in self._notes:
+            self._notes.add(text)
+            self.emit(Note(text))
+
+
+class ControlReader:
+    """Reads what the driver has told this job since it was submitted."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._due = 0.0
+        self._control = Control()
+
+    def latest(self) -> Control:
+        """Return the control, as of a moment ago."""
+        if time.monotonic() > self._due:
+            self._due = time.monotonic() + _READ_EVERY
+            self._control = read_as(Control, self._path) or self._control
+        return self._control

@@ -1,0 +1,71 @@
+"""Tells the files that may bear on a result from logs, notes and what runs the workflow."""
+
+import base64
+import contextlib
+import re
+from collections.abc import Iterator
+from functools import cached_property
+from pathlib import Path
+
+from packer._manifest.schema import manifest_schema
+from packer._model import Sweep
+
+_LOG_SUFFIXES = (".log", ".out", ".err")
+_NOTES = ("README.md", "Snakefile")
+_PAGE_AND_YAML_SUFFIXES = (".html", ".yaml", ".yml")
+_PROGRAM_STARTS = (b"\x7fELF", b"#!")
+_OUR_PAGE_OR_PROFILE = re.compile(
+    rb'<meta name="generator" content="sweeppack">|(?m:^executor: sweeppack$)'
+)
+_WRITTEN_TO = re.compile(r"(>|\btee(\s+-a)?)\s*\S+")
+_HEAD_BYTES = 1 << 16
+
+
+class Relevance:
+    """Judges the files of one sweep's code."""
+
+    def __init__(self, sweep: Sweep) -> None:
+        self._sweep = sweep
+        self._bystanders = {*sweep.sources, *snakemake_outputs(sweep.manifest.parent)}
+
+    def may_bear_on_results(self, path: Path) -> bool:
+        """Return whether a change to the file could change what a trial does."""
+        if path in self._bystanders:
+            return False
+        if path.suffix in _LOG_SUFFIXES or path.name in _NOTES:
+            return path.name in self._named_files or _head(path).startswith(_PROGRAM_STARTS)
+        if path.suffix in _PAGE_AND_YAML_SUFFIXES:
+            head = _head(path)
+            return not _is_manifest(head) and not _OUR_PAGE_OR_PROFILE.search(head)
+        return True
+
+    @cached_property
+    def _named_files(self) -> set[str]:
+        """The words of the command, ``setup``, ``env`` and parameters, but not after ``>``."""
+        sweep = self._sweep
+        command = [sweep.command] if isinstance(sweep.command, str) else sweep.command
+        texts = {*command, sweep.setup, *sweep.env.values()}
+        if sweep.search:  # The answer must not depend on which trials it has suggested so far.
+            axes = (axis for grid in sweep.search.grids for axis in grid.values())
+            texts.update(value.text for axis in axes for value in axis.choices)
+        else:
+            texts.update(value.text for trial in sweep.trials for value in trial.params.values())
+        read = _WRITTEN_TO.sub("", "\n".join(filter(None, texts)))
+        return set(re.findall(r"[\w.+-]+", read))
+
+
+def snakemake_outputs(project: Path) -> Iterator[Path]:
+    """Yield the files that Snakemake has made. It names its records by the path in base 64."""
+    for record in project.glob(".snakemake/metadata/*"):
+        with contextlib.suppress(ValueError):
+            yield project / base64.urlsafe_b64decode(record.name).decode()
+
+
+def _head(path: Path) -> bytes:
+    with path.open("rb") as file:
+        return file.read(_HEAD_BYTES)
+
+
+def _is_manifest(head: bytes) -> bool:
+    keys = {key.decode() for key in re.findall(rb"(?m)^(\w+):", head)}
+    return {"version", "name", "command"} <= keys <= manifest_schema()["properties"].keys()

@@ -9,7 +9,8 @@ from support.tools import wait_for
 
 from packer._protocol.status import TrialHistory
 from packer._results import ResultFolder
-from packer._runner.trial_folder import TrialFolder, UnpackedCode
+from packer._runner.trial_folder import TrialFolder
+from packer._runner.unpacked_code import UnpackedCode
 from packer._snapshot.snapshot import Snapshot
 from packer._snapshot.staleness import Staleness
 from packer._trials.expand import load_sweep

@@ -21,7 +21,9 @@ from packer._runner.monitor import memory
 from packer._runner.monitor.failure_cause import sign_in
 from packer._runner.monitor.usage import UsageMeter
 from packer._runner.node import Node
-from packer._runner.process.tree import ProcessEnd, ProcessTree, catches, signal_tree
+from packer._runner.process.launcher import ProcessEnd
+from packer._runner.process.procfs import catches
+from packer._runner.process.tree import ProcessTree, signal_tree
 from packer._runner.trial_folder import TrialFolder
 
 RESTART = "restart"

@@ -28,8 +28,9 @@ from packer._runner.metrics.mlflow.runs import MlflowJob
 from packer._runner.metrics.parse import ObjectiveReader
 from packer._runner.monitor.memory import oom_kills
 from packer._runner.process.affinity import CoreAllocator
-from packer._runner.process.tree import ProcessLauncher, SignalProbe
-from packer._runner.trial_folder import UnpackedCode
+from packer._runner.process.launcher import ProcessLauncher
+from packer._runner.process.signal_probe import SignalProbe
+from packer._runner.unpacked_code import UnpackedCode
 
 
 class Node:

@@ -14,7 +14,7 @@ from packer._runner.gpu.mps import MpsDaemon
 from packer._runner.gpu.sharing import MOST_CLIENTS
 from packer._runner.monitor.failure_cause import was_refused
 from packer._runner.node import Node
-from packer._runner.process.tree import ancestors
+from packer._runner.process.procfs import ancestors
 
 _LOOK_EVERY = 0.5
 _PAUSE_AFTER_REFUSAL = 1.0

@@ -16,7 +16,7 @@ from packer._runner.gpu.discovery import gpu_reader
 from packer._runner.gpu.nvidia_smi import NvidiaSmi
 from packer._runner.monitor.throttle import Throttle
 from packer._runner.node import Node
-from packer._runner.process.tree import ancestors
+from packer._runner.process.procfs import ancestors
 
 _SMALLEST_CONTEXT = 96 << 20
 """Bytes. No CUDA process holds less; the MPS server does."""

@@ -10,7 +10,7 @@ from packer._protocol.events import ScoresReported
 from packer._protocol.spec import Scores
 from packer._runner.attempt import Attempt
 from packer._runner.channel import ControlReader
-from packer._runner.metrics import parse
+from packer._runner.metrics import json_file, parse
 from packer._runner.metrics.policies import Policy, Reports
 from packer._runner.node import Node
 
@@ -45,7 +45,7 @@ class _Reader:
             space, tracked = self.attempt.space, self.attempt.tracked
             name = self._objective.metric
             logged = tracked.logged(space.cwd, self.attempt.node.code.folder)
-            for pairs in (logged, parse.written([space.cwd, space.output])):
+            for pairs in (logged, json_file.written([space.cwd, space.output])):
                 values = [value for key, value in pairs if key == name][self._taken :]
                 self._taken += len(values)
                 yield from values

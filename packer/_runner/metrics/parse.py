@@ -4,21 +4,15 @@ from __future__ import annotations
 
 import contextlib
 import itertools
-import json
-import math
 import re
 from pathlib import Path
-from typing import Any, Iterable, Iterator, Sequence, Tuple
+from typing import Iterator, Sequence
 
-from packer._runner.files import UNTOUCHED
-from packer._runner.metrics.series import Series
-
-Pairs = Iterable[Tuple[str, float]]
-"""Names and values, in the order in which they were reported."""
+from packer._runner.metrics import json_file
+from packer._runner.metrics.series import Pairs, Series
 
 MOST_METRICS = 200
 _WINDOW = 2 << 20
-_MOST_JSON = 16 << 20
 _NOISE = re.compile(r"\x1b\[[0-9;]*[A-Za-z]|View run .{0,300} at: ")
 """Colours, and MLflow's line that repeats the run's name."""
 _VALUE = (
@@ -28,7 +22,6 @@ _VALUE = (
     r"(?![\w/]|[.:,-]\d)"
 )
 _PAIR = re.compile(r"(?<![\w./@-])([^\W\d][\w./@-]{0,80})" + _VALUE)
-_NOT_SPACE = re.compile(r"\S")
 _NOT_METRICS = re.compile(r"\.(py|cc|cpp|cu|c|h)$|^(cuda|localhost)$|^//")
 
 
@@ -89,7 +82,7 @@ def collect(
         values = LogFollower(logs, objective).new_values(True)
         sources.append(zip(itertools.repeat(objective.metric), values))
     sources.append(logged)
-    sources += _in_files(folders)
+    sources += json_file.in_files(folders)
     found: dict[str, Series] = {}
     kept = objective and objective.metric
     for source in sources:
@@ -103,30 +96,6 @@ def collect(
         spare = [name for name in reversed(found) if name not in fresh and name != kept]
         for name in spare[: max(0, len(found) - MOST_METRICS)]:
             del found[name]
-    return found
-
-
-def written(folders: list[Path]) -> Pairs:
-    return itertools.chain.from_iterable(_in_files(folders))
-
-
-def _in_files(folders: list[Path]) -> Iterator[Pairs]:
-    for folder in folders:
-        for path in (folder / "outputs" / "metrics.json", folder / "metrics.json"):
-            with contextlib.suppress(OSError):
-                facts = path.stat()
-                # One that came with the code is from a run by hand.
-                if facts.st_size < _MOST_JSON and facts.st_mtime != UNTOUCHED:
-                    yield _flatten(_documents(path.read_bytes()), "", 0)
-
-
-def _documents(content: bytes) -> list[Any]:
-    """One JSON value, or several in a row, as from a script that appends a line for each epoch."""
-    text, found, at = content.decode(json.detect_encoding(content), "replace"), [], 0
-    with contextlib.suppress(ValueError, RecursionError):
-        while start := _NOT_SPACE.search(text, at):
-            document, at = json.JSONDecoder().raw_decode(text, start.start())
-            found += document if isinstance(document, list) else [document]
     return found
 
 
@@ -150,17 +119,3 @@ def _printed(log: Path) -> Iterator[tuple[str, float]]:
         for name, number in _PAIR.findall(_text(piece)):
             if not _NOT_METRICS.search(name):
                 yield name, _number(number)
-
-
-def _flatten(data: Any, prefix: str, depth: int) -> Iterator[tuple[str, float]]:
-    if depth > 7:
-        return
-    if isinstance(data, dict):
-        for key, value in data.items():
-            yield from _flatten(value, f"{prefix}.{key}" if prefix else key, depth + 1)
-    elif isinstance(data, list):
-        # A list of lists is a matrix, not a series.
-        for item in (item for item in data if not isinstance(item, list)):
-            yield from _flatten(item, prefix, depth + 1)
-    elif prefix and isinstance(data, (int, float)) and not isinstance(data, bool):
-        yield prefix, data if abs(data) < 1e300 or isinstance(data, float) else math.inf

@@ -3,6 +3,10 @@
 from __future__ import annotations
 
 import math
+from typing import Iterable, Tuple
+
+Pairs = Iterable[Tuple[str, float]]
+"""Names and values, in the order in which they were reported."""
 
 _MOST_POINTS = 400
 

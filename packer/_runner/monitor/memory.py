@@ -7,7 +7,7 @@ import os
 import re
 from typing import Iterable, Sequence
 
-from packer._runner.process.tree import read
+from packer._runner.process.procfs import read
 
 _FULL = 0.95
 _RESERVE = 2 << 30

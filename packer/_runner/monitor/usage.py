@@ -9,7 +9,9 @@ from dataclasses import replace
 
 from packer._protocol.status import TrialUsage
 from packer._runner.gpu.usage import GpuMeter
-from packer._runner.process.tree import ProcessEnd, ProcessTree, read, scheduling, stat, threads
+from packer._runner.process.launcher import ProcessEnd
+from packer._runner.process.procfs import read, scheduling, stat, threads
+from packer._runner.process.tree import ProcessTree
 
 _PAGE = os.sysconf("SC_PAGE_SIZE")
 _TICKS = os.sysconf("SC_CLK_TCK")

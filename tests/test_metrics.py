@@ -5,7 +5,7 @@ import pytest
 from packer._runner.files import UNTOUCHED
 from packer._runner.metrics import parse
 from packer._runner.metrics.series import Series
-from packer._runner.monitor.failure_cause import sign_in
+from packer._runner.monitor.failure_cause import error_in
 
 
 def collect(logs, folders, objective):
@@ -78,7 +78,7 @@ def test_a_file_of_json_lines_counts_however_much_was_printed_unless_it_came_wit
 )
 def test_a_warning_about_memory_does_not_explain_a_bug(tmp_path, log, sign):
     (tmp_path / "log").write_text(log)
-    assert sign_in([tmp_path / "log"]) == sign
+    assert error_in([tmp_path / "log"]) == sign
 
 
 def test_runs_in_an_mlflow_store_that_came_with_the_code_are_not_the_trials(project):

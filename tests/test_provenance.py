@@ -98,7 +98,7 @@ def test_new_code_never_passes_off_the_old_codes_checkpoint_as_its_own(
     assert (space.cwd / "checkpoint").exists() == goes_on == (len(space.streams[0]) == 2)
     assert (space.result / "attempts/1/checkpoint").exists() != goes_on
     assert space.code_hash == counts_as
-    space.write_off()
+    space.mark_failed()
     space = attempt(code_hash, resumable)
     assert ((space.cwd / "checkpoint").exists(), space.code_hash) == (goes_on, counts_as)
     assert len(space.streams[0]) == 1, "a failed attempt's metrics do not count"

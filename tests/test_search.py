@@ -67,8 +67,8 @@ def _stopped(settings, curves, maximize=True):
         for number, own in enumerate(records)
         if own.latest
         and policy.should_stop(
-            own.marks[own.latest],
-            [r.marks[own.latest] for r in records if r is not own and own.latest in r.marks],
+            own.scores[own.latest],
+            [r.scores[own.latest] for r in records if r is not own and own.latest in r.scores],
         )
     ]
 

@@ -20,7 +20,7 @@ from packer._protocol.status import TrialResources
 _SLACK = 1e-6
 _DRIFT = 0.03
 MUCH_LESS = 0.8
-"""With less than this share of its memory free, a card is in use by something else."""
+"""With less than this share of its memory free, a GPU is in use by something else."""
 
 
 class Need(NamedTuple):
@@ -30,7 +30,7 @@ class Need(NamedTuple):
     cpus: float
     memory: int
     compute: float = 0
-    """The part of a card that the plan has booked for it, from its measured use."""
+    """The part of a GPU that the plan has booked for it, from its measured use."""
 
     @classmethod
     def of(cls, resources: TrialResources, compute: float) -> Need:
@@ -58,32 +58,34 @@ class QueuedTrial:
 class Capacity:
     """What is free on the node."""
 
-    def __init__(self, cpus: float, memory: float, cards: Sequence[float], per_gpu: float) -> None:
+    def __init__(
+        self, cpus: float, memory: float, gpu_memory: Sequence[float], per_gpu: float
+    ) -> None:
         self.cpus, self.memory = cpus, memory
-        self.gpu_memory = list(cards)
-        self.share = [1.0] * len(cards)
-        self.tenants = [0.0] * len(cards)
-        self.compute = [0.0] * len(cards)
+        self.gpu_memory = list(gpu_memory)
+        self.share = [1.0] * len(gpu_memory)
+        self.trial_count = [0.0] * len(gpu_memory)
+        self.compute = [0.0] * len(gpu_memory)
         """What is booked. Unlike a declared share, it has a limit that the runner corrects."""
-        self.compute_limit = [1.0] * len(cards)
-        self.per_gpu = [per_gpu] * len(cards)
+        self.compute_limit = [1.0] * len(gpu_memory)
+        self.per_gpu = [per_gpu] * len(gpu_memory)
         self.closed: Collection[int] = ()
-        self._ranked = sorted(cards, reverse=True)
+        self._ranked = sorted(gpu_memory, reverse=True)
 
     def copy(self) -> Capacity:
         twin = copy.copy(self)
         twin.gpu_memory, twin.share = list(self.gpu_memory), list(self.share)
-        twin.tenants, twin.compute = list(self.tenants), list(self.compute)
+        twin.trial_count, twin.compute = list(self.trial_count), list(self.compute)
         return twin
 
     def accepts(self, need: Need, gpu: int) -> bool:
-        if need.whole or not self.tenants[gpu]:
-            # An empty card takes what it has too little room for, unless others have much more.
+        if need.whole or not self.trial_count[gpu]:
+            # An empty GPU takes what it has too little room for, unless others have much more.
             usual = MUCH_LESS * self._ranked[max(1, need.whole) - 1]
             is_roomy = self.gpu_memory[gpu] >= min(need.gpu_memory or math.inf, usual)
-            return not self.tenants[gpu] and gpu not in self.closed and is_roomy
+            return not self.trial_count[gpu] and gpu not in self.closed and is_roomy
         return (
-            self.tenants[gpu] < self.per_gpu[gpu]
+            self.trial_count[gpu] < self.per_gpu[gpu]
             and gpu not in self.closed
             and need.share <= self.share[gpu] + _SLACK
             and need.gpu_memory <= self.gpu_memory[gpu]
@@ -107,53 +109,53 @@ class Capacity:
         self.memory -= copies * need.memory
         for gpu in gpus:
             if need.whole:
-                self.tenants[gpu] = math.inf if copies > 0 else 0
+                self.trial_count[gpu] = math.inf if copies > 0 else 0
             else:
-                self.tenants[gpu] += copies
+                self.trial_count[gpu] += copies
                 self.share[gpu] -= copies * need.share
                 self.compute[gpu] += copies * need.compute
                 self.gpu_memory[gpu] -= copies * need.gpu_memory
 
 
 class Dispatcher:
-    def __init__(self, capacity: Capacity, tickets: Sequence[QueuedTrial]) -> None:
+    def __init__(self, capacity: Capacity, queued_trials: Sequence[QueuedTrial]) -> None:
         self.free = capacity
         self.running: dict[str, QueuedTrial] = {}
         self.on_plan = True
         self._vacated: QueuedTrial | None = None
         self.late: list[QueuedTrial] = []
         """Not started, since the job would have ended first."""
-        self.lines: dict[Need, deque[QueuedTrial]] = {}
-        for order, ticket in enumerate(tickets):
-            ticket.order = order
-            self.lines.setdefault(ticket.need, deque()).append(ticket)
+        self.queues: dict[Need, deque[QueuedTrial]] = {}
+        for order, queued in enumerate(queued_trials):
+            queued.order = order
+            self.queues.setdefault(queued.need, deque()).append(queued)
 
-    def finish(self, ticket: QueuedTrial, now: float) -> None:
-        if self.on_plan and abs(now - ticket.end) > _DRIFT * ticket.time:
+    def finish(self, queued: QueuedTrial, now: float) -> None:
+        if self.on_plan and abs(now - queued.end) > _DRIFT * queued.time:
             self._leave_plan()
-        del self.running[ticket.id]
-        self._vacated = ticket
-        self.free.take(ticket.need, ticket.gpus, -1)
+        del self.running[queued.id]
+        self._vacated = queued
+        self.free.take(queued.need, queued.gpus, -1)
 
     def _leave_plan(self) -> None:
         self.on_plan = False
-        for need, line in self.lines.items():
-            places = [(ticket.order, ticket.gpus) for ticket in line]
-            self.lines[need] = deque(sorted(line, key=lambda ticket: -ticket.time))
-            for ticket, (order, gpus) in zip(self.lines[need], places):
-                ticket.order, ticket.gpus = order, gpus
+        for need, waiting in self.queues.items():
+            places = [(queued.order, queued.gpus) for queued in waiting]
+            self.queues[need] = deque(sorted(waiting, key=lambda queued: -queued.time))
+            for queued, (order, gpus) in zip(self.queues[need], places):
+                queued.order, queued.gpus = order, gpus
 
-    def again(self, ticket: QueuedTrial) -> None:
-        self.lines.setdefault(ticket.need, deque()).appendleft(ticket)
+    def requeue(self, queued: QueuedTrial) -> None:
+        self.queues.setdefault(queued.need, deque()).appendleft(queued)
 
     def _drop(self, time_left: float) -> list[QueuedTrial]:
         """Takes out of the lines those at their heads that could not end in time."""
         dropped = []
-        for need, line in list(self.lines.items()):
-            while line and line[0].time > time_left + _SLACK:
-                dropped.append(line.popleft())
-            if not line:
-                del self.lines[need]
+        for need, waiting in list(self.queues.items()):
+            while waiting and waiting[0].time > time_left + _SLACK:
+                dropped.append(waiting.popleft())
+            if not waiting:
+                del self.queues[need]
         return dropped
 
     def starts(self, now: float, time_left: float = math.inf) -> Iterator[QueuedTrial]:
@@ -162,49 +164,49 @@ class Dispatcher:
             found = self._next(now)
             if not found:
                 return
-            ticket, gpus = found
-            ticket.gpus, ticket.end = gpus, now + ticket.time
-            self.lines[ticket.need].popleft()
-            if not self.lines[ticket.need]:
-                del self.lines[ticket.need]
-            self.running[ticket.id] = ticket
-            self.free.take(ticket.need, gpus)
-            yield ticket
+            queued, gpus = found
+            queued.gpus, queued.end = gpus, now + queued.time
+            self.queues[queued.need].popleft()
+            if not self.queues[queued.need]:
+                del self.queues[queued.need]
+            self.running[queued.id] = queued
+            self.free.take(queued.need, gpus)
+            yield queued
 
     def _next(self, now: float) -> tuple[QueuedTrial, tuple[int, ...]] | None:
-        heads = sorted((line[0] for line in self.lines.values()), key=lambda t: t.order)
+        heads = sorted((waiting[0] for waiting in self.queues.values()), key=lambda t: t.order)
         if successor := self._successor(heads):
             return successor
         reservation = None
-        for ticket in heads:
-            gpus = self.free.find(ticket.need, ticket.gpus)
+        for queued in heads:
+            gpus = self.free.find(queued.need, queued.gpus)
             if gpus is None:
                 continue
             first = heads[0]
-            if ticket is first or (not self.on_plan and first.need.whole < 2):
-                return ticket, gpus
+            if queued is first or (not self.on_plan and first.need.whole < 2):
+                return queued, gpus
             when, then = reservation = reservation or self._reserve(first)
-            if now + ticket.time <= when + _SLACK:
-                return ticket, gpus
+            if now + queued.time <= when + _SLACK:
+                return queued, gpus
             spare = then.copy()
-            spare.take(ticket.need, gpus)
+            spare.take(queued.need, gpus)
             if spare.find(first.need, first.gpus) is not None:
-                return ticket, gpus
+                return queued, gpus
         return None
 
     def _successor(
         self, heads: Sequence[QueuedTrial]
     ) -> tuple[QueuedTrial, tuple[int, ...]] | None:
-        """Keeps the plan's mix on each card, unless that shape is over a wave ahead of the plan."""
+        """Keeps the plan's mix on each GPU, unless that shape is over a wave ahead of the plan."""
         ended, self._vacated = self._vacated, None
-        if self.on_plan or not ended or ended.need not in self.lines:
+        if self.on_plan or not ended or ended.need not in self.queues:
             return None
-        ticket = self.lines[ended.need][0]
-        gpus = self.free.find(ticket.need, ended.gpus)
-        is_due = ticket.order <= heads[0].order + len(self.running)
-        return (ticket, gpus) if is_due and gpus is not None else None
+        queued = self.queues[ended.need][0]
+        gpus = self.free.find(queued.need, ended.gpus)
+        is_due = queued.order <= heads[0].order + len(self.running)
+        return (queued, gpus) if is_due and gpus is not None else None
 
-    def _reserve(self, ticket: QueuedTrial) -> tuple[float, Capacity]:
+    def _reserve(self, queued: QueuedTrial) -> tuple[float, Capacity]:
         """When the ticket should find room, and what will be free then."""
         then = self.free.copy()
         when = math.inf
@@ -212,6 +214,6 @@ class Dispatcher:
             if other.end > when + _SLACK:
                 break
             then.take(other.need, other.gpus, -1)
-            if when == math.inf and then.find(ticket.need, ticket.gpus) is not None:
+            if when == math.inf and then.find(queued.need, queued.gpus) is not None:
                 when = other.end
         return when, then

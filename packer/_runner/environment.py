@@ -32,7 +32,7 @@ _THREADS = (
     "TF_NUM_INTRAOP_THREADS",
     "LOKY_MAX_CPU_COUNT",
 )
-_RANK_OF_A_JOB = re.compile(
+_RANK_VARIABLE = re.compile(
     r"(SLURM(?!_CONF)D?|SRUN|PMIX?|OMPI_(COMM_WORLD|UNIVERSE|APP_CTX|FIRST|NUM_APP)|MV2_COMM_WORLD"
     r"|TORCHELASTIC|PET|AZ_BATCH|AZ_BATCHAI_MPI|AZUREML_CR_(NODE|DISTRIBUTED))_\w+"
     r"|(OMPI|PRTE)_MCA_(ess|plm|ras|pmix|orte|prte)\w*|(I_MPI_)?HYDRA_(BOOTSTRAP|LAUNCHER|HOST)\w*"
@@ -40,7 +40,7 @@ _RANK_OF_A_JOB = re.compile(
     r"|MPI_LOCAL\w+|NODE_COUNT|MASTER_ADDR|TF_CONFIG"
 )
 """By these, Lightning, torchrun and mpirun would take a trial for a part of something larger."""
-_GOOD_NEIGHBOUR = {
+_SHARING_DEFAULTS = {
     "PYTHONUNBUFFERED": "1",
     "MASTER_ADDR": "127.0.0.1",
     "TF_FORCE_GPU_ALLOW_GROWTH": "true",
@@ -54,10 +54,10 @@ _GOOD_NEIGHBOUR = {
 
 
 def on_its_own(env: Mapping[str, str]) -> dict[str, str]:
-    kept = {name: text for name, text in env.items() if not _RANK_OF_A_JOB.fullmatch(name)}
+    kept = {name: text for name, text in env.items() if not _RANK_VARIABLE.fullmatch(name)}
     if "SLURM_JOB_ID" in env:
         kept["SWEEPPACK_SLURM_JOB_ID"] = env["SLURM_JOB_ID"]
-    return {**_GOOD_NEIGHBOUR, **kept}
+    return {**_SHARING_DEFAULTS, **kept}
 
 
 def variables(

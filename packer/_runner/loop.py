@@ -51,46 +51,53 @@ _EVENTS: dict[str, Callable[[str], Event]] = {
 
 
 class JobLoop:
-    def __init__(self, node: Node, news: ControlReader, keeper: int) -> None:
-        self.news = news
-        self.node, self.spec, self.events, self.keeper = node, node.spec, node.events, keeper
+    def __init__(self, node: Node, control: ControlReader, supervisor_pid: int) -> None:
+        self.control = control
+        self.node, self.spec, self.events, self.supervisor_pid = (
+            node,
+            node.spec,
+            node.events,
+            supervisor_pid,
+        )
         self.trials = {trial.id: trial for trial in self.spec.trials}
         trials = node.sweep.trials
         begun = set(os.listdir(trials)) if trials.is_dir() else set()
-        tickets = [
-            QueuedTrial(key, Need.of(trial.resources, trial.compute), trial.time, trial.gpus)
-            for key, trial in self.trials.items()
-            if key not in begun or not self._is_done(key)
+        queued_trials = [
+            QueuedTrial(trial_id, Need.of(trial.resources, trial.compute), trial.time, trial.gpus)
+            for trial_id, trial in self.trials.items()
+            if trial_id not in begun or not self._is_done(trial_id)
         ]
-        self.dispatcher = Dispatcher(node.capacity(), tickets)
+        self.dispatcher = Dispatcher(node.capacity(), queued_trials)
         self.attempts: dict[str, Attempt] = {}
         self.inbox: queue.SimpleQueue[tuple[str, QueuedTrial]] = queue.SimpleQueue()
         self.watch = ResourceWatch(node, self._running)
         self.mps = MpsGuard(node, self._running)
-        self.limits = ComputeLimits(node, self.dispatcher.free, self.watch.gpus, self._running)
-        self.referee = EarlyStopper(node, news, self._running) if self.spec.early_stopping else None
+        self.limits = ComputeLimits(node, self.dispatcher.free, self.watch.gpu_watch, self._running)
+        self.early_stopper = (
+            EarlyStopper(node, control, self._running) if self.spec.early_stopping else None
+        )
         self.grace = GRACE
         self.stop_signal: int | None = None
         """For all trials, once the job is interrupted. It is 0 if they have had theirs."""
-        self.cards = GpuHealth(len(node.cards))
+        self.gpu_health = GpuHealth(len(node.gpus))
         self.script = ScriptHealth(self.spec.failures.script_is_trusted)
         self.retried: Counter[str] = Counter()
         self.failed: set[str] = set()
         self.pace = Pace(recent=25)
         self.interrupted = False
         self.warned_at = -math.inf
-        self.trouble: str | None = None
+        self.fatal_error: str | None = None
         self._is_held = False
         """Whether trials wait only until MPS takes clients again."""
 
     def _running(self) -> list[Attempt]:
         return list(self.attempts.values())
 
-    def _is_done(self, key: str) -> bool:
+    def _is_done(self, trial_id: str) -> bool:
         """A requeued job starts again from the top, and must pass over what it has finished."""
-        status = TrialFolder(self.node.sweep, key).last_status()
+        status = TrialFolder(self.node.sweep, trial_id).last_status()
         if status and (status.state != "failed" or status.job == self.spec.name):
-            self.events.emit(TrialEnded(key))
+            self.events.emit(TrialEnded(trial_id))
             return True
         return False
 
@@ -110,17 +117,17 @@ class JobLoop:
                 self._settle(*self.inbox.get(timeout=tick))
                 self._start(self._time_left())
             self._enforce_limits()
-            self._follow_cards()
-        if self.trouble:
-            raise FatalError(self.trouble)
+            self._follow_gpus()
+        if self.fatal_error:
+            raise FatalError(self.fatal_error)
         if self.dispatcher.late:
             self.events.emit(TrialsDeferred(len(self.dispatcher.late)))
 
-    def _follow_cards(self) -> None:
-        """Look at MPS and the cards' readings, and start trials if that has made room."""
+    def _follow_gpus(self) -> None:
+        """Look at MPS and the GPUs' readings, and start trials if that has made room."""
         before = list(self.dispatcher.free.compute_limit)
-        self.mps.look()
-        self.limits.look()
+        self.mps.poll()
+        self.limits.poll()
         if self._is_held or self.dispatcher.free.compute_limit != before:
             self._start(self._time_left())
 
@@ -132,50 +139,59 @@ class JobLoop:
 
     def _start(self, time_left: float) -> None:
         limit, self._is_held = self.spec.failures.max_failures, False
-        if self.interrupted or self.trouble or self.script.looks_broken or self.news.latest().stop:
+        if (
+            self.interrupted
+            or self.fatal_error
+            or self.script.looks_broken
+            or self.control.latest().stop
+        ):
             return
         if limit is not None and len(self.failed) >= limit:
             return
         if self.mps.holds_starts:
-            self._is_held = bool(self.dispatcher.lines)
+            self._is_held = bool(self.dispatcher.queues)
             return
-        self.dispatcher.free.closed = self.cards.sick
-        self.dispatcher.free.per_gpu = [self.node.places_on(card) for card in self.node.cards]
-        for ticket in self.dispatcher.starts(time.monotonic(), time_left):
-            trial = self.trials[ticket.id]
-            attempt = Attempt(self.node, trial, ticket.gpus, self.mps.admits(ticket))
-            self.attempts[ticket.id] = attempt
-            self.events.emit(TrialStarted(ticket.id, ticket.gpus))
-            threading.Thread(target=self._work, args=(attempt, ticket)).start()
-        if not self.attempts and self.dispatcher.lines and self.cards.sick:
-            self.cards.pardon(set(self.cards.sick))  # What is left cannot run without them.
+        self.dispatcher.free.closed = self.gpu_health.disabled
+        self.dispatcher.free.per_gpu = [self.node.max_trials_on(gpu) for gpu in self.node.gpus]
+        for queued in self.dispatcher.starts(time.monotonic(), time_left):
+            trial = self.trials[queued.id]
+            attempt = Attempt(self.node, trial, queued.gpus, self.mps.admits(queued))
+            self.attempts[queued.id] = attempt
+            self.events.emit(TrialStarted(queued.id, queued.gpus))
+            threading.Thread(target=self._work, args=(attempt, queued)).start()
+        if not self.attempts and self.dispatcher.queues and self.gpu_health.disabled:
+            self.gpu_health.re_enable(
+                set(self.gpu_health.disabled)
+            )  # What is left cannot run without them.
             self._start(time_left)
 
-    def _work(self, attempt: Attempt, ticket: QueuedTrial) -> None:
+    def _work(self, attempt: Attempt, queued: QueuedTrial) -> None:
         outcome = "interrupted"
         try:
             attempt.run()
-            if self.referee:
-                self.referee.close(attempt)
-            attempt.is_excused = self.mps.excuses(attempt) or attempt.stopped == RESTART
-            if attempt.status.state != "failed" and not attempt.is_excused:
-                self.inbox.put(("freed", ticket))
+            if self.early_stopper:
+                self.early_stopper.close(attempt)
+            attempt.gets_free_restart = (
+                self.mps.grants_restart(attempt) or attempt.stopped == RESTART
+            )
+            if attempt.status.state != "failed" and not attempt.gets_free_restart:
+                self.inbox.put(("freed", queued))
             self._await_signal()
             if not self.interrupted:
                 retry = attempt.status.cause == "exit"
-                if attempt.is_excused:
+                if attempt.gets_free_restart:
                     attempt.prepare_restart()
                     outcome = "retry"
-                elif retry and self.retried[ticket.id] < self.spec.failures.retries:
-                    attempt.space.write_off()
+                elif retry and self.retried[queued.id] < self.spec.failures.retries:
+                    attempt.folder.mark_failed()
                     outcome = "retry"
                 else:
                     attempt.deliver()
                     outcome = "ended"
             if outcome != "ended":
-                attempt.tracked.close("failed" if outcome == "retry" else outcome, {})
+                attempt.mlflow.close("failed" if outcome == "retry" else outcome, {})
         except OSError as error:
-            self.trouble = (
+            self.fatal_error = (
                 f"{self.node.host} cannot write a trial's files ({error}); "
                 "make room or fix the permissions, and run the same command again"
             )
@@ -183,16 +199,18 @@ class JobLoop:
             traceback.print_exc()
             outcome = self._end_after_own_error(attempt, error)
         finally:
-            self.inbox.put((outcome, ticket))
+            self.inbox.put((outcome, queued))
 
     def _end_after_own_error(self, attempt: Attempt, error: Exception) -> str:
         """Fail the trial, or else the job, for a bug of ours. Another attempt would meet it too."""
         try:
-            attempt.is_excused = False
+            attempt.gets_free_restart = False
             attempt.deliver_runner_error(error)
         except Exception:
             traceback.print_exc()
-            self.trouble = f"the runner has met a bug in sweeppack ({error!r}); please report it"
+            self.fatal_error = (
+                f"the runner has met a bug in sweeppack ({error!r}); please report it"
+            )
             return "interrupted"
         return "ended"
 
@@ -203,52 +221,52 @@ class JobLoop:
             while not self.interrupted and time.monotonic() < self.warned_at + GRACE / 2:
                 time.sleep(_TICK)
 
-    def _settle(self, outcome: str, ticket: QueuedTrial) -> None:
-        attempt = self.attempts[ticket.id]
-        if ticket.id in self.dispatcher.running:
-            self.dispatcher.finish(ticket, time.monotonic())
-            attempt.holds_place = False
-            state = None if attempt.is_excused else attempt.status.state
+    def _settle(self, outcome: str, queued: QueuedTrial) -> None:
+        attempt = self.attempts[queued.id]
+        if queued.id in self.dispatcher.running:
+            self.dispatcher.finish(queued, time.monotonic())
+            attempt.holds_resources = False
+            state = None if attempt.gets_free_restart else attempt.status.state
             if state == "succeeded":
-                self.pace.add(attempt.status.duration_s, ticket.time)
+                self.pace.add(attempt.status.duration_s, queued.time)
                 self.limits.add_result(attempt)
-                if attempt.cards:
-                    self.watch.gpus.durations.append(attempt.status.duration_s)
+                if attempt.gpus:
+                    self.watch.gpu_watch.durations.append(attempt.status.duration_s)
             if state in ("succeeded", "stopped"):
-                self.cards.succeeded(ticket)
+                self.gpu_health.succeeded(queued)
                 self.script.add_success()
-        self.events.emit(_EVENTS[outcome](ticket.id))
+        self.events.emit(_EVENTS[outcome](queued.id))
         if outcome == "freed":
             return
-        del self.attempts[ticket.id]
+        del self.attempts[queued.id]
         cause = attempt.status.cause
         if outcome == "retry":
-            if not attempt.is_excused:
-                self.retried[ticket.id] += 1
-            elif self.mps.needs_whole_card(attempt):
-                ticket.need = ticket.need._replace(whole=len(ticket.gpus))
-            self.dispatcher.again(ticket)
+            if not attempt.gets_free_restart:
+                self.retried[queued.id] += 1
+            elif self.mps.needs_whole_gpu(attempt):
+                queued.need = queued.need._replace(whole=len(queued.gpus))
+            self.dispatcher.requeue(queued)
         elif outcome == "ended" and cause in ("exit", "timeout", "runner-error"):
-            self.failed.add(ticket.id)
+            self.failed.add(queued.id)
             if cause == "exit":
-                self._record_failure(attempt, ticket)
+                self._record_failure(attempt, queued)
 
-    def _record_failure(self, attempt: Attempt, ticket: QueuedTrial) -> None:
-        self.script.add_failure(ticket.id, attempt.status.duration_s, ticket.time)
-        if ticket.id in self.mps.culprits:
+    def _record_failure(self, attempt: Attempt, queued: QueuedTrial) -> None:
+        self.script.add_failure(queued.id, attempt.status.duration_s, queued.time)
+        if queued.id in self.mps.faulting_trials:
             return
-        for victim in self.cards.failed(ticket, attempt.sign == "device"):
+        for moved in self.gpu_health.failed(queued, attempt.log_error == "device"):
             self.events.note(
-                f"Every trial fails on GPU {attempt.cards[0].device} of {self.node.host}. "
+                f"Every trial fails on GPU {attempt.gpus[0].device} of {self.node.host}. "
                 "It gets no more, and those trials run again on other cards."
             )
-            self.failed.discard(victim.id)
-            self.script.forget_failure(victim.id)
-            self.dispatcher.again(victim)
+            self.failed.discard(moved.id)
+            self.script.forget_failure(moved.id)
+            self.dispatcher.requeue(moved)
 
     def _enforce_limits(self) -> None:
         now = time.monotonic()
-        self.interrupted |= os.getppid() != self.keeper
+        self.interrupted |= os.getppid() != self.supervisor_pid
         pause = self.spec.checkpoint
         notice = min(pause.notice, self.node.limit / 2) if pause else -math.inf
         if pause and not self.interrupted and now > self.node.ends_at - notice:
@@ -257,9 +275,9 @@ class JobLoop:
             self.events.emit(JobPaused())
         if self.interrupted and self.stop_signal is None:
             # A second TERM could cut short the checkpoint that the first one set off.
-            is_told = self.node.canary and self.node.canary.has_died(0.5)
+            is_told = self.node.signal_probe and self.node.signal_probe.was_terminated(0.5)
             self.stop_signal, self.grace = (0, _SLURM_GRACE) if is_told else (signal.SIGTERM, GRACE)
-        self.watch.look()
+        self.watch.poll()
         suspect = self.script.looks_broken
         for attempt in self.attempts.values():
             age = now - attempt.started if attempt.process else 0

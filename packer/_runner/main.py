@@ -17,29 +17,29 @@ from packer._runner.channel import ControlReader, EventLog, FatalError, read_spe
 from packer._runner.files import remove
 from packer._runner.loop import JobLoop
 from packer._runner.node import Node
-from packer._runner.process.supervisor import STOP_SIGNALS, split_off
+from packer._runner.process.supervisor import STOP_SIGNALS, fork_supervisor
 
 
 def main() -> None:
     scratch = Path(tempfile.mkdtemp(prefix="sp-"))
-    keeper = split_off(scratch)
+    supervisor_pid = fork_supervisor(scratch)
     if sys.argv[1] == "--relay":
-        from packer._runner.transfer.remote_job import relayed
+        from packer._runner.transfer.remote_job import remote_job
 
-        with relayed(Path(sys.argv[3]), Path(sys.argv[2]), sys.argv[4:]) as paths:
-            _run(paths, scratch, keeper)
+        with remote_job(Path(sys.argv[3]), Path(sys.argv[2]), sys.argv[4:]) as paths:
+            _run(paths, scratch, supervisor_pid)
     else:
-        _run(JobPaths(Path(sys.argv[1]).absolute()), scratch, keeper)
+        _run(JobPaths(Path(sys.argv[1]).absolute()), scratch, supervisor_pid)
 
 
-def _run(paths: JobPaths, scratch: Path, keeper: int) -> None:
+def _run(paths: JobPaths, scratch: Path, supervisor_pid: int) -> None:
     if paths.receipt.exists():
         sys.exit("sweeppack: this job was given up, and its trials have gone to another")
     events = EventLog(paths.events)
     events.emit(JobBegan())
     try:
         node = Node(read_spec(paths.spec), paths.sweep, scratch, events)
-        job = JobLoop(node, ControlReader(paths.control), keeper)
+        job = JobLoop(node, ControlReader(paths.control), supervisor_pid)
         for number in STOP_SIGNALS:
             signal.signal(number, job.interrupt)
         signal.signal(signal.SIGCONT, job.warn)

@@ -44,14 +44,14 @@ class Node:
         self.ends_at = time.monotonic() + self.limit
         self.ports, self.cores = PortAllocator(), CoreAllocator(spec.node.cpus)
         wanted = spec.node.gpus
-        cards = given_gpus() if wanted else []
-        if len(cards) < wanted:
+        gpus = given_gpus() if wanted else []
+        if len(gpus) < wanted:
             listed = os.environ.get("CUDA_VISIBLE_DEVICES", "not set")
             raise FatalError(
-                f"the plan needs {wanted} GPU(s) and {self.host} gave {len(cards)} "
+                f"the plan needs {wanted} GPU(s) and {self.host} gave {len(gpus)} "
                 f"(CUDA_VISIBLE_DEVICES: {listed}); correct node type '{spec.node.name}'"
             )
-        self.cards = cards[:wanted]
+        self.gpus = gpus[:wanted]
         self.env = dict(os.environ)
         if "CUDA_VISIBLE_DEVICES" not in self.env:
             self.env["CUDA_DEVICE_ORDER"] = "PCI_BUS_ID"
@@ -64,18 +64,18 @@ class Node:
             self.objective = ObjectiveReader(
                 objective.metric, objective.pattern, objective.maximize
             )
-        self.tracker = MlflowJob(
+        self.mlflow_job = MlflowJob(
             self.env, events, self.objective.metric if self.objective else None
         )
         if spec.setup:
             self._set_up(spec.setup)
         self.env = on_its_own(self.env)
-        self._mind_unset_variables()
-        self.sharing = Sharing(spec, self.cards, self.env, scratch, events)
-        self.canary = SignalProbe() if spec.scheduler.signals_trials else None
-        self.nursery = ProcessLauncher(self.sharing.before_signal)
+        self._note_unset_variables()
+        self.sharing = Sharing(spec, self.gpus, self.env, scratch, events)
+        self.signal_probe = SignalProbe() if spec.scheduler.signals_trials else None
+        self.launcher = ProcessLauncher(self.sharing.before_signal)
 
-    def _mind_unset_variables(self) -> None:
+    def _note_unset_variables(self) -> None:
         texts = (text for trial in self.spec.trials[:1] for text in trial.env.values())
         named = {part.text for text in texts for part in text if part.kind == "variable"}
         for name in sorted(named - self.env.keys() - OWN_VARIABLES):
@@ -87,15 +87,15 @@ class Node:
     def capacity(self) -> Capacity:
         node = self.spec.node
         cpus, memory = node.cpus or math.inf, node.memory or math.inf
-        return Capacity(cpus, memory, [self._room_on(card) for card in self.cards], math.inf)
+        return Capacity(cpus, memory, [self._room_on(gpu) for gpu in self.gpus], math.inf)
 
-    def places_on(self, card: Gpu) -> float:
-        """Return how many trials the card may have at once, as it is shared at present."""
+    def max_trials_on(self, gpu: Gpu) -> float:
+        """Return how many trials the GPU may have at once, as it is shared at present."""
         node = self.spec.node
         most: float = node.max_per_gpu or math.inf
         if self.sharing.is_on:
-            return most if self.sharing.can_be_left([card]) else min(most, MOST_CLIENTS)
-        if not card.exclusive:
+            return most if self.sharing.can_bypass_mps([gpu]) else min(most, MOST_CLIENTS)
+        if not gpu.exclusive:
             return most
         if self._shares and most > 1:
             self.events.note(
@@ -108,24 +108,24 @@ class Node:
     def _shares(self) -> bool:
         return any(trial.resources.is_slice for trial in self.spec.trials)
 
-    def _room_on(self, card: Gpu) -> float:
+    def _room_on(self, gpu: Gpu) -> float:
         node = self.spec.node
         planned: float = node.gpu_memory or math.inf
-        if card.free is None or card.free >= planned:
+        if gpu.free is None or gpu.free >= planned:
             return planned
         needs = [trial.resources.gpu_memory for trial in self.spec.trials]
-        free = f"{card.free >> 20}MB"
-        if card.free < MUCH_LESS * (card.total or 0):
+        free = f"{gpu.free >> 20}MB"
+        if gpu.free < MUCH_LESS * (gpu.total or 0):
             self.events.note(
-                f"Something else uses GPU {card.device} of {self.host}, and only {free} is free. "
+                f"Something else uses GPU {gpu.device} of {self.host}, and only {free} is free. "
                 "Trials that need more wait for a roomier card, if the job has one."
             )
-        elif self._shares and min(sum(needs), planned) > card.free:
+        elif self._shares and min(sum(needs), planned) > gpu.free:
             self.events.note(
                 f"A GPU of node type '{node.name}' has {free} free, less than planned, so "
                 f"fewer trials may share it. Write `gpu_memory: {free}` in the node type."
             )
-        return card.free
+        return gpu.free
 
     def _set_up(self, lines: str) -> None:
         """What it exports, and the files that it makes, are there for every trial."""

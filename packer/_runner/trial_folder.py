@@ -109,7 +109,7 @@ class TrialFolder(TrialPaths):
         code.copy_to(self.cwd)
         return number + 1
 
-    def write_off(self) -> None:
+    def mark_failed(self) -> None:
         """Record that the attempt has failed, so that the next does not count its metrics."""
         write_trial_file(self.attempt_record, replace(self._record, failed=True))
 
@@ -139,8 +139,8 @@ class TrialFolder(TrialPaths):
             verdicts = {name: matches(name, patterns) for name, _ in walk(top)}
             spared = (Path(name).parents for name, goes in verdicts.items() if not goes)
             needed = {str(parent) for parents in spared for parent in parents}
-            doomed = (name for name, goes in verdicts.items() if goes and name not in needed)
-            self._unwanted += [f"{top.name}/{name}" for name in doomed]
+            unwanted = (name for name, goes in verdicts.items() if goes and name not in needed)
+            self._unwanted += [f"{top.name}/{name}" for name in unwanted]
 
     def end(self, status: TrialStatus, metrics: Metrics, history: TrialHistory) -> None:
         """Move the attempt's files into the result folder, and write its status last."""

@@ -1,4 +1,4 @@
-"""Connects each card's ``Density`` with the running trials and the dispatcher."""
+"""Connects each GPU's ``Density`` with the running trials and the dispatcher."""
 
 from __future__ import annotations
 
@@ -26,57 +26,59 @@ class ComputeLimits:
         running: Callable[[], Sequence[Attempt]],
     ) -> None:
         self._node, self._capacity, self._watch, self._running = node, capacity, watch, running
-        idle = (watch.idle.get(card.uuid, GpuActivity()) for card in node.cards)
-        self._cards = [Density(activity.watts) for activity in idle]
+        idle = (watch.idle.get(gpu.uuid, GpuActivity()) for gpu in node.gpus)
+        self._densities = [Density(activity.watts) for activity in idle]
 
-    def look(self) -> None:
+    def poll(self) -> None:
         """Pass on the readings that have come in."""
         while not self._watch.readings.empty():
             activities, seconds = self._watch.readings.get()
-            for gpu, card in enumerate(self._node.cards):
-                attempts = self._measured_on(gpu)
-                if card.uuid not in activities or not attempts:
+            for gpu_index, gpu in enumerate(self._node.gpus):
+                attempts = self._measured_on(gpu_index)
+                if gpu.uuid not in activities or not attempts:
                     continue
-                restart = self._cards[gpu].add_reading(
+                restart = self._densities[gpu_index].add_reading(
                     time.monotonic(),
-                    [_tenant(attempt) for attempt in attempts.values()],
-                    activities[card.uuid],
+                    [_sharing_trial(attempt) for attempt in attempts.values()],
+                    activities[gpu.uuid],
                     seconds,
                     mps=all(attempt.client_pids for attempt in attempts.values()),
                 )
-                self._apply(gpu)
-                for tenant in restart:
-                    attempts[tenant.id].detail = "sharing its GPU slowed the sweep"
-                    attempts[tenant.id].stop(RESTART)
+                self._apply(gpu_index)
+                for trial in restart:
+                    attempts[trial.id].detail = "sharing its GPU slowed the sweep"
+                    attempts[trial.id].stop(RESTART)
 
     def add_result(self, attempt: Attempt) -> None:
         """Learn from an attempt that has just succeeded."""
         trial = attempt.trial
-        if not (trial.compute and trial.alone and trial.alone.is_timed) or attempt.space.continues:
+        if not (trial.compute and trial.alone and trial.alone.is_timed) or attempt.folder.continues:
             return
-        gpu = self._node.cards.index(attempt.cards[0])
-        tenants = [_tenant(other) for other in [attempt, *self._measured_on(gpu).values()]]
-        crowd = (attempt.status.usage or TrialUsage()).per_gpu or 1
+        gpu_index = self._node.gpus.index(attempt.gpus[0])
+        trials = [
+            _sharing_trial(other) for other in [attempt, *self._measured_on(gpu_index).values()]
+        ]
+        per_gpu = (attempt.status.usage or TrialUsage()).per_gpu or 1
         ended = attempt.started + attempt.status.duration_s
-        self._cards[gpu].add_result(ended, tenants[0], crowd, tenants)
-        self._apply(gpu)
+        self._densities[gpu_index].add_result(ended, trials[0], per_gpu, trials)
+        self._apply(gpu_index)
 
-    def _measured_on(self, gpu: int) -> dict[str, Attempt]:
-        """Return the measured trials that hold a place on the card and have not been stopped."""
+    def _measured_on(self, gpu_index: int) -> dict[str, Attempt]:
+        """Return the measured trials that hold a place on the GPU and have not been stopped."""
         return {
             attempt.trial.id: attempt
             for attempt in self._running()
             if attempt.trial.compute
-            and attempt.cards[0] is self._node.cards[gpu]
-            and attempt.holds_place
+            and attempt.gpus[0] is self._node.gpus[gpu_index]
+            and attempt.holds_resources
             and not attempt.stopped
         }
 
-    def _apply(self, gpu: int) -> None:
-        limit = self._cards[gpu].limit
-        if limit != self._capacity.compute_limit[gpu]:
-            self._capacity.compute_limit[gpu] = limit
-            self._node.events.emit(GpuLimitMoved(gpu, round(limit, 3)))
+    def _apply(self, gpu_index: int) -> None:
+        limit = self._densities[gpu_index].limit
+        if limit != self._capacity.compute_limit[gpu_index]:
+            self._capacity.compute_limit[gpu_index] = limit
+            self._node.events.emit(GpuLimitMoved(gpu_index, round(limit, 3)))
             if limit == 0:
                 self._node.events.note(
                     "Trials that shared a GPU got less done than one alone, so it gets one at a "
@@ -84,7 +86,7 @@ class ComputeLimits:
                 )
 
 
-def _tenant(attempt: Attempt) -> SharingTrial:
+def _sharing_trial(attempt: Attempt) -> SharingTrial:
     trial = attempt.trial
     assert trial.alone, "compute is booked for measured trials only"
     started = attempt.started or time.monotonic()

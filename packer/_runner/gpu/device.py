@@ -25,7 +25,7 @@ class Gpu:
 
 
 class GpuProcess(NamedTuple):
-    """A process that holds memory on a card."""
+    """A process that holds memory on a GPU."""
 
     pid: int
     memory: int
@@ -33,16 +33,16 @@ class GpuProcess(NamedTuple):
 
 
 class GpuReader(Protocol):
-    """Reads the cards of this machine. Results are keyed by the cards' UUIDs."""
+    """Reads the GPUs of this machine. Results are keyed by the GPUs' UUIDs."""
 
-    def cards(self) -> list[Gpu]:
-        """List the cards in the order of their PCI addresses."""
+    def gpus(self) -> list[Gpu]:
+        """List the GPUs in the order of their PCI addresses."""
 
     def memory_used(self, uuids: list[str]) -> dict[str, int]:
-        """Read how much of each card's memory is in use."""
+        """Read how much of each GPU's memory is in use."""
 
     def activity(self, uuids: list[str]) -> dict[str, GpuActivity]:
-        """Read how hard each card has worked since the last call."""
+        """Read how hard each GPU has worked since the last call."""
 
     def processes(self, uuids: list[str]) -> list[GpuProcess]:
-        """List the processes on the cards, once for each card that they use."""
+        """List the processes on the GPUs, once for each GPU that they use."""

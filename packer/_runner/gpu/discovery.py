@@ -25,25 +25,25 @@ def gpu_reader() -> GpuReader:
 
 
 def given_gpus(environ: Mapping[str, str] = os.environ) -> list[Gpu]:
-    """List the cards that CUDA_VISIBLE_DEVICES names, or all if it is not set.
+    """List the GPUs that CUDA_VISIBLE_DEVICES names, or all if it is not set.
 
     Their numbers are CUDA's under CUDA_DEVICE_ORDER=PCI_BUS_ID.
     """
     listed = environ.get("CUDA_VISIBLE_DEVICES")
     if listed is None:
-        return gpu_reader().cards()
+        return gpu_reader().gpus()
     names = []
     for name in (part.strip() for part in listed.split(",")):
         # CUDA stops at the first entry that names no device, such as -1 or SLURM's NoDevFiles.
         if not (name.isdigit() or name.startswith(("GPU-", "MIG-"))) or name in names:
             break
         names.append(name)
-    installed = gpu_reader().cards() if names else []
+    installed = gpu_reader().gpus() if names else []
     return [_described(name, installed) for name in names]
 
 
 def _described(name: str, installed: list[Gpu]) -> Gpu:
-    for card in installed:
-        if name == card.device or (name.startswith("GPU-") and card.uuid.startswith(name)):
-            return replace(card, device=name)
+    for gpu in installed:
+        if name == gpu.device or (name.startswith("GPU-") and gpu.uuid.startswith(name)):
+            return replace(gpu, device=name)
     return Gpu(name)

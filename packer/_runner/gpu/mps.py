@@ -107,7 +107,7 @@ class MpsDaemon:
         states = (self._ask(f"get_server_status {pid}") for pid in servers if pid.isdigit())
         return any("FAULT" in (state or "") for state in states)
 
-    def new_culprits(self) -> list[int]:
+    def new_faulting_clients(self) -> list[int]:
         """Return the clients that the server has blamed for a fatal fault since the last call."""
         try:
             with (self.folder / "server.log").open("rb") as log:
@@ -125,7 +125,7 @@ class MpsDaemon:
             self._ask("quit", _PATIENCE_TO_QUIT)
             remove(self.folder)
 
-    def _ask(self, command: str, patience: float = _PATIENCE) -> str | None:
+    def _ask(self, command: str, timeout: float = _PATIENCE) -> str | None:
         """Send one command, and return the answer, or None if that fails."""
         with self._lock:
             if self.is_stuck:
@@ -137,7 +137,7 @@ class MpsDaemon:
                     input=command + "\n",
                     capture_output=True,
                     errors="replace",
-                    timeout=patience,
+                    timeout=timeout,
                 )
             except subprocess.TimeoutExpired:
                 self.is_stuck = True

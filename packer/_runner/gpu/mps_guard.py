@@ -28,48 +28,48 @@ class MpsGuard:
     """Decides which trials run under MPS, and which failures there are not the trial's own.
 
     A trial *runs apart* in a CUDA context of its own, where its faults reach no other. Where it
-    cannot leave MPS, it gets the card to itself.
+    cannot leave MPS, it gets the GPU to itself.
     """
 
     def __init__(self, node: Node, running: Callable[[], Sequence[Attempt]]) -> None:
-        self._sharing, self._events, self._cards = node.sharing, node.events, node.cards
+        self._sharing, self._events, self._gpus = node.sharing, node.events, node.gpus
         self._running = running
         self._lock = threading.Lock()
-        self._apart: set[str] = set()
-        self.culprits: set[str] = set()
+        self._isolated: set[str] = set()
+        self.faulting_trials: set[str] = set()
         """Trials that the server has blamed for a fatal fault."""
         self._faults: list[tuple[float, Attempt]] = []
         self._restarts: Counter[str] = Counter()
         self._refused_at: dict[str, float] = {}
         self._last_admitted: float | None = None
         """When the latest attempt that is known to be a client started."""
-        self._faulty_cards: set[Gpu] = set()
+        self._faulty_gpus: set[Gpu] = set()
         self._faulty_since = self._paused_until = self._look_due = self._ask_due = 0.0
 
     @property
     def holds_starts(self) -> bool:
         """Whether a trial that started now would be refused."""
         sharing = self._sharing
-        if not sharing.is_on:  # A server that is yet to be stopped fills an exclusive card.
-            return bool(sharing.daemon) and any(card.exclusive for card in self._cards)
-        return bool(self._faulty_cards) or time.monotonic() < self._paused_until
+        if not sharing.is_on:  # A server that is yet to be stopped fills an exclusive GPU.
+            return bool(sharing.daemon) and any(gpu.exclusive for gpu in self._gpus)
+        return bool(self._faulty_gpus) or time.monotonic() < self._paused_until
 
-    def admits(self, ticket: QueuedTrial) -> bool:
+    def admits(self, queued: QueuedTrial) -> bool:
         """Return whether the trial, which is about to start, is to run under MPS."""
-        cards = [self._cards[gpu] for gpu in ticket.gpus]
-        if not self._sharing.suits(ticket.need, cards):
+        gpus = [self._gpus[index] for index in queued.gpus]
+        if not self._sharing.suits(queued.need, gpus):
             return False
-        if not self._sharing.can_be_left(cards):
+        if not self._sharing.can_bypass_mps(gpus):
             return True
-        others = [a for a in self._running() if a.uses_mps and cards[0] in a.cards]
+        others = [a for a in self._running() if a.uses_mps and gpus[0] in a.gpus]
         clients = sum(max(1, len(a.client_pids)) for a in others if not a.is_over)
-        return ticket.id not in self._apart and clients < MOST_CLIENTS
+        return queued.id not in self._isolated and clients < MOST_CLIENTS
 
-    def needs_whole_card(self, attempt: Attempt) -> bool:
-        """Return whether the trial's next attempt can run apart only with the card to itself."""
-        return attempt.trial.id in self._apart and not self._sharing.can_be_left(attempt.cards)
+    def needs_whole_gpu(self, attempt: Attempt) -> bool:
+        """Return whether the trial's next attempt can run apart only with the GPU to itself."""
+        return attempt.trial.id in self._isolated and not self._sharing.can_bypass_mps(attempt.gpus)
 
-    def look(self) -> None:
+    def poll(self) -> None:
         """Follow the daemon. The job's loop calls this at each tick."""
         daemon, now = self._sharing.daemon, time.monotonic()
         if daemon is None or now < self._look_due:
@@ -100,104 +100,109 @@ class MpsGuard:
                     tops[pid].client_pids.add(client)
         for attempt in unknown:
             # Many scripts turn to the CPU when CUDA does not start.
-            may_restart = not attempt.client_pids and attempt.trial.id not in self._apart
-            if may_restart and was_refused(attempt.space.logs):
+            may_restart = not attempt.client_pids and attempt.trial.id not in self._isolated
+            if may_restart and was_refused(attempt.folder.logs):
                 attempt.stop(RESTART)
 
     def _read_faults(self, daemon: MpsDaemon) -> None:
-        for pid in daemon.new_culprits():
-            culprit = next((a for a in self._running() if a.has_had_process(pid)), None)
-            self._suspect(culprit.cards if culprit else self._cards)
-            if culprit:
-                self._faults.append((time.monotonic(), culprit))
-                self.culprits.add(culprit.trial.id)
+        for pid in daemon.new_faulting_clients():
+            faulting = next((a for a in self._running() if a.has_had_process(pid)), None)
+            self._suspect(faulting.gpus if faulting else self._gpus)
+            if faulting:
+                self._faults.append((time.monotonic(), faulting))
+                self.faulting_trials.add(faulting.trial.id)
 
-    def _suspect(self, cards: Sequence[Gpu]) -> None:
-        if not self._faulty_cards:
+    def _suspect(self, gpus: Sequence[Gpu]) -> None:
+        if not self._faulty_gpus:
             self._faulty_since = time.monotonic()
-        self._faulty_cards.update(cards)
+        self._faulty_gpus.update(gpus)
 
     def _follow_recovery(self, daemon: MpsDaemon, attempts: Sequence[Attempt]) -> None:
         """After a fault the server admits no one until its clients exit, and some hang instead."""
-        if not self._faulty_cards:
+        if not self._faulty_gpus:
             return
         if not daemon.is_recovering():
-            self._faulty_cards.clear()
+            self._faulty_gpus.clear()
         elif time.monotonic() > self._faulty_since + _PATIENCE_AFTER_FAULT:
-            hanging = [a for a in attempts if self._faulty_cards.intersection(a.cards)]
+            hanging = [a for a in attempts if self._faulty_gpus.intersection(a.gpus)]
             for attempt in hanging:
                 attempt.detail = "it hung after a GPU fault under MPS"
                 attempt.stop(RESTART)
             if not hanging:
-                self._faulty_cards.clear()
+                self._faulty_gpus.clear()
                 self._sharing.give_up("its server did not recover from a fault")
 
-    def excuses(self, attempt: Attempt) -> bool:
+    def grants_restart(self, attempt: Attempt) -> bool:
         """Return whether the attempt, which has ended, runs again at no cost to its retries."""
         trial_id = attempt.trial.id
         with self._lock:
             if attempt.client_pids:
                 self._last_admitted = max(attempt.started, self._last_admitted or 0)
-            if not attempt.uses_mps or trial_id in self._apart:
-                self._check_run_apart(attempt)
+            if not attempt.uses_mps or trial_id in self._isolated:
+                self._check_isolated_attempt(attempt)
                 return False
             if attempt.stopped not in (None, RESTART):
                 return False
             if daemon := self._sharing.daemon:
                 self._read_faults(daemon)
-            is_excused = self._was_refused(attempt) or self._was_in_fault(attempt)
-            if is_excused:
+            gets_free_restart = self._was_refused(attempt) or self._was_in_fault(attempt)
+            if gets_free_restart:
                 self._restarts[trial_id] += 1
                 if self._restarts[trial_id] >= _MOST_RESTARTS:
-                    self._apart.add(trial_id)
+                    self._isolated.add(trial_id)
             elif attempt.meter.gpu.peak_memory and not attempt.client_pids:
                 self._note_if_unused()
-            return is_excused
+            return gets_free_restart
 
     def _was_refused(self, attempt: Attempt) -> bool:
-        went_on_without = not attempt.client_pids and was_refused(attempt.space.logs)
-        if attempt.sign != "mps" and not went_on_without:
+        went_on_without = not attempt.client_pids and was_refused(attempt.folder.logs)
+        if attempt.log_error != "mps" and not went_on_without:
             return False
         now, trial_id = time.monotonic(), attempt.trial.id
         attempt.detail = "MPS refused it"
         self._paused_until = now + _PAUSE_AFTER_REFUSAL
         if trial_id in self._refused_at and not self._has_admitted(self._refused_at[trial_id]):
             if any(other.client_pids and not other.is_over for other in self._running()):
-                self._apart.add(trial_id)  # The server works, but is full.
+                self._isolated.add(trial_id)  # The server works, but is full.
             elif not self._sharing.is_inherited:
                 self._sharing.give_up("its server refuses clients")
         self._refused_at[trial_id] = now
         return True
 
     def _was_in_fault(self, attempt: Attempt) -> bool:
-        culprits = [
-            culprit
-            for at, culprit in self._faults
-            if at > attempt.started and set(culprit.cards).intersection(attempt.cards)
+        faulting_trials = [
+            faulting
+            for at, faulting in self._faults
+            if at > attempt.started and set(faulting.gpus).intersection(attempt.gpus)
         ]
         has_failed = attempt.status.state == "failed"
-        if culprits and attempt not in culprits:
+        if faulting_trials and attempt not in faulting_trials:
             # A script may catch the error, and report a half-trained model as its result.
             if not has_failed and not attempt.logs_show_gpu_error():
                 return False
             attempt.detail = "a neighbour's GPU fault ended it"
             return True
-        if not has_failed or not (culprits or attempt.sign == "device"):
+        if not has_failed or not (faulting_trials or attempt.log_error == "device"):
             return False
         attempt.detail = "a GPU fault under MPS ended it"
-        self._suspect(attempt.cards)
-        self._apart.add(attempt.trial.id)
+        self._suspect(attempt.gpus)
+        self._isolated.add(attempt.trial.id)
         self._events.note(
             "A trial met a GPU fault under MPS, where one fault can end all trials on the card. "
             "They run again at no cost to `retries`, and any that may have caused it runs apart."
         )
         return True
 
-    def _check_run_apart(self, attempt: Attempt) -> None:
+    def _check_isolated_attempt(self, attempt: Attempt) -> None:
         """Give MPS up if it has never had a client, and a trial works only without it."""
         trial_id = attempt.trial.id
-        works_apart = trial_id in self._apart and attempt.status.state == "succeeded"
-        if works_apart and not attempt.uses_mps and not self.culprits and not self._has_admitted(0):
+        works_isolated = trial_id in self._isolated and attempt.status.state == "succeeded"
+        if (
+            works_isolated
+            and not attempt.uses_mps
+            and not self.faulting_trials
+            and not self._has_admitted(0)
+        ):
             self._sharing.give_up("CUDA fails under it, and works without")
 
     def _note_if_unused(self) -> None:

@@ -1,4 +1,4 @@
-"""Reads the cards through ``nvidia-smi``, where NVML cannot be loaded."""
+"""Reads the GPUs through ``nvidia-smi``, where NVML cannot be loaded."""
 
 from __future__ import annotations
 
@@ -9,20 +9,20 @@ from packer._protocol.spec import GpuActivity
 from packer._runner.gpu.device import Gpu, GpuProcess
 
 _MIB = 1 << 20
-_CARD_FIELDS = "index,uuid,name,memory.total,memory.free,memory.used,compute_mode"
+_GPU_FIELDS = "index,uuid,name,memory.total,memory.free,memory.used,compute_mode"
 _USE_FIELDS = "uuid,memory.used,utilization.gpu"
 
 
 class NvidiaSmi:
-    """A ``GpuReader`` that finds no cards where the program is missing or fails."""
+    """A ``GpuReader`` that finds no GPUs where the program is missing or fails."""
 
     def __init__(self) -> None:
         self._fields = _USE_FIELDS + ",power.draw"
         self._activity: dict[str, GpuActivity] = {}
 
-    def cards(self) -> list[Gpu]:
+    def gpus(self) -> list[Gpu]:
         found = []
-        for row in _query(f"--query-gpu={_CARD_FIELDS}"):
+        for row in _query(f"--query-gpu={_GPU_FIELDS}"):
             if len(row) >= 7 and row[0].isdigit():
                 total, free, used = (int(n) * _MIB if n.isdigit() else None for n in row[-4:-1])
                 exclusive = "exclusive" in row[-1].lower()

@@ -1,4 +1,4 @@
-"""Reads the cards through NVML, the library that comes with NVIDIA's driver."""
+"""Reads the GPUs through NVML, the library that comes with NVIDIA's driver."""
 
 from __future__ import annotations
 
@@ -67,12 +67,12 @@ class Nvml:
             raise OSError("NVML is too old or does not start")
         self._handles: dict[str, c_void_p] = {}
         self._samples: dict[str, list[c_void_p]] = {}
-        """For each card that reports SM activity, the last sample and room for the next."""
+        """For each GPU that reports SM activity, the last sample and room for the next."""
         self._request = _MetricsRequest(version=1, count=1)
         self._request.metrics[0].id = _SM_ACTIVITY
         self._processes = (_Process * _MOST_PROCESSES)()
 
-    def cards(self) -> list[Gpu]:
+    def gpus(self) -> list[Gpu]:
         found: list[Gpu] = []
         for index in range(self._number("nvmlDeviceGetCount_v2") or 0):
             handle = c_void_p()
@@ -83,7 +83,7 @@ class Nvml:
             memory = self._memory(handle)
             major, minor = c_int(), c_int()
             self._call("nvmlDeviceGetCudaComputeCapability", handle, byref(major), byref(minor))
-            card = Gpu(
+            gpu = Gpu(
                 device=str(len(found)),
                 uuid=uuid,
                 model=self._text("nvmlDeviceGetName", handle),
@@ -93,7 +93,7 @@ class Nvml:
                 used=memory.used if memory else 0,
                 generation=major.value or None,
             )
-            found.append(card)
+            found.append(gpu)
         return found
 
     def memory_used(self, uuids: list[str]) -> dict[str, int]:

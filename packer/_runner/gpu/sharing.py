@@ -1,4 +1,4 @@
-"""How a job's trials share its cards: under MPS where that works, and otherwise time-sliced."""
+"""How a job's trials share its GPUs: under MPS where that works, and otherwise time-sliced."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from packer._runner.gpu.device import Gpu
 from packer._runner.gpu.mps import PIPE_VARIABLE, MpsDaemon, private_folder
 
 MOST_CLIENTS = 48
-"""On one card."""
+"""On one GPU."""
 _VOLTA = 7
 """Before this generation, MPS clients shared one address space."""
 _SITE_FOLDER = Path("/tmp/nvidia-mps")
@@ -25,12 +25,12 @@ class Sharing:
     def __init__(
         self,
         spec: JobSpec,
-        cards: Sequence[Gpu],
+        gpus: Sequence[Gpu],
         env: Mapping[str, str],
         scratch: Path,
         events: EventLog,
     ) -> None:
-        self._spec, self._cards, self._events = spec, cards, events
+        self._spec, self._gpus, self._events = spec, gpus, events
         self._is_forced = spec.node.mps is True
         self._slices = sum(trial.resources.is_slice for trial in spec.trials)
         self.daemon: MpsDaemon | None = None
@@ -38,7 +38,7 @@ class Sharing:
         """Whether further trials may use the daemon."""
         self.is_inherited = False
         """Whether the daemon is that of the site or the user, which every trial finds itself."""
-        if cards and (self._is_forced or self._slices or spec.runs_pilots):
+        if gpus and (self._is_forced or self._slices or spec.runs_pilots):
             self._connect({**env, **spec.setup_env}, scratch)
 
     def _connect(self, env: Mapping[str, str], scratch: Path) -> None:
@@ -54,10 +54,10 @@ class Sharing:
                 self.give_up(str(error))
 
     def _start(self, daemon: MpsDaemon) -> None:
-        is_old = any(card.generation and card.generation < _VOLTA for card in self._cards)
+        is_old = any(gpu.generation and gpu.generation < _VOLTA for gpu in self._gpus)
         if is_old and not self._is_forced:
             raise OSError("cards before Volta do not keep its clients apart")
-        daemon.start(self._names(self._cards))
+        daemon.start(self._names(self._gpus))
         if not self._is_forced and not daemon.can_terminate_clients():
             raise OSError("this driver cannot stop one of its clients safely")
         self.is_on = True
@@ -75,39 +75,39 @@ class Sharing:
                 "many trials an hour. `mps: false` turns this note off."
             )
 
-    def suits(self, need: Need, cards: Sequence[Gpu]) -> bool:
+    def suits(self, need: Need, gpus: Sequence[Gpu]) -> bool:
         """Return whether such a trial should run under MPS."""
-        if not self.is_on or not cards:
+        if not self.is_on or not gpus:
             return False
-        is_pilot = self._spec.runs_pilots and len(cards) == 1
-        return bool(need.is_slice or is_pilot or self._is_forced or not self.can_be_left(cards))
+        is_pilot = self._spec.runs_pilots and len(gpus) == 1
+        return bool(need.is_slice or is_pilot or self._is_forced or not self.can_bypass_mps(gpus))
 
-    def can_be_left(self, cards: Sequence[Gpu]) -> bool:
-        """Return whether a trial can run outside MPS on these cards, while others run under it.
+    def can_bypass_mps(self, gpus: Sequence[Gpu]) -> bool:
+        """Return whether a trial can run outside MPS on these GPUs, while others run under it.
 
-        On a card in exclusive-process mode, the server is the one process.
+        On a GPU in exclusive-process mode, the server is the one process.
         """
-        return not self.is_inherited and not any(card.exclusive for card in cards)
+        return not self.is_inherited and not any(gpu.exclusive for gpu in gpus)
 
-    def variables(self, need: Need, cards: Sequence[Gpu]) -> dict[str, str]:
+    def variables(self, need: Need, gpus: Sequence[Gpu]) -> dict[str, str]:
         """Return the variables of a trial that runs under MPS."""
         if self.daemon is None or self.is_inherited:
             return {}
-        found = {PIPE_VARIABLE: str(self.daemon.folder), "CUDA_VISIBLE_DEVICES": self._names(cards)}
+        found = {PIPE_VARIABLE: str(self.daemon.folder), "CUDA_VISIBLE_DEVICES": self._names(gpus)}
         if self._is_forced and need.is_slice and need.gpu_memory:
             found["CUDA_MPS_PINNED_DEVICE_MEM_LIMIT"] = f"0={need.gpu_memory >> 20}M"
         return found
 
-    def _names(self, cards: Sequence[Gpu]) -> str:
-        """Name the cards so that the daemon and its clients mean the same ones.
+    def _names(self, gpus: Sequence[Gpu]) -> str:
+        """Name the GPUs so that the daemon and its clients mean the same ones.
 
-        The daemon numbers its cards from 0. Where those are their numbers already, trials keep
+        The daemon numbers its GPUs from 0. Where those are their numbers already, trials keep
         them, since some scripts read CUDA_VISIBLE_DEVICES as a number.
         """
-        keep_numbers = all(card.device == str(number) for number, card in enumerate(self._cards))
+        keep_numbers = all(gpu.device == str(number) for number, gpu in enumerate(self._gpus))
         if keep_numbers and not self._is_forced:
-            return ",".join(card.device for card in cards)
-        return ",".join(card.uuid or card.device for card in cards)
+            return ",".join(gpu.device for gpu in gpus)
+        return ",".join(gpu.uuid or gpu.device for gpu in gpus)
 
     def before_signal(self, pids: Collection[int]) -> None:
         """Make it safe for other trials that these processes get a signal."""

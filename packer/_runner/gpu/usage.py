@@ -1,4 +1,4 @@
-"""What one trial, and the card that it is on, use of the GPU."""
+"""What one trial, and the GPU that it is on, use of the GPU."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from packer._protocol.status import TrialUsage
 
 
 class MeanActivity:
-    """The mean of a card's readings, each weighted by the seconds that it stands for."""
+    """The mean of a GPU's readings, each weighted by the seconds that it stands for."""
 
     def __init__(self) -> None:
         self.seconds = 0.0
@@ -34,22 +34,22 @@ class GpuMeter:
         self.peak_memory: int | None = None
         self.latest = GpuActivity()
         self.working_since: float | None = None
-        """When its start-up ended: it held GPU memory, and the card was at work."""
-        self._crowd = self._crowd_seconds = 0.0
+        """When its start-up ended: it held GPU memory, and the GPU was at work."""
+        self._trial_seconds = self._counted_seconds = 0.0
         self._memory_seen: float | None = None
         self._start_up, self._work = MeanActivity(), MeanActivity()
 
-    def add_crowd(self, trials: int, seconds: float) -> None:
+    def add_trial_count(self, trials: int, seconds: float) -> None:
         """Add that its GPU had so many trials, itself included, for that long."""
-        self._crowd += trials * seconds
-        self._crowd_seconds += seconds
+        self._trial_seconds += trials * seconds
+        self._counted_seconds += seconds
 
     def add_memory(self, memory: int, age: float) -> None:
         self.memory, self._memory_seen = memory, round(age, 1)
         self.peak_memory = max(memory, self.peak_memory or 0)
 
     def add_activity(self, activity: GpuActivity, age: float, seconds: float) -> None:
-        """Add a reading of the card over the last ``seconds``."""
+        """Add a reading of the GPU over the last ``seconds``."""
         self.latest, seconds = activity, min(seconds, age)
         if self.working_since is None and self.memory != 0 and (activity.use or activity.sm):
             self.working_since = age - seconds
@@ -66,7 +66,9 @@ class GpuMeter:
             gpu_use=_rounded(mean.use, 1),
             sm_activity=_rounded(mean.sm, 1),
             gpu_watts=_rounded(mean.watts, 1),
-            per_gpu=round(self._crowd / self._crowd_seconds, 2) if self._crowd else None,
+            per_gpu=round(self._trial_seconds / self._counted_seconds, 2)
+            if self._trial_seconds
+            else None,
         )
 
 

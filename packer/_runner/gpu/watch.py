@@ -1,4 +1,4 @@
-"""Samples what the cards, and the trials on them, are using."""
+"""Samples what the GPUs, and the trials on them, are using."""
 
 from __future__ import annotations
 
@@ -32,21 +32,21 @@ _LIST_AT_LEAST_EVERY = 5.0
 
 
 class GpuWatch:
-    """A thread that reads the cards, and hands each running trial its part.
+    """A thread that reads the GPUs, and hands each running trial its part.
 
-    A card's total memory is cheap to read, so that is read often, and the costly list of its
+    A GPU's total memory is cheap to read, so that is read often, and the costly list of its
     processes only when the total has moved.
     """
 
     def __init__(self, node: Node, running: Callable[[], Sequence[Attempt]]) -> None:
         self._node, self._running = node, running
-        self._uuids = [card.uuid for card in node.cards if card.uuid]
+        self._uuids = [gpu.uuid for gpu in node.gpus if gpu.uuid]
         self.memory_used: dict[str, int] = {}
         self.activity: dict[str, GpuActivity] = {}
         self.idle: dict[str, GpuActivity] = {}
-        """The cards' activity before the first trial."""
+        """The GPUs' activity before the first trial."""
         self.readings: queue.SimpleQueue[tuple[dict[str, GpuActivity], float]] = queue.SimpleQueue()
-        """Each reading of the cards' activity, with the seconds that it stands for."""
+        """Each reading of the GPUs' activity, with the seconds that it stands for."""
         self.durations: deque[float] = deque(maxlen=25)
         """Of the last trials on GPUs that succeeded."""
         self._began = self._activity_at = self._listed_at = time.monotonic()
@@ -67,7 +67,7 @@ class GpuWatch:
         if uses_smi:
             memory_pace = Throttle(0.2, _SMI_SHARE, clock=time.monotonic)
         while True:
-            attempts = [a for a in self._running() if a.cards and a.process]
+            attempts = [a for a in self._running() if a.gpus and a.process]
             longest = self._longest_pause()
             if attempts and memory_pace.is_due(longest):
                 self._look_at_memory(attempts)
@@ -103,9 +103,9 @@ class GpuWatch:
                     owner.client_pids.add(process.pid)
         for attempt in attempts:
             if used:
-                memory: int | None = used.get(attempt, 0) // len(attempt.cards)
+                memory: int | None = used.get(attempt, 0) // len(attempt.gpus)
             else:
-                memory = self._rise_of_cards(attempt, attempts)
+                memory = self._memory_rise(attempt, attempts)
             if memory is not None:
                 attempt.meter.gpu.add_memory(memory, now - attempt.started)
 
@@ -119,19 +119,19 @@ class GpuWatch:
             owners[process.pid] = owner
         self._owners = owners
 
-    def _rise_of_cards(self, attempt: Attempt, attempts: Sequence[Attempt]) -> int | None:
-        """With no process named, a card's rise in use is that of a trial that has it alone."""
+    def _memory_rise(self, attempt: Attempt, attempts: Sequence[Attempt]) -> int | None:
+        """With no process named, a GPU's rise in use is that of a trial that has it alone."""
         rises = [
-            max(0, self.memory_used[card.uuid] - card.used)
-            for card in attempt.cards
-            if card.uuid in self.memory_used
+            max(0, self.memory_used[gpu.uuid] - gpu.used)
+            for gpu in attempt.gpus
+            if gpu.uuid in self.memory_used
         ]
         if not rises:
             return None
         rise = max(rises)
         if attempt.uses_mps and rise < _SMALLEST_CONTEXT:
             rise = 0
-        if not any(other is not attempt and other.cards == attempt.cards for other in attempts):
+        if not any(other is not attempt and other.gpus == attempt.gpus for other in attempts):
             return rise
         if rise >= _SMALLEST_CONTEXT and attempt.meter.gpu.peak_memory is None:
             self._node.events.note(
@@ -145,6 +145,6 @@ class GpuWatch:
         now = time.monotonic()
         seconds, self._activity_at = now - self._activity_at, now
         for attempt in attempts:
-            if activity := self.activity.get(attempt.cards[0].uuid):
+            if activity := self.activity.get(attempt.gpus[0].uuid):
                 attempt.meter.gpu.add_activity(activity, now - attempt.started, seconds)
         self.readings.put((self.activity, seconds))

@@ -25,7 +25,7 @@ class _Reader:
         self.attempt, self.record, self._objective = attempt, Reports(policy), objective
         # Only a script that is known to continue goes on with its count of reports.
         first = 0 if attempt.node.spec.checkpoint else -1
-        streams = attempt.space.streams[::-1]
+        streams = attempt.folder.streams[::-1]
         self._followers = [parse.LogFollower(logs[first:], objective) for logs in streams]
         self._prints, self._taken, self._due = False, 0, 0.0
 
@@ -42,10 +42,10 @@ class _Reader:
                 return
         began = time.monotonic()
         if is_over or began > self._due:
-            space, tracked = self.attempt.space, self.attempt.tracked
+            folder, mlflow = self.attempt.folder, self.attempt.mlflow
             name = self._objective.metric
-            logged = tracked.logged(space.cwd, self.attempt.node.code.folder)
-            for pairs in (logged, json_file.written([space.cwd, space.output])):
+            logged = mlflow.logged(folder.cwd, self.attempt.node.code.folder)
+            for pairs in (logged, json_file.written([folder.cwd, folder.output])):
                 values = [value for key, value in pairs if key == name][self._taken :]
                 self._taken += len(values)
                 yield from values
@@ -54,14 +54,14 @@ class _Reader:
 
 class EarlyStopper:
     def __init__(
-        self, node: Node, news: ControlReader, running: Callable[[], Sequence[Attempt]]
+        self, node: Node, control: ControlReader, running: Callable[[], Sequence[Attempt]]
     ) -> None:
         assert node.objective and node.spec.early_stopping
-        self._node, self._news, self._running = node, news, running
+        self._node, self._control, self._running = node, control, running
         self._objective = node.objective
         self._policy = Policy(node.spec.early_stopping, node.objective.maximize)
         self._readers: dict[str, _Reader] = {}
-        self._marks: dict[str, Scores] = {}
+        self._scores: dict[str, Scores] = {}
         self._lock = threading.Lock()
         threading.Thread(target=self._repeat, daemon=True).start()
 
@@ -81,15 +81,17 @@ class EarlyStopper:
             time.sleep(max(_PAUSE, (time.thread_time() - began) / _SHARE))
 
     def _update(self, attempt: Attempt, is_over: bool) -> Reports:
-        key = attempt.trial.id
-        if key not in self._readers:
-            self._readers[key] = _Reader(attempt, self._policy, self._objective)
-        record = self._readers[key].record
-        known = len(record.marks)
-        self._readers[key].read(is_over)
-        self._marks[key] = record.marks
-        if len(record.marks) > known:
-            self._node.events.emit(ScoresReported(key, dict(list(record.marks.items())[known:])))
+        trial_id = attempt.trial.id
+        if trial_id not in self._readers:
+            self._readers[trial_id] = _Reader(attempt, self._policy, self._objective)
+        record = self._readers[trial_id].record
+        known = len(record.scores)
+        self._readers[trial_id].read(is_over)
+        self._scores[trial_id] = record.scores
+        if len(record.scores) > known:
+            self._node.events.emit(
+                ScoresReported(trial_id, dict(list(record.scores.items())[known:]))
+            )
         return record
 
     def _judge(self, attempt: Attempt, record: Reports) -> None:
@@ -98,12 +100,12 @@ class EarlyStopper:
         if (report := record.latest) is None or self._node.spec.runs_pilots:
             return
         everyone = {
-            **(self._news.latest().peer_scores or self._node.spec.peer_scores),
-            **self._marks,
+            **(self._control.latest().peer_scores or self._node.spec.peer_scores),
+            **self._scores,
         }
         del everyone[attempt.trial.id]
-        peers = [marks[report] for marks in everyone.values() if report in marks]
-        if self._policy.should_stop(record.marks[report], peers):
+        peers = [scores[report] for scores in everyone.values() if report in scores]
+        if self._policy.should_stop(record.scores[report], peers):
             attempt.detail = (
                 f"{self._policy.name} policy at report {report}, among {len(peers) + 1}"
             )

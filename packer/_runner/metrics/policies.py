@@ -9,7 +9,7 @@ from typing import Sequence
 from packer._protocol.spec import EarlyStopping, Score, Scores
 
 _WORST = -1e300
-_MOST_MARKS = 500
+_MOST_SCORES = 500
 _FEWEST_PEERS = 2
 
 
@@ -19,7 +19,7 @@ class Policy:
     def __init__(self, settings: EarlyStopping, maximize: bool) -> None:
         self.settings = settings
         self.name = settings.policy
-        self.sign = 1 if maximize else -1
+        self._direction = 1 if maximize else -1
 
     def is_due(self, report: int) -> bool:
         """Return whether trials are compared at the report of that number."""
@@ -58,22 +58,22 @@ class Reports:
     def __init__(self, policy: Policy) -> None:
         self._policy = policy
         self._count, self._best, self._sum = 0, _WORST, 0.0
-        self._marked = 0
+        self._comparisons = 0
         self.latest: str | None = None
-        self.marks: Scores = {}
+        self.scores: Scores = {}
 
     def add(self, number: float) -> None:
-        value = self._policy.sign * number if math.isfinite(number) else _WORST
+        value = self._policy._direction * number if math.isfinite(number) else _WORST
         self._count, self._best, self._sum = (
             self._count + 1,
             max(self._best, value),
             self._sum + value,
         )
         if self._policy.is_due(self._count):
-            self._marked += 1
+            self._comparisons += 1
             # A script that reports every step is judged ever less often, at reports that all share.
-            if self._marked % (1 << (self._marked // _MOST_MARKS).bit_length()) == 0:
+            if self._comparisons % (1 << (self._comparisons // _MOST_SCORES).bit_length()) == 0:
                 self.latest = str(self._count)
-                self.marks[self.latest] = Score(
+                self.scores[self.latest] = Score(
                     value, self._best, max(_WORST, self._sum / self._count)
                 )

@@ -14,7 +14,7 @@ _REFUSAL = (
     r"|(?:CUDA_ERROR_MPS_|cudaErrorMps)(?!CLIENT_TERMINATED|ClientTerminated)"
 )
 """CUDA's errors 805 to 809, in words and by name."""
-_SIGNS = {
+_PATTERNS = {
     "mps": _REFUSAL,
     "gpu_memory": r"(?i:cuda[^\n]{0,40}out.of.memory)|cudaErrorMemoryAllocation|_ALLOC_FAILED"
     r"|ResourceExhaustedError|RESOURCE_EXHAUSTED: Out of memory"
@@ -41,7 +41,7 @@ def was_refused(logs: Iterable[Path]) -> bool:
     return False
 
 
-def sign_in(logs: Iterable[Path]) -> str | None:
+def error_in(logs: Iterable[Path]) -> str | None:
     """Name the cause that the end of the logs shows, if any.
 
     It is ``gpu_memory`` or ``memory`` if that ran out, ``mps`` for a refusal, and ``device`` for
@@ -57,4 +57,4 @@ def sign_in(logs: Iterable[Path]) -> str | None:
         # A mere warning about memory is not why it failed, but an exception on the way may be.
         lines = [line for line in lines if re.match(r"[\w.]*Error\b", line)]
     text = "\n".join(lines)
-    return next((name for name, pattern in _SIGNS.items() if re.search(pattern, text)), None)
+    return next((name for name, pattern in _PATTERNS.items() if re.search(pattern, text)), None)

@@ -24,14 +24,14 @@ def oom_kills() -> int:
     return _figure("/proc/vmstat", "oom_kill") or 0
 
 
-def fair_size(pids: Iterable[int]) -> int | None:
+def proportional_size(pids: Iterable[int]) -> int | None:
     """Counts pages that processes share only once. Too slow to ask at every sample."""
     paths = [f"/proc/{pid}/smaps_rollup" for pid in pids]
     sizes = [_figure(path, "Pss_Anon") or _figure(path, "Pss") for path in paths]
     return 1024 * sum(size or 0 for size in sizes) if any(sizes) else None
 
 
-def volunteer(pids: Iterable[int]) -> None:
+def prefer_for_oom_kill(pids: Iterable[int]) -> None:
     """If the kernel has to kill before we do, it is to take these."""
     for pid in pids:
         with contextlib.suppress(OSError), open(f"/proc/{pid}/oom_score_adj", "w") as file:
@@ -44,7 +44,7 @@ class MemoryGauge:
         self.allowed = allowed
         self._groups = list(_limited_groups())
 
-    def is_overdrawn(self, sizes: Sequence[int]) -> bool:
+    def exceeds_allowance(self, sizes: Sequence[int]) -> bool:
         return bool(self.allowed and len(sizes) > 1 and sum(sizes) > self.allowed)
 
     def is_short(self) -> bool:

@@ -25,7 +25,7 @@ class UsageMeter:
         self.memory = self.peak_memory = self._file_pages = 0
         self.gpu = GpuMeter()
         self.samples: list[list[float | None]] = []
-        """Seconds, CPUs in use, memory, GPU memory and the fields of its card's ``GpuActivity``."""
+        """Seconds, CPUs in use, memory, GPU memory and the fields of its GPU's ``GpuActivity``."""
         self._began = self._at = time.monotonic()
         self._ticks = self._looks = self._threads = self._counted_ticks = 0
         self._thread_ticks: dict[str, int] = {}
@@ -36,8 +36,8 @@ class UsageMeter:
         self._busiest_thread = ""
         self._stride, self._top_share = 1, 1.0
 
-    def find(self, family: ProcessTree, top: int) -> None:
-        self.pids = family.tree(top)
+    def find(self, processes: ProcessTree, top: int) -> None:
+        self.pids = processes.tree(top)
         found = {pid: fields for pid in self.pids for fields in [stat(f"/proc/{pid}")] if fields}
         if not found:
             return
@@ -78,7 +78,7 @@ class UsageMeter:
             self._busiest_thread = list(now)[spent.index(max(spent))]
         self._thread_ticks, self._counted_ticks = now, of_all
 
-    def weigh(self) -> None:
+    def read_memory(self) -> None:
         """Without pages of files, which neighbours share and the kernel can drop."""
         pages = [
             fields for pid in self.pids for fields in [read(f"/proc/{pid}/statm").split()] if fields

@@ -23,32 +23,32 @@ _SHARE = 0.0015
 class ResourceWatch:
     def __init__(self, node: Node, running: Callable[[], Sequence[Attempt]]) -> None:
         self._node, self._running = node, running
-        self.gpus = GpuWatch(node, running)
+        self.gpu_watch = GpuWatch(node, running)
         self._began = self._counted = self._reported = time.monotonic()
         self._gauge = memory.MemoryGauge(node.spec.node.memory)
         self._finding, self._weighing = Throttle(0.5, _SHARE), Throttle(0.1, _SHARE)
 
-    def look(self) -> None:
+    def poll(self) -> None:
         running = [(a, process.pid) for a in self._running() for process in [a.process] if process]
         now = time.monotonic()
-        tenants = Counter(attempt.cards[0].device for attempt, _ in running if attempt.cards)
-        for attempt, _ in running if tenants else ():
-            if attempt.cards:
+        trial_counts = Counter(attempt.gpus[0].device for attempt, _ in running if attempt.gpus)
+        for attempt, _ in running if trial_counts else ():
+            if attempt.gpus:
                 seconds = now - max(self._counted, attempt.started)
-                attempt.meter.gpu.add_crowd(tenants[attempt.cards[0].device], seconds)
+                attempt.meter.gpu.add_trial_count(trial_counts[attempt.gpus[0].device], seconds)
         self._counted = now
         if running and now > self._reported + max(1, (now - self._began) / 40):
             self._reported = now
             self._report([attempt for attempt, _ in running])
         if running and self._finding.is_due():
-            family, self._node.oom_kills = ProcessTree(), memory.oom_kills()
+            processes, self._node.oom_kills = ProcessTree(), memory.oom_kills()
             for attempt, pid in running:
-                attempt.meter.find(family, pid)
+                attempt.meter.find(processes, pid)
             self._finding.done()
         if running and self._weighing.is_due():
             for attempt, pid in running:
                 attempt.meter.pids = attempt.meter.pids or [pid]
-                attempt.meter.weigh()
+                attempt.meter.read_memory()
             self._guard([attempt for attempt, _ in running])
             self._weighing.done()
 
@@ -60,30 +60,35 @@ class ResourceWatch:
                     sum(a.meter.samples[-1][1] or 0 for a in attempts if a.meter.samples), 2
                 ),
                 memory=sum(attempt.meter.memory for attempt in attempts),
-                gpus=[self._state_of(card.uuid) for card in self._node.cards],
+                gpus=[self._state_of(gpu.uuid) for gpu in self._node.gpus],
             )
         )
 
     def _state_of(self, uuid: str) -> GpuSample | None:
-        """Return a card's memory in use, and the fields of its ``GpuActivity``."""
-        if uuid not in self.gpus.memory_used:
+        """Return a GPU's memory in use, and the fields of its ``GpuActivity``."""
+        if uuid not in self.gpu_watch.memory_used:
             return None
-        return GpuSample(self.gpus.memory_used[uuid], *self.gpus.activity.get(uuid, GpuActivity()))
+        return GpuSample(
+            self.gpu_watch.memory_used[uuid], *self.gpu_watch.activity.get(uuid, GpuActivity())
+        )
 
     def _guard(self, attempts: Sequence[Attempt]) -> None:
         if any(attempt.stopped == "out-of-memory" for attempt in attempts):
             return
         sizes = [attempt.meter.memory for attempt in attempts]
         for attempt in attempts:
-            if 0 < attempt.trial.resources.memory < attempt.meter.memory and not attempt.greedy:
-                attempt.greedy = True
-                memory.volunteer(attempt.meter.pids)
+            if (
+                0 < attempt.trial.resources.memory < attempt.meter.memory
+                and not attempt.is_preferred_for_oom_kill
+            ):
+                attempt.is_preferred_for_oom_kill = True
+                memory.prefer_for_oom_kill(attempt.meter.pids)
         short = self._gauge.is_short()
-        if not short and not self._gauge.is_overdrawn(sizes):
+        if not short and not self._gauge.exceeds_allowance(sizes):
             return
-        sizes = [memory.fair_size(a.meter.pids) or a.meter.memory for a in attempts]
+        sizes = [memory.proportional_size(a.meter.pids) or a.meter.memory for a in attempts]
         excess = [size - a.trial.resources.memory for size, a in zip(sizes, attempts)]
         worst = max(excess)
         # Where something else fills the machine, stopping a small trial would help nobody.
-        if (short and worst > 64 << 20) or (worst > 0 and self._gauge.is_overdrawn(sizes)):
+        if (short and worst > 64 << 20) or (worst > 0 and self._gauge.exceeds_allowance(sizes)):
             attempts[excess.index(worst)].stop("out-of-memory", signal.SIGKILL)

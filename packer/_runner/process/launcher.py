@@ -36,10 +36,10 @@ class ProcessLauncher:
         self._ours = set(ProcessTree().children(os.getpid()))
         self._lock = threading.Lock()
         self._brief = 0
-        self._careless: dict[int, bytes] = {}
+        self._non_adopting: dict[int, bytes] = {}
 
     def start(
-        self, key: str, argv: list[str], cores: Collection[int], **options: Any
+        self, trial_id: str, argv: list[str], cores: Collection[int], **options: Any
     ) -> subprocess.Popen[bytes]:
         """From a thread that serves this trial alone, since the cores are inherited from it."""
         if cores:
@@ -52,7 +52,7 @@ class ProcessLauncher:
             process = subprocess.Popen(argv, start_new_session=True, preexec_fn=prepare, **options)
             self._ours.add(process.pid)
             if not adopts:
-                self._careless[process.pid] = key.encode()
+                self._non_adopting[process.pid] = trial_id.encode()
         return process
 
     def wait(self, process: subprocess.Popen[bytes]) -> ProcessEnd:
@@ -67,7 +67,7 @@ class ProcessLauncher:
         with self._lock:
             self._brief = self._brief + 1 if time.monotonic() < began + _BRIEF else 0
             self._ours.discard(process.pid)
-            self._careless.pop(process.pid, None)
+            self._non_adopting.pop(process.pid, None)
             kill_children(self._is_spared, self._before_kill)
         with contextlib.suppress(ProcessLookupError, PermissionError):
             os.killpg(process.pid, signal.SIGKILL)
@@ -81,8 +81,8 @@ class ProcessLauncher:
         # A running trial that does not adopt may have orphans here. One that hides whose it is
         # stays until every such trial that is older than it has ended.
         if owner := re.search(rb"SWEEPPACK_TRIAL_ID=(\w+)", read(f"/proc/{pid}/environ")):
-            return owner[1] in self._careless.values()
-        return any(0 < _birth(top) <= _birth(pid) for top in self._careless)
+            return owner[1] in self._non_adopting.values()
+        return any(0 < _birth(top) <= _birth(pid) for top in self._non_adopting)
 
 
 def _birth(pid: int) -> int:

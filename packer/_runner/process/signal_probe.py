@@ -18,7 +18,7 @@ class SignalProbe:
         with contextlib.suppress(OSError):
             self._process = subprocess.Popen(["sleep", "2000000000"], start_new_session=True)
 
-    def has_died(self, patience: float) -> bool:
+    def was_terminated(self, timeout: float) -> bool:
         with contextlib.suppress(subprocess.TimeoutExpired):
-            return bool(self._process and self._process.wait(patience) == -signal.SIGTERM)
+            return bool(self._process and self._process.wait(timeout) == -signal.SIGTERM)
         return False

@@ -15,9 +15,9 @@ STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
 _PASSED_ON = (*STOP_SIGNALS, signal.SIGCONT)
 
 
-def split_off(scratch: Path) -> int:
+def fork_supervisor(scratch: Path) -> int:
     """Fork, and return the keeper's process id in the child. The keeper never returns."""
-    keeper = os.getpid()
+    supervisor_pid = os.getpid()
     adopt_orphans()
     signal.pthread_sigmask(signal.SIG_BLOCK, _PASSED_ON)
     runner = os.fork()
@@ -26,7 +26,7 @@ def split_off(scratch: Path) -> int:
             signal.signal(number, lambda got, _: send([runner], got))
     signal.pthread_sigmask(signal.SIG_UNBLOCK, _PASSED_ON)
     if not runner:
-        return keeper
+        return supervisor_pid
     while True:
         pid, status = os.wait()
         if pid == runner:

@@ -36,20 +36,20 @@ adopt_orphans = _adopter()
 class ProcessTree:
     """Who is whose child, at about one moment."""
 
-    _strangers: ClassVar[set[int]] = set()
+    _unrelated: ClassVar[set[int]] = set()
     """Known not to be below this process, and so not read again."""
 
     def __init__(self) -> None:
         self._all: dict[int, list[int]] = {}
         if not _LISTS_CHILDREN and os.path.isdir("/proc/self"):
             pids = {int(name) for name in os.listdir("/proc") if name.isdigit()}
-            strangers = ProcessTree._strangers & pids | {0}
-            for pid in sorted(pids - strangers - {os.getpid()}):
+            unrelated = ProcessTree._unrelated & pids | {0}
+            for pid in sorted(pids - unrelated - {os.getpid()}):
                 if fields := stat(f"/proc/{pid}"):
                     self._all.setdefault(int(fields[1]), []).append(pid)
-                    if int(fields[1]) in strangers:
-                        strangers.add(pid)
-            ProcessTree._strangers = strangers
+                    if int(fields[1]) in unrelated:
+                        unrelated.add(pid)
+            ProcessTree._unrelated = unrelated
 
     def children(self, pid: int, main_thread_only: bool = False) -> list[int]:
         if not _LISTS_CHILDREN:
@@ -89,17 +89,17 @@ def kill_children(spared: Callable[[int], bool], prepare: Callable[[list[int]], 
     deadline = time.monotonic() + _PATIENCE
     prepared: set[int] = set()
     while time.monotonic() < deadline:
-        family = ProcessTree()
-        doomed = [pid for pid in family.children(os.getpid(), True) if not spared(pid)]
-        if not doomed:
+        processes = ProcessTree()
+        children = [pid for pid in processes.children(os.getpid(), True) if not spared(pid)]
+        if not children:
             return
-        members = [member for pid in doomed for member in family.tree(pid)]
+        members = [member for pid in children for member in processes.tree(pid)]
         if not prepared.issuperset(members):
             prepare(members)
             prepared.update(members)
         send(members, signal.SIGKILL)
         time.sleep(0.005)
-        for pid in doomed:
+        for pid in children:
             with contextlib.suppress(ChildProcessError):
                 os.waitpid(pid, os.WNOHANG)
 

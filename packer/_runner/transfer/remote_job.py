@@ -19,7 +19,7 @@ from packer._runner.transfer.uploader import Uploader
 
 
 @contextlib.contextmanager
-def relayed(inbox_folder: Path, mount: Path, inputs: Sequence[str]) -> Iterator[JobPaths]:
+def remote_job(inbox_folder: Path, mount: Path, inputs: Sequence[str]) -> Iterator[JobPaths]:
     """Set up a local result folder for the job, yield the job's paths, and upload what it makes.
 
     ``inputs`` are the places where the service has put the job's data.

@@ -54,7 +54,7 @@ class Uploader:
         self.closing = threading.Event()
         self.threads = [
             threading.Thread(target=self._repeat, args=(step,), daemon=True)
-            for step in (self._send_news, self._save_running)
+            for step in (self._send_updates, self._save_running)
         ]
         for thread in self.threads:
             thread.start()
@@ -63,9 +63,9 @@ class Uploader:
         self.closing.set()
         for thread in self.threads:
             thread.join()
-        self._send_news()
-        for key in sorted(self.progress.unfinished):
-            self._save(key)
+        self._send_updates()
+        for trial_id in sorted(self.progress.unfinished):
+            self._save(trial_id)
 
     def _repeat(self, step: Callable[[], None]) -> None:
         while not self.closing.wait(_PAUSE):
@@ -74,7 +74,7 @@ class Uploader:
             except (OSError, tarfile.TarError):
                 traceback.print_exc()
 
-    def _send_news(self) -> None:
+    def _send_updates(self) -> None:
         """Send the new events, the results of trials that they end, and new pieces of logs."""
         for event in parse_events(_new_bytes(self.job.events, self.offsets, None)):
             self.progress.apply(event)
@@ -136,39 +136,41 @@ class Uploader:
 
     def _save_running(self) -> None:
         """Pre-emption gives no warning, so the files of running trials are copied out at times."""
-        for key in sorted(self.progress.unfinished):
-            last, _ = self.saved.setdefault(key, (time.monotonic(), None))
+        for trial_id in sorted(self.progress.unfinished):
+            last, _ = self.saved.setdefault(trial_id, (time.monotonic(), None))
             if time.monotonic() > last + self.transfer.sync_seconds:
-                self._save(key)
+                self._save(trial_id)
 
-    def _save(self, key: str) -> None:
+    def _save(self, trial_id: str) -> None:
         """Tries twice for a copy during which nothing changed, and then takes what it gets."""
-        space = TrialFolder(self.sweep, key)
+        folder = TrialFolder(self.sweep, trial_id)
         for strict in (True, True, False):
             with contextlib.suppress(OSError):
-                files = _facts(space)
-                if files != self.saved.get(key, (0, None))[1]:
+                files = _facts(folder)
+                if files != self.saved.get(trial_id, (0, None))[1]:
                     self.saves += 1
                     with self.outbox.archive(
-                        self.saves, checkpoint_kind(key), ArchiveContents()
+                        self.saves, checkpoint_kind(trial_id), ArchiveContents()
                     ) as tar:
-                        self._add(tar, space)
-                        is_ending = space.journal.exists() or not space.work.exists()
-                        if is_ending or (strict and _facts(space) != files):
+                        self._add(tar, folder)
+                        is_ending = folder.journal.exists() or not folder.work.exists()
+                        if is_ending or (strict and _facts(folder) != files):
                             raise OSError("the files changed meanwhile")
-                    self.outbox.drop(checkpoint_kind(key), 2)
-                self.saved[key] = time.monotonic(), files
+                    self.outbox.drop(checkpoint_kind(trial_id), 2)
+                self.saved[trial_id] = time.monotonic(), files
                 return
-        self.saved[key] = time.monotonic(), None
+        self.saved[trial_id] = time.monotonic(), None
 
-    def _add(self, tar: tarfile.TarFile, space: TrialFolder) -> None:
-        for path in space.own_paths():
+    def _add(self, tar: tarfile.TarFile, folder: TrialFolder) -> None:
+        for path in folder.own_paths():
             with contextlib.suppress(PermissionError):
                 tar.add(path, path.relative_to(self.sweep.root).as_posix(), recursive=False)
 
 
-def _facts(space: TrialFolder) -> list[_FileFacts]:
-    found = ((path, path.lstat()) for path in space.own_paths() if space.result not in path.parents)
+def _facts(folder: TrialFolder) -> list[_FileFacts]:
+    found = (
+        (path, path.lstat()) for path in folder.own_paths() if folder.result not in path.parents
+    )
     return [(path, facts.st_size, facts.st_mtime_ns) for path, facts in found]
 
 

@@ -33,8 +33,8 @@ def points(folder: Path, code: Path, uri: str, tag: tuple[str, str]) -> list[Poi
 def _runs(store: Path, tag: tuple[str, str] | None) -> Iterable[Path]:
     if not tag:
         return store.glob("*/*")
-    marks = store.glob(f"*/*/tags/{tag[0]}")
-    return (mark.parents[1] for mark in marks if mark.read_text() == tag[1])
+    tag_files = store.glob(f"*/*/tags/{tag[0]}")
+    return (tag_file.parents[1] for tag_file in tag_files if tag_file.read_text() == tag[1])
 
 
 def _in_files(runs: Iterable[Path]) -> Iterator[Point]:

@@ -22,7 +22,7 @@ from packer._runner.metrics.mlflow.rest import MlflowServer, TrackingError
 
 _TAG = "sweeppack.attempt"
 _PARENT = "mlflow.parentRunId"
-_OF_THE_JOB = (
+_JOB_RUN_VARIABLES = (
     "MLFLOW_TRACKING_URI",
     "MLFLOW_TRACKING_TOKEN",
     "MLFLOW_RUN_ID",
@@ -31,7 +31,7 @@ _OF_THE_JOB = (
 )
 _MOST_METRICS, _MOST_PARAMS, _LONGEST_VALUE = 50, 100, 500
 """AzureML's limits for one run, and MLflow's for one call."""
-_TROUBLE = (TrackingError, KeyError, TypeError, ValueError)
+_TRACKING_ERRORS = (TrackingError, KeyError, TypeError, ValueError)
 
 
 class MlflowJob:
@@ -61,7 +61,7 @@ class MlflowJob:
     def guarded(self, what: str) -> Iterator[None]:
         try:
             yield
-        except _TROUBLE as error:
+        except _TRACKING_ERRORS as error:
             self.events.note(f"MLflow tracking: could not {what} ({error}). No trial is affected.")
 
     def server_in(self, env: Mapping[str, str]) -> MlflowServer:
@@ -76,21 +76,21 @@ class MlflowJob:
 class MlflowAttempt:
     """One attempt. Making it rewrites the MLflow variables in ``env``."""
 
-    def __init__(self, tracker: MlflowJob, trial: TrialSpec, env: dict[str, str]) -> None:
-        self.tracker, self.trial, self.env = tracker, trial, env
-        self.mark = secrets.token_hex(8)
+    def __init__(self, mlflow_job: MlflowJob, trial: TrialSpec, env: dict[str, str]) -> None:
+        self.mlflow_job, self.trial, self.env = mlflow_job, trial, env
+        self._tag_value = secrets.token_hex(8)
         self.run: str | None = None
-        tags = {_TAG: self.mark, "sweeppack.trial": trial.id}
-        server = tracker.server
+        tags = {_TAG: self._tag_value, "sweeppack.trial": trial.id}
+        server = mlflow_job.server
         if server:
             label = " ".join(f"{k}={text}" for k, text in trial.texts.items())[:200] or trial.id
-            with tracker.guarded("make a trial's child run, so it logs to its own folder"):
+            with mlflow_job.guarded("make a trial's child run, so it logs to its own folder"):
                 self.run = server.post(
                     "runs/create",
-                    experiment_id=tracker.experiment,
+                    experiment_id=mlflow_job.experiment,
                     run_name=label,
                     start_time=_now(),
-                    tags=_pairs({**tags, _PARENT: tracker.parent, "mlflow.runName": label}),
+                    tags=_pairs({**tags, _PARENT: mlflow_job.parent, "mlflow.runName": label}),
                 )["run"]["info"]["run_id"]
         if server and self.run and env.get("MLFLOW_TRACKING_URI") == server.uri:
             env["MLFLOW_RUN_ID"] = self.run
@@ -98,9 +98,9 @@ class MlflowAttempt:
                 env["MLFLOW_TRACKING_TOKEN"] = server.token
             # A script's second start_run would otherwise belong to nobody.
             tags[_PARENT] = self.run
-        elif tracker.parent:
-            for name in _OF_THE_JOB if server else ("MLFLOW_RUN_ID",):
-                if name not in trial.env and env.get(name) == tracker.env.get(name):
+        elif mlflow_job.parent:
+            for name in _JOB_RUN_VARIABLES if server else ("MLFLOW_RUN_ID",):
+                if name not in trial.env and env.get(name) == mlflow_job.env.get(name):
                     env.pop(name, None)
         with contextlib.suppress(KeyError, ValueError, TypeError):
             tags = {**json.loads(env["MLFLOW_RUN_CONTEXT"]), **tags}
@@ -109,10 +109,10 @@ class MlflowAttempt:
     def logged(self, folder: Path, code: Path) -> list[tuple[str, float]]:
         """What the script's runs hold. From a server: the objective's series, and last values."""
         uri = self.env.get("MLFLOW_TRACKING_URI", "")
-        points = files.points(folder, code, uri, (_TAG, self.mark))
+        points = files.points(folder, code, uri, (_TAG, self._tag_value))
         if MlflowServer.is_named_in(self.env):
-            with self.tracker.guarded("read a trial's metrics"):
-                server = self.tracker.server_in(self.env)
+            with self.mlflow_job.guarded("read a trial's metrics"):
+                server = self.mlflow_job.server_in(self.env)
                 for run in {run["info"]["run_id"]: run for run in self._runs(server)}.values():
                     for last in run.get("data", {}).get("metrics", ()):
                         series = self._series(server, run["info"]["run_id"], last["key"]) or [last]
@@ -130,7 +130,7 @@ class MlflowAttempt:
     def _series(self, server: MlflowServer, run: str, name: str) -> list[Any]:
         found: list[Any] = []
         page: dict[str, Any] = {}
-        while name == self.tracker.objective:
+        while name == self.mlflow_job.objective:
             try:
                 answer = server.get("metrics/get-history", run_id=run, metric_key=name, **page)
             except TrackingError:
@@ -142,21 +142,21 @@ class MlflowAttempt:
         return found
 
     def _runs(self, server: MlflowServer) -> Iterator[Any]:
-        if server is self.tracker.server:
+        if server is self.mlflow_job.server:
             # By id first: a search may lag behind what was logged.
             yield server.get("runs/get", 6, run_id=self.run)["run"]
-            experiments = [self.tracker.experiment]
+            experiments = [self.mlflow_job.experiment]
         else:
             found = server.post("experiments/search", 6, max_results=1000)
             experiments = [entry["experiment_id"] for entry in found.get("experiments", ())]
-        yield from _search(server, experiments, _TAG, self.mark, 3)
+        yield from _search(server, experiments, _TAG, self._tag_value, 3)
 
     def close(self, state: str, metrics: Metrics) -> None:
         """Parameters go in last: a script that logs one again, spelt its own way, would raise."""
-        server = self.tracker.server
+        server = self.mlflow_job.server
         if not server or not self.run:
             return
-        with self.tracker.guarded("record a trial's parameters and metrics"):
+        with self.mlflow_job.guarded("record a trial's parameters and metrics"):
             data = server.get("runs/get", run_id=self.run)["run"].get("data", {})
             has = {kind: {e["key"] for e in data.get(kind, ())} for kind in ("params", "metrics")}
             params = {_key(name): text[:_LONGEST_VALUE] for name, text in self.trial.texts.items()}
@@ -169,7 +169,7 @@ class MlflowAttempt:
                 params=[p for p in _pairs(params) if p["key"] not in has["params"]][:_MOST_PARAMS],
                 metrics=[{**p, "timestamp": _now(), "step": 0} for p in new[:room]],
             )
-        with self.tracker.guarded("close a trial's run"):
+        with self.mlflow_job.guarded("close a trial's run"):
             status = {"succeeded": "FINISHED", "failed": "FAILED"}.get(state, "KILLED")
             server.post("runs/update", run_id=self.run, status=status, end_time=_now())
 

@@ -28,6 +28,7 @@ _TOLERANCE = 0.93
 _UNHINDERED = 0.85
 """A trial that keeps this share of its speed is hardly slowed by its neighbours."""
 _STEP = 1.5
+"""The factor by which finished trials move the limit."""
 
 
 class SharingTrial(NamedTuple):
@@ -35,6 +36,7 @@ class SharingTrial(NamedTuple):
 
     id: str
     booked: float
+    """The part of the GPU's compute that the plan has booked for it."""
     started: float
     planned_time: float
     alone: AloneProfile
@@ -51,7 +53,7 @@ class _Experiment:
 
 
 class Density:
-    """The limit of one GPU. ``idle_watts`` is its power with no trial, where that is known."""
+    """Moves one GPU's limit. ``idle_watts`` is its power with no trial, where that is known."""
 
     def __init__(self, idle_watts: float | None = None) -> None:
         self.limit = 1.0
@@ -82,47 +84,49 @@ class Density:
             self._window = MeanActivity()
             return []
         self._window.add(activity, seconds)
-        if self._window.seconds < min(30, max(0.5, min(t.alone.time for t in trials) / 8)):
+        shortest_trial = min(trial.alone.time for trial in trials)
+        if self._window.seconds < min(30, max(0.5, shortest_trial / 8)):
             return []
-        mean, self._window = self._window.mean(), MeanActivity()
+        mean = self._window.mean()
+        self._window = MeanActivity()
         return self._judge_activity(now, trials, mean, mps)
 
     def _judge_activity(
         self, now: float, trials: Sequence[SharingTrial], mean: GpuActivity, mps: bool
     ) -> list[SharingTrial]:
-        booked = sum(other.booked for other in trials)
+        """Move the limit by the GPU's mean activity, and return the trials to restart."""
+        booked = sum(trial.booked for trial in trials)
         work = self._work_of(mean)
         if experiment := self._experiment:
             if work and experiment.work and self._has_taken_effect(experiment, trials):
                 self._conclude(now, work / experiment.work)
             return []
         self._work = work
-        references = [self._work_of(other.alone.activity, like=mean) for other in trials]
+        references = [self._work_of(trial.alone.activity, like=mean) for trial in trials]
         least = min(reference or 0 for reference in references)
         is_full = (mean.use or 0) >= _BUSY
         if len(trials) > 1 and is_full and work is not None and work < _CLEAR_LOSS * least:
-            if self._move(now, 0, booked):
+            if self._try_limit(now, 0, booked):
                 return _worth_restarting(now, trials, work / least)
             return []
         # Time slices leave multiprocessors idle that no further trial could use.
         busy = mean.sm if mps and mean.sm is not None else mean.use
         if busy is not None and busy < _BUSY:
-            self._rise(now, trials, min(2, 100 / max(busy, 1)))
+            self._raise_limit(now, trials, min(2, 100 / max(busy, 1)))
         return []
 
     def add_result(
         self, now: float, trial: SharingTrial, per_gpu: float, trials: Sequence[SharingTrial]
     ) -> None:
-        """Take a trial that has succeeded with ``crowd`` trials on the GPU on average.
+        """Take a trial that has succeeded with ``per_gpu`` trials on the GPU on average.
 
-        ``tenants`` are those on the GPU at its end, itself included.
+        ``trials`` are those on the GPU at its end, itself included.
         """
         if trial.started < self._moved_at:
             return
         duration = now - trial.started
         self._finished.append((trial.alone.time, duration / per_gpu))
-        alone, taken = (sum(column) for column in zip(*self._finished))
-        throughput = alone / taken
+        throughput = self._throughput()
         # Unlike trials slow each other unevenly, so it takes a GPU full of them to tell.
         if len({other.booked for other in trials}) > 1 and len(self._finished) < per_gpu:
             return
@@ -133,35 +137,41 @@ class Density:
             elif not experiment.throughput:
                 self._experiment = None
         elif per_gpu > 1.5 and throughput < _LOSS:
-            self._move(now, 0, booked)
+            self._try_limit(now, 0, booked)
         elif duration > _STEP * trial.planned_time and per_gpu > 2 * throughput + 1:
-            self._move(now, math.ceil(_STEP * throughput) * booked / per_gpu, booked)
+            self._try_limit(now, math.ceil(_STEP * throughput) * booked / per_gpu, booked)
         elif throughput > _UNHINDERED * per_gpu:
-            self._rise(now, trials, _STEP)
+            self._raise_limit(now, trials, _STEP)
 
-    def _rise(self, now: float, trials: Sequence[SharingTrial], factor: float) -> None:
+    def _throughput(self) -> float:
+        """Return the work done since the last move, where one trial at a time would give 1."""
+        time_alone = sum(alone for alone, _ in self._finished)
+        time_taken = sum(taken for _, taken in self._finished)
+        return time_alone / time_taken
+
+    def _raise_limit(self, now: float, trials: Sequence[SharingTrial], factor: float) -> None:
         """Raise the limit, if it is what keeps a further trial off the GPU."""
-        booked = sum(other.booked for other in trials)
-        largest = max(other.booked for other in trials)
+        booked = sum(trial.booked for trial in trials)
+        largest = max(trial.booked for trial in trials)
         # The plan books a whole GPU for a trial that it wants alone.
         if largest < 1 and booked + largest > self.limit + 1e-6:
-            self._move(now, max(booked * factor, booked + largest), booked)
+            self._try_limit(now, max(booked * factor, booked + largest), booked)
 
-    def _move(self, now: float, limit: float, booked: float) -> bool:
-        """Start an experiment, unless one in that direction has failed."""
-        if not (self._may_rise if limit > self.limit else self._may_fall):
+    def _try_limit(self, now: float, limit: float, booked: float) -> bool:
+        """Start an experiment, unless one in that direction has failed. Return whether it has."""
+        is_allowed = self._may_rise if limit > self.limit else self._may_fall
+        if not is_allowed:
             return False
-        throughput = None
-        if self._finished:
-            alone, taken = (sum(column) for column in zip(*self._finished))
-            throughput = alone / taken
+        throughput = self._throughput() if self._finished else None
         self._experiment = _Experiment(self.limit, booked, throughput, self._work)
-        self._may_rise &= limit > 0
-        self._set(now, limit)
+        if limit <= 0:
+            self._may_rise = False
+        self._set_limit(now, limit)
         return True
 
     def _has_taken_effect(self, experiment: _Experiment, trials: Sequence[SharingTrial]) -> bool:
-        booked = sum(other.booked for other in trials)
+        """Return whether the trials on the GPU have followed the new limit."""
+        booked = sum(trial.booked for trial in trials)
         if self.limit > experiment.limit:
             return booked > 1.05 * experiment.booked
         return len(trials) == 1 or booked <= self.limit + 1e-6
@@ -169,17 +179,22 @@ class Density:
     def _conclude(self, now: float, ratio: float) -> None:
         """End the experiment, whose throughput was ``ratio`` times that before it."""
         assert self._experiment
-        earlier, self._experiment = self._experiment.limit, None
+        earlier = self._experiment.limit
+        self._experiment = None
         if self.limit > earlier and ratio < _GAIN:
             self._may_rise = False
-            self._set(now, earlier)
+            self._set_limit(now, earlier)
         elif self.limit < earlier and ratio < _TOLERANCE:
             self._may_fall = False
-            self._set(now, earlier)
+            self._set_limit(now, earlier)
 
-    def _set(self, now: float, limit: float) -> None:
-        self.limit, self._moved_at = limit, now
-        self._finished, self._work, self._window = [], None, MeanActivity()
+    def _set_limit(self, now: float, limit: float) -> None:
+        """Set the limit, and forget what was measured under the old one."""
+        self.limit = limit
+        self._moved_at = now
+        self._finished = []
+        self._work = None
+        self._window = MeanActivity()
 
     def _work_of(self, activity: GpuActivity, like: GpuActivity | None = None) -> float | None:
         """Return a figure that follows the GPU's throughput, of the kind that ``like`` gives."""
@@ -195,5 +210,10 @@ def _worth_restarting(
 ) -> list[SharingTrial]:
     """Return the trials, but for the oldest, that would take less time alone from their start."""
     speed = throughput / len(trials)
-    younger = sorted(trials, key=lambda other: other.started)[1:]
-    return [t for t in younger if (now - t.started) * speed / t.alone.time < 1 - throughput]
+    younger = sorted(trials, key=lambda trial: trial.started)[1:]
+    to_restart = []
+    for trial in younger:
+        part_done = (now - trial.started) * speed / trial.alone.time
+        if part_done < 1 - throughput:
+            to_restart.append(trial)
+    return to_restart

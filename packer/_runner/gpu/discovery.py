@@ -1,4 +1,4 @@
-"""The GPUs that this job was given."""
+"""Finds the GPUs that this job was given."""
 
 from __future__ import annotations
 
@@ -15,9 +15,8 @@ from packer._runner.gpu.nvidia_smi import NvidiaSmi
 def gpu_reader() -> GpuReader:
     """Return this process's reader: NVML where it loads, and otherwise ``nvidia-smi``."""
     try:
-        from packer._runner.gpu.nvml import (
-            Nvml,  # A Python that was built without ctypes cannot import it.
-        )
+        # A Python that was built without ctypes cannot import it.
+        from packer._runner.gpu.nvml import Nvml
 
         return Nvml()
     except (ImportError, OSError):
@@ -39,10 +38,11 @@ def given_gpus(environ: Mapping[str, str] = os.environ) -> list[Gpu]:
             break
         names.append(name)
     installed = gpu_reader().gpus() if names else []
-    return [_described(name, installed) for name in names]
+    return [_look_up(name, installed) for name in names]
 
 
-def _described(name: str, installed: list[Gpu]) -> Gpu:
+def _look_up(name: str, installed: list[Gpu]) -> Gpu:
+    """Return the GPU that an entry of CUDA_VISIBLE_DEVICES names, with what is known of it."""
     for gpu in installed:
         if name == gpu.device or (name.startswith("GPU-") and gpu.uuid.startswith(name)):
             return replace(gpu, device=name)

@@ -12,12 +12,12 @@ from typing import Collection, Mapping
 
 from packer._runner.files import remove
 
-CONTROL = "nvidia-cuda-mps-control"
+_CONTROL = "nvidia-cuda-mps-control"
 PIPE_VARIABLE = "CUDA_MPS_PIPE_DIRECTORY"
-_PATIENCE = 15.0
+_TIMEOUT = 15.0
 """Seconds. ``terminate_client`` has been seen never to return."""
-_PATIENCE_TO_QUIT = 5.0
-"""Seconds of a paid node. The keeper kills a daemon that is still there."""
+_QUIT_TIMEOUT = 5.0
+"""Seconds of a paid node. The supervisor kills a daemon that is still there."""
 _LONGEST_FOLDER = 80
 """A socket's path has room for 108 bytes."""
 _FAULT = re.compile(rb"Client \{PID: (\d+)[^}]*\} encountered a fatal GPU error")
@@ -40,7 +40,7 @@ class MpsDaemon:
         """It has left a command unanswered, and is not asked again."""
         self._env = {**env, PIPE_VARIABLE: str(folder)}
         self._lock = threading.Lock()
-        self._log_read = 0
+        self._log_offset = 0
 
     def start(self, devices: str) -> None:
         """Start it for those GPUs. Raises OSError, which says why, if it cannot be started."""
@@ -54,20 +54,20 @@ class MpsDaemon:
         with (self.folder / "start.log").open("w+", errors="replace") as log:
             try:
                 done = subprocess.run(
-                    [CONTROL, "-d"],
+                    [_CONTROL, "-d"],
                     env=env,
                     stdin=subprocess.DEVNULL,
                     stdout=log,
                     stderr=log,
-                    timeout=_PATIENCE,
+                    timeout=_TIMEOUT,
                 )
             except FileNotFoundError:
-                raise OSError(f"{CONTROL} is not installed") from None
+                raise OSError(f"{_CONTROL} is not installed") from None
             except subprocess.TimeoutExpired:
-                raise OSError(f"{CONTROL} does not answer") from None
+                raise OSError(f"{_CONTROL} does not answer") from None
             log.seek(0)
             if done.returncode:
-                raise OSError(log.readline().strip() or f"{CONTROL} exited with {done.returncode}")
+                raise OSError(log.readline().strip() or f"{_CONTROL} exited with {done.returncode}")
         # Once it answers it has also left this process's tree, where it would pass for a leftover.
         deadline = time.monotonic() + 2
         while not self.answers():
@@ -76,6 +76,7 @@ class MpsDaemon:
             time.sleep(0.05)
 
     def answers(self) -> bool:
+        """Return whether a daemon runs in the folder, and takes commands."""
         return self._ask("get_server_list") is not None
 
     def can_terminate_clients(self) -> bool:
@@ -85,12 +86,15 @@ class MpsDaemon:
 
     def clients(self) -> dict[int, int]:
         """Return the process id of each client, with that of its server."""
-        rows = (line.split() for line in (self._ask("ps") or "").splitlines())
-        return {
-            int(row[0]): int(row[2])
-            for row in rows
-            if len(row) > 2 and row[0].isdigit() and row[2].isdigit()
-        }
+        servers = {}
+        for line in (self._ask("ps") or "").splitlines():
+            columns = line.split()
+            if len(columns) < 3:
+                continue
+            client, _, server = columns[:3]
+            if client.isdigit() and server.isdigit():
+                servers[int(client)] = int(server)
+        return servers
 
     def terminate_clients(self, pids: Collection[int]) -> None:
         """End the GPU work of those processes that are clients, so that they can be signalled.
@@ -111,28 +115,28 @@ class MpsDaemon:
         """Return the clients that the server has blamed for a fatal fault since the last call."""
         try:
             with (self.folder / "server.log").open("rb") as log:
-                log.seek(self._log_read)
+                log.seek(self._log_offset)
                 text = log.read()
         except OSError:
             return []
         whole_lines = text[: text.rfind(b"\n") + 1]
-        self._log_read += len(whole_lines)
+        self._log_offset += len(whole_lines)
         return [int(pid) for pid in _FAULT.findall(whole_lines)]
 
     def stop(self) -> None:
         """End the daemon and its server, if it was started, and delete its folder."""
         if self.folder.exists():
-            self._ask("quit", _PATIENCE_TO_QUIT)
+            self._ask("quit", _QUIT_TIMEOUT)
             remove(self.folder)
 
-    def _ask(self, command: str, timeout: float = _PATIENCE) -> str | None:
+    def _ask(self, command: str, timeout: float = _TIMEOUT) -> str | None:
         """Send one command, and return the answer, or None if that fails."""
         with self._lock:
             if self.is_stuck:
                 return None
             try:
                 done = subprocess.run(
-                    [CONTROL],
+                    [_CONTROL],
                     env=self._env,
                     input=command + "\n",
                     capture_output=True,

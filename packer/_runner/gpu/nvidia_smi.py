@@ -21,13 +21,22 @@ class NvidiaSmi:
         self._activity: dict[str, GpuActivity] = {}
 
     def gpus(self) -> list[Gpu]:
+        """List the GPUs in the order of their PCI addresses."""
         found = []
         for row in _query(f"--query-gpu={_GPU_FIELDS}"):
-            if len(row) >= 7 and row[0].isdigit():
-                total, free, used = (int(n) * _MIB if n.isdigit() else None for n in row[-4:-1])
-                exclusive = "exclusive" in row[-1].lower()
-                model = ", ".join(row[2:-4])
-                found.append(Gpu(row[0], row[1], model, total, free, exclusive, used or 0))
+            if len(row) < 7 or not row[0].isdigit():
+                continue
+            index, uuid, *model, total, free, used, mode = row  # A model's name may hold commas.
+            gpu = Gpu(
+                device=index,
+                uuid=uuid,
+                model=", ".join(model),
+                total=_bytes(total),
+                free=_bytes(free),
+                exclusive="exclusive" in mode.lower(),
+                used=_bytes(used) or 0,
+            )
+            found.append(gpu)
         return found
 
     def memory_used(self, uuids: list[str]) -> dict[str, int]:
@@ -38,21 +47,28 @@ class NvidiaSmi:
             self._fields = _USE_FIELDS  # One field that it does not know fails the whole query.
         for uuid, _, use, *watts in rows:
             self._activity[uuid] = GpuActivity(_number(use), None, _number("".join(watts)))
-        return {row[0]: int(row[1]) * _MIB for row in rows if row[1].isdigit()}
+        return {uuid: int(used) * _MIB for uuid, used, *_ in rows if used.isdigit()}
 
     def activity(self, uuids: list[str]) -> dict[str, GpuActivity]:
+        """Return the activity that ``memory_used`` has last read."""
         return dict(self._activity)
 
     def processes(self, uuids: list[str]) -> list[GpuProcess]:
+        """List the processes on all GPUs that the program can see."""
+        rows = [row for row in _query("--query-compute-apps=pid,used_memory") if len(row) == 2]
         return [
-            GpuProcess(int(row[0]), int(row[1]) * _MIB)
-            for row in _query("--query-compute-apps=pid,used_memory")
-            if len(row) == 2 and row[0].isdigit() and row[1].isdigit()
+            GpuProcess(int(pid), int(used) * _MIB)
+            for pid, used in rows
+            if pid.isdigit() and used.isdigit()
         ]
 
 
+def _bytes(mebibytes: str) -> int | None:
+    return int(mebibytes) * _MIB if mebibytes.isdigit() else None
+
+
 def _number(text: str) -> float | None:
-    """Return None for ``[N/A]`` and its relatives."""
+    """Parse a number, or return None for ``[N/A]`` and the like."""
     try:
         return float(text)
     except ValueError:
@@ -60,6 +76,7 @@ def _number(text: str) -> float | None:
 
 
 def _query(option: str) -> list[list[str]]:
+    """Run ``nvidia-smi``, and return the cells of its answer, or no rows if that fails."""
     with contextlib.suppress(OSError, subprocess.SubprocessError):
         command = ["nvidia-smi", option, "--format=csv,noheader,nounits"]
         answer = subprocess.run(command, capture_output=True, timeout=60, errors="replace")

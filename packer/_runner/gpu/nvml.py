@@ -23,6 +23,8 @@ _PROCESS_LISTS = {
 
 
 class _Memory(Structure):
+    """NVML's ``nvmlMemory_v2_t``."""
+
     _fields_ = (
         ("version", c_uint),
         ("total", c_ulonglong),
@@ -33,18 +35,26 @@ class _Memory(Structure):
 
 
 class _Utilization(Structure):
+    """NVML's ``nvmlUtilization_t``."""
+
     _fields_ = (("gpu", c_uint), ("memory", c_uint))
 
 
 class _Process(Structure):
+    """NVML's ``nvmlProcessInfo_t``."""
+
     _fields_ = (("pid", c_uint), ("memory", c_ulonglong), ("instances", c_uint * 2))
 
 
 class _Metric(Structure):
+    """NVML's ``nvmlGpmMetric_t``."""
+
     _fields_ = (("id", c_uint), ("status", c_uint), ("value", c_double), ("names", c_char_p * 3))
 
 
 class _MetricsRequest(Structure):
+    """NVML's ``nvmlGpmMetricsGet_t``."""
+
     _fields_ = (
         ("version", c_uint),
         ("count", c_uint),
@@ -73,6 +83,7 @@ class Nvml:
         self._processes = (_Process * _MOST_PROCESSES)()
 
     def gpus(self) -> list[Gpu]:
+        """List the GPUs that this job can open, and keep their handles for the other calls."""
         found: list[Gpu] = []
         for index in range(self._number("nvmlDeviceGetCount_v2") or 0):
             handle = c_void_p()
@@ -81,7 +92,8 @@ class Nvml:
             uuid = self._text("nvmlDeviceGetUUID", handle)
             self._handles[uuid] = handle
             memory = self._memory(handle)
-            major, minor = c_int(), c_int()
+            major = c_int()
+            minor = c_int()
             self._call("nvmlDeviceGetCudaComputeCapability", handle, byref(major), byref(minor))
             gpu = Gpu(
                 device=str(len(found)),
@@ -97,12 +109,15 @@ class Nvml:
         return found
 
     def memory_used(self, uuids: list[str]) -> dict[str, int]:
+        """Read how much of each GPU's memory is in use."""
         return {uuid: got.used for uuid in uuids if (got := self._memory(self._handles[uuid]))}
 
     def activity(self, uuids: list[str]) -> dict[str, GpuActivity]:
+        """Read how hard each GPU has worked since the last call."""
         found = {}
         for uuid in uuids:
-            handle, rates = self._handles[uuid], _Utilization()
+            handle = self._handles[uuid]
+            rates = _Utilization()
             has_rates = self._call("nvmlDeviceGetUtilizationRates", handle, byref(rates))
             milliwatts = self._number("nvmlDeviceGetPowerUsage", handle)
             found[uuid] = GpuActivity(
@@ -113,30 +128,29 @@ class Nvml:
         return found
 
     def processes(self, uuids: list[str]) -> list[GpuProcess]:
-        found: list[GpuProcess] = []
-        for uuid in uuids:
-            by_pid = {}
-            for function, are_clients in _PROCESS_LISTS.items():
-                count = c_uint(_MOST_PROCESSES)
-                if self._call(function, self._handles[uuid], byref(count), self._processes):
-                    for process in self._processes[: count.value]:
-                        if process.memory != _NOT_AVAILABLE:
-                            by_pid[process.pid] = GpuProcess(
-                                process.pid, process.memory, are_clients
-                            )
-            found += by_pid.values()
-        return found
+        """List the processes on the GPUs, once for each GPU that they use."""
+        return [process for uuid in uuids for process in self._processes_on(self._handles[uuid])]
+
+    def _processes_on(self, handle: c_void_p) -> list[GpuProcess]:
+        """List one GPU's processes. One that is in both of NVML's lists is an MPS client."""
+        by_pid = {}
+        for function, are_clients in _PROCESS_LISTS.items():
+            count = c_uint(_MOST_PROCESSES)
+            if not self._call(function, handle, byref(count), self._processes):
+                continue
+            for process in self._processes[: count.value]:
+                if process.memory != _NOT_AVAILABLE:
+                    by_pid[process.pid] = GpuProcess(process.pid, process.memory, are_clients)
+        return list(by_pid.values())
 
     def _sm_activity(self, uuid: str) -> float | None:
-        """Return the mean since the last call. The first call only takes the first sample."""
+        """Return the mean SM activity since the last call. The first call only takes a sample."""
         handle = self._handles[uuid]
         if uuid not in self._samples:
-            pair = [c_void_p(), c_void_p()]
-            has_room = all(self._call("nvmlGpmSampleAlloc", byref(sample)) for sample in pair)
-            works = has_room and self._call("nvmlGpmSampleGet", handle, pair[0])
-            self._samples[uuid] = pair if works else []
+            self._samples[uuid] = self._start_sampling(handle)
             return None
-        pair, request = self._samples[uuid], self._request
+        pair = self._samples[uuid]
+        request = self._request
         if not pair or not self._call("nvmlGpmSampleGet", handle, pair[1]):
             return None
         request.earlier, request.later = pair
@@ -146,15 +160,25 @@ class Nvml:
         percent: float = request.metrics[0].value
         return min(percent, 100) if percent >= 0 else None
 
+    def _start_sampling(self, handle: c_void_p) -> list[c_void_p]:
+        """Return a first sample and room for the next, or nothing if the GPU gives none."""
+        pair = [c_void_p(), c_void_p()]
+        has_room = all(self._call("nvmlGpmSampleAlloc", byref(sample)) for sample in pair)
+        if has_room and self._call("nvmlGpmSampleGet", handle, pair[0]):
+            return pair
+        return []
+
     def _memory(self, handle: c_void_p) -> _Memory | None:
         memory = _Memory(version=_MEMORY_V2)
         return memory if self._call("nvmlDeviceGetMemoryInfo_v2", handle, byref(memory)) else None
 
     def _number(self, function: str, *arguments: object) -> int | None:
+        """Call a function that gives one number, and return that, or None if it fails."""
         number = c_uint()
         return number.value if self._call(function, *arguments, byref(number)) else None
 
     def _text(self, function: str, handle: c_void_p) -> str:
+        """Call a function that gives a string, and return that. It is empty if the call fails."""
         text = ctypes.create_string_buffer(96)
         self._call(function, handle, text, len(text))
         return text.value.decode(errors="replace")

@@ -1,4 +1,4 @@
-"""How a job's trials share its GPUs: under MPS where that works, and otherwise time-sliced."""
+"""Decides how a job's trials share its GPUs: under MPS where that works, or else time-sliced."""
 
 from __future__ import annotations
 
@@ -30,7 +30,9 @@ class Sharing:
         scratch: Path,
         events: EventLog,
     ) -> None:
-        self._spec, self._gpus, self._events = spec, gpus, events
+        self._spec = spec
+        self._gpus = gpus
+        self._events = events
         self._is_forced = spec.node.mps is True
         self._slices = sum(trial.resources.is_slice for trial in spec.trials)
         self.daemon: MpsDaemon | None = None
@@ -42,9 +44,12 @@ class Sharing:
             self._connect({**env, **spec.setup_env}, scratch)
 
     def _connect(self, env: Mapping[str, str], scratch: Path) -> None:
-        theirs = MpsDaemon(env, Path(env.get(PIPE_VARIABLE, _SITE_FOLDER)))
-        if not self._is_forced and theirs.folder.exists() and theirs.answers():
-            self.daemon, self.is_on, self.is_inherited = theirs, True, True
+        """Use a daemon that is running already, or else try to start the job's own."""
+        existing = MpsDaemon(env, Path(env.get(PIPE_VARIABLE, _SITE_FOLDER)))
+        if not self._is_forced and existing.folder.exists() and existing.answers():
+            self.daemon = existing
+            self.is_on = True
+            self.is_inherited = True
         elif self._spec.node.mps:
             self.daemon = MpsDaemon(env, private_folder(scratch))
             try:
@@ -54,6 +59,7 @@ class Sharing:
                 self.give_up(str(error))
 
     def _start(self, daemon: MpsDaemon) -> None:
+        """Start the job's own daemon. Raises OSError, which says why, if MPS is not to be used."""
         is_old = any(gpu.generation and gpu.generation < _VOLTA for gpu in self._gpus)
         if is_old and not self._is_forced:
             raise OSError("cards before Volta do not keep its clients apart")
@@ -68,6 +74,7 @@ class Sharing:
         self.note_time_sliced(reason)
 
     def note_time_sliced(self, reason: str) -> None:
+        """Tell the user why MPS is not used, if the job would have gained from it."""
         if self._slices > 1 or self._is_forced:
             self._events.note(
                 f"Trials on node type '{self._spec.node.name}' share GPUs time-sliced, "
@@ -80,7 +87,7 @@ class Sharing:
         if not self.is_on or not gpus:
             return False
         is_pilot = self._spec.runs_pilots and len(gpus) == 1
-        return bool(need.is_slice or is_pilot or self._is_forced or not self.can_bypass_mps(gpus))
+        return need.is_slice or is_pilot or self._is_forced or not self.can_bypass_mps(gpus)
 
     def can_bypass_mps(self, gpus: Sequence[Gpu]) -> bool:
         """Return whether a trial can run outside MPS on these GPUs, while others run under it.
@@ -118,4 +125,5 @@ class Sharing:
         """End the job's own daemon."""
         if self.daemon and not self.is_inherited:
             self.daemon.stop()
-        self.daemon, self.is_on = None, False
+        self.daemon = None
+        self.is_on = False

@@ -1,9 +1,10 @@
-"""A trial's metrics: from lines that it printed, its MLflow calls, and its own metrics.json."""
+"""Reads the metrics that a trial has printed, and merges them with those of other sources."""
 
 from __future__ import annotations
 
 import contextlib
 import itertools
+import os
 import re
 from pathlib import Path
 from typing import Iterator, Sequence
@@ -12,7 +13,7 @@ from packer._runner.metrics import json_file
 from packer._runner.metrics.series import Pairs, Series
 
 MOST_METRICS = 200
-_WINDOW = 2 << 20
+_CHUNK = 2 << 20
 _NOISE = re.compile(r"\x1b\[[0-9;]*[A-Za-z]|View run .{0,300} at: ")
 """Colours, and MLflow's line that repeats the run's name."""
 _VALUE = (
@@ -21,6 +22,7 @@ _VALUE = (
     r"(?:[eE][-+]?\d{1,3})?|(?i:nan|inf(?:inity)?)))"
     r"(?![\w/]|[.:,-]\d)"
 )
+"""What follows a metric's name: ``:`` or ``=``, and a number that is no part of a time or date."""
 _PAIR = re.compile(r"(?<![\w./@-])([^\W\d][\w./@-]{0,80})" + _VALUE)
 _NOT_METRICS = re.compile(r"\.(py|cc|cpp|cu|c|h)$|^(cuda|localhost)$|^//")
 
@@ -29,13 +31,15 @@ class ObjectiveReader:
     """Finds one metric in a log. Its name may hold spaces, or the manifest may give a pattern."""
 
     def __init__(self, metric: str, pattern: str | None = None, maximize: bool = True) -> None:
-        self.metric, self.maximize = metric, maximize
-        self._clue = b"" if pattern else metric.encode()
+        self.metric = metric
+        self.maximize = maximize
+        self._required_text = b"" if pattern else metric.encode()
         named = r"(?<![\w./@-])" + re.escape(metric) + _VALUE
         self._pattern = re.compile(pattern or named, re.MULTILINE)
 
     def values(self, lines: bytes) -> Iterator[float]:
-        if self._clue in lines:
+        """Yield the metric's values in these lines of a log."""
+        if self._required_text in lines:
             for match in self._pattern.finditer(_text(lines)):
                 with contextlib.suppress(ValueError, TypeError, OverflowError):
                     yield _number(match[1])
@@ -45,22 +49,28 @@ class LogFollower:
     """Reads the objective's values from a log as it grows, after those of its earlier parts."""
 
     def __init__(self, parts: Sequence[Path], objective: ObjectiveReader) -> None:
-        self._parts, self._objective, self._offset = list(parts), objective, 0
+        self._parts = list(parts)
+        self._objective = objective
+        self._offset = 0
 
     def new_values(self, is_complete: bool) -> Iterator[float]:
+        """Yield the values since the last call. Until the log is complete, only of whole lines."""
         while len(self._parts) > 1:
-            yield from self._read(self._parts.pop(0), True)
+            yield from self._read(self._parts.pop(0), is_complete=True)
             self._offset = 0
         yield from self._read(self._parts[0], is_complete)
 
     def _read(self, log: Path, is_complete: bool) -> Iterator[float]:
+        """Yield the values in a log from the offset on, a chunk at a time."""
         with contextlib.suppress(OSError), log.open("rb") as file:
             while True:
                 file.seek(self._offset)
-                piece = file.read(_WINDOW)
-                if len(piece) == _WINDOW or not is_complete:
+                piece = file.read(_CHUNK)
+                if len(piece) == _CHUNK or not is_complete:
                     end = max(piece.rfind(b"\n"), piece.rfind(b"\r")) + 1
-                    piece = piece[:end] if end or len(piece) < _WINDOW else piece
+                    is_one_long_line = end == 0 and len(piece) == _CHUNK
+                    if not is_one_long_line:
+                        piece = piece[:end]
                 if not piece:
                     return
                 self._offset += len(piece)
@@ -70,51 +80,68 @@ class LogFollower:
 def collect(
     streams: list[list[Path]], folders: list[Path], logged: Pairs, objective: ObjectiveReader | None
 ) -> dict[str, Series]:
-    """Later sources win: printed lines, then MLflow, then the script's file.
+    """Read all of a trial's metrics. Later sources win: printed lines, MLflow, the script's file.
 
-    A stream is the logs of one attempt after another.
+    A stream is the logs of one attempt after another. Where there are too many metrics, those of
+    earlier sources give way, and the objective always stays.
     """
-    filled = ([log for log in logs if log.exists() and log.stat().st_size] for logs in streams)
-    streams = [logs for logs in filled if logs]
-    sources: list[Pairs] = [itertools.chain(*map(_printed, logs)) for logs in streams]
-    for logs in streams if objective else ():
-        assert objective
-        values = LogFollower(logs, objective).new_values(True)
-        sources.append(zip(itertools.repeat(objective.metric), values))
-    sources.append(logged)
-    sources += json_file.in_files(folders)
+    sources = [*_printed_sources(streams, objective), logged, *json_file.in_files(folders)]
+    always_kept = objective.metric if objective else None
     found: dict[str, Series] = {}
-    kept = objective and objective.metric
     for source in sources:
-        fresh: dict[str, Series] = {}
-        for name, value in source:
-            if name not in fresh and (len(fresh) < MOST_METRICS or name == kept):
-                fresh[name] = Series()
-            if name in fresh:
-                fresh[name].add(value)
+        fresh = _series_of(source, always_kept)
         found.update(fresh)
-        spare = [name for name in reversed(found) if name not in fresh and name != kept]
-        for name in spare[: max(0, len(found) - MOST_METRICS)]:
+        droppable = [name for name in reversed(found) if name not in fresh and name != always_kept]
+        for name in droppable[: max(0, len(found) - MOST_METRICS)]:
             del found[name]
     return found
 
 
+def _printed_sources(streams: list[list[Path]], objective: ObjectiveReader | None) -> list[Pairs]:
+    """Return each stream's metrics, and then each stream's objective, for which all is read."""
+    streams = [[log for log in logs if log.exists() and log.stat().st_size] for logs in streams]
+    streams = [logs for logs in streams if logs]
+    sources: list[Pairs] = [itertools.chain(*map(_printed, logs)) for logs in streams]
+    if objective:
+        for logs in streams:
+            values = LogFollower(logs, objective).new_values(is_complete=True)
+            sources.append(zip(itertools.repeat(objective.metric), values))
+    return sources
+
+
+def _series_of(source: Pairs, always_kept: str | None) -> dict[str, Series]:
+    """Group a source's values by name, for its first ``MOST_METRICS`` names."""
+    series: dict[str, Series] = {}
+    for name, value in source:
+        if name not in series and (len(series) < MOST_METRICS or name == always_kept):
+            series[name] = Series()
+        if name in series:
+            series[name].add(value)
+    return series
+
+
 def _number(text: str) -> float:
+    """Parse a number, and keep a whole one whole."""
     return int(text) if text.lstrip("+-").isdigit() and len(text) < 40 else float(text)
 
 
 def _text(lines: bytes) -> str:
+    """Decode lines of a log, less what would mislead the patterns."""
     return _NOISE.sub("", lines.decode("utf-8", "replace"))
 
 
 def _printed(log: Path) -> Iterator[tuple[str, float]]:
-    """From all of a short log, and from the start and the end of a long one."""
+    """Yield the metrics in all of a short log, or in the start and the end of a long one."""
     with log.open("rb") as file:
-        pieces = [file.read(2 * _WINDOW)]
-        if (size := file.seek(0, 2)) > 2 * _WINDOW:
-            file.seek(size - _WINDOW)
-            head, tail = pieces[0][:_WINDOW], file.read(_WINDOW)
-            pieces = [head[: max(head.rfind(b"\n"), 0)], tail[max(tail.find(b"\n"), 0) :]]
+        pieces = [file.read(2 * _CHUNK)]
+        if (size := file.seek(0, os.SEEK_END)) > 2 * _CHUNK:
+            file.seek(size - _CHUNK)
+            head = pieces[0][:_CHUNK]
+            tail = file.read(_CHUNK)
+            # The lines that were cut in two are left out.
+            head_end = max(head.rfind(b"\n"), 0)
+            tail_start = max(tail.find(b"\n"), 0)
+            pieces = [head[:head_end], tail[tail_start:]]
     for piece in pieces:
         for name, number in _PAIR.findall(_text(piece)):
             if not _NOT_METRICS.search(name):

@@ -19,7 +19,8 @@ class Policy:
     def __init__(self, settings: EarlyStopping, maximize: bool) -> None:
         self.settings = settings
         self.name = settings.policy
-        self._direction = 1 if maximize else -1
+        self.direction = 1 if maximize else -1
+        """The factor that makes higher values of the objective better."""
 
     def is_due(self, report: int) -> bool:
         """Return whether trials are compared at the report of that number."""
@@ -35,7 +36,7 @@ class Policy:
         """Return whether to stop a trial, given the other trials' scores at the same report."""
         everyone = len(peers) + 1
         if self.name == "bandit":
-            return bool(peers) and own.best < self._allowed(max(peer.best for peer in peers))
+            return bool(peers) and own.best < self._lowest_allowed(max(peer.best for peer in peers))
         if self.name == "median":
             means = [score.mean for score in (own, *peers)]
             return len(peers) >= _FEWEST_PEERS and own.best < statistics.median(means)
@@ -45,7 +46,8 @@ class Policy:
         better = sum(peer.value > own.value for peer in peers)
         return better >= math.ceil(everyone / self.settings.factor)
 
-    def _allowed(self, leader: float) -> float:
+    def _lowest_allowed(self, leader: float) -> float:
+        """Return the lowest score that the bandit policy lets run, given the best one."""
         if self.settings.slack_amount is not None:
             return leader - self.settings.slack_amount
         factor = 1 + (self.settings.slack_factor or 0)
@@ -53,27 +55,30 @@ class Policy:
 
 
 class Reports:
-    """One trial's reports."""
+    """Turns one trial's values of the objective into the scores that the policy compares."""
 
     def __init__(self, policy: Policy) -> None:
-        self._policy = policy
-        self._count, self._best, self._sum = 0, _WORST, 0.0
-        self._comparisons = 0
-        self.latest: str | None = None
         self.scores: Scores = {}
+        self.latest: str | None = None
+        """The number of the last report that has a score."""
+        self._policy = policy
+        self._count = 0
+        self._best = _WORST
+        self._sum = 0.0
+        self._comparisons = 0
 
     def add(self, number: float) -> None:
-        value = self._policy._direction * number if math.isfinite(number) else _WORST
-        self._count, self._best, self._sum = (
-            self._count + 1,
-            max(self._best, value),
-            self._sum + value,
-        )
-        if self._policy.is_due(self._count):
-            self._comparisons += 1
-            # A script that reports every step is judged ever less often, at reports that all share.
-            if self._comparisons % (1 << (self._comparisons // _MOST_SCORES).bit_length()) == 0:
-                self.latest = str(self._count)
-                self.scores[self.latest] = Score(
-                    value, self._best, max(_WORST, self._sum / self._count)
-                )
+        """Take the next value, and score it if trials are compared at this report."""
+        value = self._policy.direction * number if math.isfinite(number) else _WORST
+        self._count += 1
+        self._best = max(self._best, value)
+        self._sum += value
+        if not self._policy.is_due(self._count):
+            return
+        self._comparisons += 1
+        # A script that reports every step is judged ever less often, at reports that all share.
+        stride = 2 ** (self._comparisons // _MOST_SCORES).bit_length()
+        if self._comparisons % stride == 0:
+            mean = max(_WORST, self._sum / self._count)
+            self.latest = str(self._count)
+            self.scores[self.latest] = Score(value, self._best, mean)

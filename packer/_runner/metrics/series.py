@@ -12,11 +12,13 @@ _MOST_POINTS = 400
 
 
 def finite(number: float) -> float | None:
-    """None stands for NaN and the infinities, which JSON cannot hold."""
+    """Return the number, or None for NaN and the infinities, which JSON cannot hold."""
     return number if isinstance(number, int) or math.isfinite(number) else None
 
 
 class Series:
+    """Keeps a metric's last, lowest and highest value, and enough of the others to draw it."""
+
     def __init__(self) -> None:
         self.count = 0
         self.last: float | None = None
@@ -26,16 +28,26 @@ class Series:
         self._stride = 1
 
     def add(self, number: float) -> None:
+        """Take the next value that was reported."""
         self.last = value = finite(number)
         if value is not None:
-            self.lowest, self.highest = min(self.lowest, value), max(self.highest, value)
+            self.lowest = min(self.lowest, value)
+            self.highest = max(self.highest, value)
         if self.count % self._stride == 0:
             self._kept.append((self.count + 1, value))
             if len(self._kept) > _MOST_POINTS:
-                self._kept, self._stride = self._kept[::2], 2 * self._stride
+                self._kept = self._kept[::2]
+                self._stride = 2 * self._stride
         self.count += 1
 
+    @property
+    def has_finite_value(self) -> bool:
+        """Whether ``lowest`` and ``highest`` are values that were reported."""
+        return self.lowest <= self.highest
+
     def points(self) -> list[tuple[int, float | None]]:
-        """Each with the number of its report, from 1. A long curve is thinned evenly."""
-        last = [] if self._kept[-1][0] == self.count else [(self.count, self.last)]
-        return self._kept + last
+        """Return values with the numbers of their reports, from 1. A long curve is thinned."""
+        last_kept_report, _ = self._kept[-1]
+        if last_kept_report == self.count:
+            return list(self._kept)
+        return [*self._kept, (self.count, self.last)]

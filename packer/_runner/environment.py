@@ -1,4 +1,4 @@
-"""What a trial sees: its variables and its command line."""
+"""Builds what a trial sees: its variables and its command line."""
 
 from __future__ import annotations
 
@@ -14,11 +14,17 @@ from packer._protocol.spec import CommandSpec, Template, TrialSpec
 
 SHELL = shutil.which("bash") or "/bin/sh"
 OWN_VARIABLES = {
-    *("CUDA_VISIBLE_DEVICES", "MASTER_PORT", "PET_MASTER_PORT", "PWD", "TMPDIR"),
-    *("SWEEPPACK_OUTPUT_DIR", "SWEEPPACK_TRIAL_ID", "OMP_NUM_THREADS"),
+    "CUDA_VISIBLE_DEVICES",
+    "MASTER_PORT",
+    "OMP_NUM_THREADS",
+    "PET_MASTER_PORT",
+    "PWD",
+    "SWEEPPACK_OUTPUT_DIR",
+    "SWEEPPACK_TRIAL_ID",
+    "TMPDIR",
 }
 """Those that a trial has, whether or not the node has them."""
-_THREADS = (
+_THREAD_COUNT_VARIABLES = (
     "OMP_NUM_THREADS",
     "MKL_NUM_THREADS",
     "OPENBLAS_NUM_THREADS",
@@ -54,6 +60,10 @@ _SHARING_DEFAULTS = {
 
 
 def on_its_own(env: Mapping[str, str]) -> dict[str, str]:
+    """Return the node's variables as a trial needs them to run as a program of its own.
+
+    Those that name a rank or a job are left out, and defaults for sharing a node are added.
+    """
     kept = {name: text for name, text in env.items() if not _RANK_VARIABLE.fullmatch(name)}
     if "SLURM_JOB_ID" in env:
         kept["SWEEPPACK_SLURM_JOB_ID"] = env["SLURM_JOB_ID"]
@@ -66,9 +76,12 @@ def variables(
     paths: Mapping[str, str],
     own: Mapping[str, str],
 ) -> dict[str, str]:
-    """The node's variables, then our defaults, then the manifest's, then what must be ``own``."""
+    """Return a trial's environment.
+
+    Later ones win: the node's variables, our thread counts, the manifest's ``env``, and ``own``.
+    """
     env = dict(base)
-    env.update(dict.fromkeys(_THREADS, str(max(1, int(trial.resources.cpus)))))
+    env.update(dict.fromkeys(_THREAD_COUNT_VARIABLES, str(max(1, int(trial.resources.cpus)))))
     known = {**env, **own}
     env.update({name: fill(text, paths, known) for name, text in trial.env.items()})
     env.update(own)
@@ -92,28 +105,31 @@ def command_line(command: CommandSpec, paths: Mapping[str, str]) -> list[str]:
     """Return the words that start the command, with the node's paths in place."""
     if command.argv is not None:
         return [fill(word, paths, {}) for word in command.argv]
-    prelude = "".join(f"{name}={shlex.quote(paths[key])}; " for name, key in command.paths.items())
+    prelude = "".join(
+        f"{name}={shlex.quote(paths[path])}; " for name, path in command.paths.items()
+    )
     return [SHELL, "-c", f"{prelude}{command.shell}"]
 
 
 class PortAllocator:
-    """Free ports, each lent to one trial at a time."""
+    """Lends free ports, each to one trial at a time."""
 
     def __init__(self) -> None:
-        self.lent: set[int] = set()
-        self.lock = threading.Lock()
+        self._lent: set[int] = set()
+        self._lock = threading.Lock()
 
     @contextlib.contextmanager
     def lease(self) -> Iterator[int]:
-        with self.lock:
+        """Yield a port that is free, and that no other trial gets until the block ends."""
+        with self._lock:
             while True:
                 with socket.socket() as probe:
                     probe.bind(("127.0.0.1", 0))
                     port: int = probe.getsockname()[1]
-                if port not in self.lent:
+                if port not in self._lent:
                     break
-            self.lent.add(port)
+            self._lent.add(port)
         try:
             yield port
         finally:
-            self.lent.discard(port)
+            self._lent.discard(port)

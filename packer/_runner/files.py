@@ -34,7 +34,7 @@ def remove(path: Path) -> None:
 
 
 def walk(root: Path, prefix: str = "") -> Iterator[tuple[str, os.DirEntry[str]]]:
-    """Parents before their contents; links are not followed."""
+    """Yield all below a folder with its relative path, parents first, without following links."""
     try:
         entries = list(os.scandir(root / prefix))
     except (FileNotFoundError, PermissionError):
@@ -47,27 +47,33 @@ def walk(root: Path, prefix: str = "") -> Iterator[tuple[str, os.DirEntry[str]]]
 
 
 def matches(path: str, patterns: Sequence[str]) -> bool:
-    """A pattern names the file or a folder above it: at any depth, unless it holds a slash.
+    """Return whether the patterns select a relative path, much as in a ``.gitignore``.
 
-    The last pattern that names it decides, and one that starts with ``!`` spares it.
+    A pattern names the file or a folder above it: at any depth, unless it holds a slash. The last
+    pattern that names it decides, and one that starts with ``!`` spares it.
     """
     parts = path.split("/")
-    leads = ["/".join(parts[: n + 1]) for n in range(len(parts))]
+    prefixes = ["/".join(parts[: n + 1]) for n in range(len(parts))]
     for written in reversed(patterns):
-        spares = written.startswith("!")
-        pattern = written[spares:].rstrip("/")
-        names = leads if "/" in pattern else parts
+        is_negated = written.startswith("!")
+        pattern = written[1:] if is_negated else written
+        pattern = pattern.rstrip("/")
+        names = prefixes if "/" in pattern else parts
         pattern = re.sub(r"^\.?/", "", pattern)
         forms = {pattern, pattern.replace("**/", "")}
         if any(fnmatch.fnmatchcase(name, form) for name in names for form in forms):
-            return not spares
+            return not is_negated
     return False
 
 
 def unpack(archive: Path, folder: Path) -> None:
+    """Extract a tar file into a folder, with this user as the owner of every file."""
     with tarfile.open(archive) as tar:
         if hasattr(tarfile, "tar_filter"):
             tar.extraction_filter = tarfile.tar_filter
         for entry in tar.getmembers():
-            entry.uid, entry.gid, entry.uname, entry.gname = os.getuid(), os.getgid(), "", ""
+            entry.uid = os.getuid()
+            entry.gid = os.getgid()
+            entry.uname = ""
+            entry.gname = ""
         tar.extractall(folder)

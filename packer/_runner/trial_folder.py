@@ -1,4 +1,4 @@
-"""A trial's own copy of the code, and the way of its files into the result folder."""
+"""Prepares the folders in which a trial runs, and moves its files into its result folder."""
 
 from __future__ import annotations
 
@@ -36,8 +36,9 @@ class _Journal:
 
 
 class TrialFolder(TrialPaths):
-    """A trial works beside its result folder, so that none of its files can pass for ours.
+    """Takes a trial's files from one attempt to the next, and in the end into its result.
 
+    A trial works beside its result folder, so that none of its files can pass for ours.
     ``ended.json`` holds the outcome and the moves to make before any is made. A runner that is
     killed halfway leaves enough to finish the job, and a further attempt can take the files back.
     """
@@ -68,7 +69,7 @@ class TrialFolder(TrialPaths):
         return status
 
     def own_paths(self) -> Iterator[Path]:
-        """All that there is of the trial, less the code that it has not touched."""
+        """Yield all files and folders of the trial, less the code that it has not touched."""
         for top in filter(Path.is_dir, (self.result, self.work)):
             yield top
             for name, entry in walk(top):
@@ -80,34 +81,40 @@ class TrialFolder(TrialPaths):
         self, code: UnpackedCode, code_hash: str, params: Mapping[str, Json], resumable: bool
     ) -> int:
         """Set up the next attempt, and return its number."""
-        last, earlier = None, None
+        last: AttemptRecord | None = None
+        status: TrialStatus | None = None
         if os.path.exists(self.result):
             last = read_as(AttemptRecord, self.attempt_record)
-            earlier = read_as(TrialStatus, self.status)
+            status = read_as(TrialStatus, self.status)
         elif os.path.exists(self.work):
             remove(self.work)  # Deleting a result is how a user asks for a fresh start.
-        number = max(last.number if last else 0, earlier.attempts if earlier else 0)
+        previous = max(last.number if last else 0, status.attempts if status else 0)
+        number = previous + 1
         for folder in (self.result, self.cwd, self.output):
             os.makedirs(folder, exist_ok=True)
-        first, self.code_hash, keeps_files = number + 1, code_hash, False
+
+        self.code_hash = code_hash
+        first = number
+        keeps_files = False
         if last:
-            was_cut_off = last.was_cut_off(earlier)
+            was_cut_off = last.was_cut_off(status)
             # What other code left behind could mislead its replacement. But days of checkpoints
             # are not given up for an edit: that trial goes on, and counts as the old code's.
             keeps_files = last.code == code_hash or (was_cut_off and resumable)
             if keeps_files:
                 self.code_hash = last.origin or code_hash
             if keeps_files and was_cut_off:
-                first = last.first or number
-        self.continues = range(first, number + 1)
-        if number:
+                first = last.first or previous
+        self.continues = range(first, number)
+
+        if previous:
             code.strip(self.cwd)
-            self._reopen(self.attempts / str(number), keeps_files)
-        self._record = AttemptRecord(number + 1, code_hash, self.code_hash, first)
-        write_trial_file(self.attempt_record, self._record, atomic=bool(number))
+            self._set_aside_last_attempt(self.attempts / str(previous), keeps_files)
+        self._record = AttemptRecord(number, code_hash, self.code_hash, first)
+        write_trial_file(self.attempt_record, self._record, atomic=bool(previous))
         write_trial_file(self.params, params, atomic=False)
         code.copy_to(self.cwd)
-        return number + 1
+        return number
 
     def mark_failed(self) -> None:
         """Record that the attempt has failed, so that the next does not count its metrics."""
@@ -118,29 +125,42 @@ class TrialFolder(TrialPaths):
         write_trial_file(self.attempt_record, replace(self._record, failed=True, code=None))
 
     def has_made(self, name: str) -> bool:
+        """Return whether the script has written a file of that name."""
         paths = (top / name for top in (self.output, self.cwd))
         return any(path.is_file() and path.stat().st_mtime != UNTOUCHED for path in paths)
 
-    def _reopen(self, aside: Path, keeps_files: bool) -> None:
+    def _set_aside_last_attempt(self, aside: Path, keeps_files: bool) -> None:
+        """Move the last attempt's logs and status to ``aside``.
+
+        The script's files go there too, or with ``keeps_files`` back to where it made them.
+        """
         aside.mkdir(parents=True, exist_ok=True)
-        journal = read_as(_Journal, self.journal)
-        for source, target in journal.moves if journal else ():
-            _move(self.result / target, self.work / source if keeps_files else aside / target)
+        if journal := read_as(_Journal, self.journal):
+            for source, target in journal.moves:
+                _move(self.result / target, self.work / source if keeps_files else aside / target)
         self.journal.unlink(missing_ok=True)
         for name in (METRICS, STATUS, *LOGS, HISTORY):
             _move(self.result / name, aside / name)
-        for source, target in () if keeps_files else self._all_moves(aside):
-            _move(self.work / source, aside / target)
+        if not keeps_files:
+            for source, target in self._all_moves(aside):
+                _move(self.work / source, aside / target)
 
     def discard(self, patterns: Sequence[str]) -> None:
-        """Notes what to delete. That waits until the outcome is safely recorded."""
+        """Note which files to delete. Deleting waits until the outcome is safely recorded."""
         self._unwanted = []
-        for top in (self.cwd, self.output) if patterns else ():
-            verdicts = {name: matches(name, patterns) for name, _ in walk(top)}
-            spared = (Path(name).parents for name, goes in verdicts.items() if not goes)
-            needed = {str(parent) for parents in spared for parent in parents}
-            unwanted = (name for name, goes in verdicts.items() if goes and name not in needed)
-            self._unwanted += [f"{top.name}/{name}" for name in unwanted]
+        if not patterns:
+            return
+        for top in (self.cwd, self.output):
+            matched = []
+            folders_in_use: set[str] = set()
+            for name, _ in walk(top):
+                if matches(name, patterns):
+                    matched.append(name)
+                else:
+                    folders_in_use.update(str(parent) for parent in Path(name).parents)
+            self._unwanted += [
+                f"{top.name}/{name}" for name in matched if name not in folders_in_use
+            ]
 
     def end(self, status: TrialStatus, metrics: Metrics, history: TrialHistory) -> None:
         """Move the attempt's files into the result folder, and write its status last."""
@@ -148,33 +168,42 @@ class TrialFolder(TrialPaths):
             write_trial_file(self.history, history)
         journal = _Journal(status, metrics, self._all_moves(self.result), self._unwanted)
         if journal.moves:
-            self._loosen_links()
+            self._make_links_relative()
             write_trial_file(self.journal, journal)
         self._deliver(journal)
 
-    def _loosen_links(self) -> None:
-        """An absolute link to one of the trial's own files would not survive the move."""
+    def _make_links_relative(self) -> None:
+        """Rewrite absolute links to the trial's own files, which would not survive the move."""
         for top in (self.cwd, self.output):
-            homes = re.compile(f"(?:{re.escape(str(top))}|{re.escape(str(top.resolve()))})/")
+            inside = re.compile(f"(?:{re.escape(str(top))}|{re.escape(str(top.resolve()))})/")
             for _, entry in walk(top):
-                if entry.is_symlink() and (home := homes.match(target := os.readlink(entry))):
-                    relative = os.path.relpath(top / target[home.end() :], Path(entry).parent)
+                if not entry.is_symlink():
+                    continue
+                target = os.readlink(entry)
+                if prefix := inside.match(target):
+                    relative = os.path.relpath(top / target[prefix.end() :], Path(entry).parent)
                     with contextlib.suppress(PermissionError):
                         os.unlink(entry)
                         os.symlink(relative, entry)
 
     def _all_moves(self, target: Path) -> list[tuple[str, str]]:
+        """List the moves that bring the script's files into ``target``, and overwrite nothing."""
         taken: dict[str, bool] = dict.fromkeys(os.listdir(target), False)
         return [*self._moves("output", "", taken), *self._moves("code", "", taken)]
 
     def _moves(self, side: str, prefix: str, taken: dict[str, bool]) -> Iterator[tuple[str, str]]:
-        """``taken`` maps a name to whether it is a folder of ``output``, which can take more."""
+        """Yield the moves for a folder under ``output`` or ``code``, renaming what would clash.
+
+        ``taken`` maps a name to whether it is a folder of ``output``, which can take more.
+        """
         folder = self.work / side / prefix
-        for name in sorted(os.listdir(folder)) if folder.is_dir() else ():
-            is_folder = (folder / name).is_dir() and not (folder / name).is_symlink()
+        if not folder.is_dir():
+            return
+        for name in sorted(os.listdir(folder)):
+            is_folder = _is_real_folder(folder / name)
             if is_folder and taken.get(name):
-                twin = self.output / prefix / name
-                inner = {p.name: p.is_dir() and not p.is_symlink() for p in twin.iterdir()}
+                in_output = self.output / prefix / name
+                inner = {path.name: _is_real_folder(path) for path in in_output.iterdir()}
                 yield from self._moves(side, f"{prefix}{name}/", inner)
                 continue
             target = name
@@ -184,6 +213,7 @@ class TrialFolder(TrialPaths):
             yield f"{side}/{prefix}{name}", prefix + target
 
     def _deliver(self, journal: _Journal) -> None:
+        """Carry out the journal. Doing so again after a kill does no harm."""
         for name in journal.discard:
             remove(self.work / name)
         for source, target in journal.moves:
@@ -198,9 +228,14 @@ class TrialFolder(TrialPaths):
             remove(self.work)
 
 
+def _is_real_folder(path: Path) -> bool:
+    return path.is_dir() and not path.is_symlink()
+
+
 def _move(source: Path, target: Path) -> None:
+    """Move a file or folder, if it exists, in place of whatever is at the target."""
     if os.path.lexists(source):
         target.parent.mkdir(parents=True, exist_ok=True)
-        if target.is_dir() and not target.is_symlink():
+        if _is_real_folder(target):
             remove(target)
         os.replace(source, target)

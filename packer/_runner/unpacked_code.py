@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import shutil
+import stat
 from pathlib import Path
 from typing import Mapping
 
@@ -23,46 +24,47 @@ class UnpackedCode:
         self.index()
 
     def index(self) -> None:
-        self.folders: list[str] = []
-        self.files: dict[str, int] = {}
-        self.links: dict[str, str] = {}
+        """List what is in the folder now, which is what each trial will get."""
+        self._folders: list[str] = []
+        self._file_modes: dict[str, int] = {}
+        self._links: dict[str, str] = {}
         for name, entry in walk(self.folder):
             if entry.is_symlink():
-                self.links[name] = os.readlink(entry)
+                self._links[name] = os.readlink(entry)
             elif entry.is_dir():
-                self.folders.append(name)
+                self._folders.append(name)
             elif entry.is_file():
-                self.files[name] = entry.stat().st_mode & 0o777 | 0o200
-        self.known_folders = set(self.folders)
+                self._file_modes[name] = (entry.stat().st_mode & 0o777) | stat.S_IWUSR
+        self._known_folders = set(self._folders)
 
     def copy_to(self, target: Path) -> None:
-        """Files that are there already are the trial's own, and stay."""
-        for name in self.folders:
+        """Copy the code into a trial's folder. Files that are there are its own, and stay."""
+        for name in self._folders:
             if not os.path.lexists(target / name):
                 (target / name).mkdir(parents=True)
-        for name, mode in self.files.items():
+        for name, mode in self._file_modes.items():
             path = os.path.join(target, name)
             if not os.path.lexists(path):
                 shutil.copyfile(os.path.join(self.folder, name), path)
                 os.chmod(path, mode)
                 os.utime(path, (UNTOUCHED, UNTOUCHED))
-        for name, link in self.links.items():
+        for name, link in self._links.items():
             if not os.path.lexists(target / name):
                 (target / name).symlink_to(link)
 
     def strip(self, target: Path) -> None:
-        """Leave only what the trial made or changed."""
+        """Delete the code from a trial's folder, leaving only what the trial made or changed."""
         folders = []
         for name, entry in walk(target):
             if entry.is_symlink():
-                if name in self.links:
+                if name in self._links:
                     os.unlink(entry)
             elif entry.is_dir():
                 folders.append(name)
-            elif name in self.files and entry.stat().st_mtime == UNTOUCHED:
+            elif name in self._file_modes and entry.stat().st_mtime == UNTOUCHED:
                 os.unlink(entry)
         for name in reversed(folders):
             if os.path.basename(name) == "__pycache__":
                 remove(target / name)
-            elif name in self.known_folders and not os.listdir(target / name):
+            elif name in self._known_folders and not os.listdir(target / name):
                 os.rmdir(target / name)

@@ -31,7 +31,8 @@ class Outbox:
     """Sends files to the mount. ``staging`` is a local folder in which archives are made."""
 
     def __init__(self, mount: Path, staging: Path) -> None:
-        self.mount, self.staging = mount, staging
+        self.mount = mount
+        self.staging = staging
         self.earlier = whole_archives({path.name: path.stat().st_size for path in mount.iterdir()})
         """What the job sent before a pre-emption."""
         self.restart_id = max([int(time.time()), *(old.restart_id + 1 for old in self.earlier)])
@@ -40,7 +41,8 @@ class Outbox:
         """Read the list of contents of an archive that was sent."""
         with tarfile.open(self.mount / archive.name) as tar:
             first = tar.next()
-            stored = json.load((first and tar.extractfile(first)) or io.BytesIO())
+            file = tar.extractfile(first) if first else None
+            stored = json.load(file or io.BytesIO())
         return from_json(ArchiveContents, stored) or ArchiveContents()
 
     @contextlib.contextmanager
@@ -60,7 +62,7 @@ class Outbox:
 
     def put(self, source: Path, name_for: Callable[[str], str]) -> str:
         """Copy the file to the name that ``name_for`` makes of a new token, and return it."""
-        for attempt in range(_TRIES):
+        for failures in range(_TRIES):
             name = name_for(secrets.token_hex(3))
             try:
                 (self.mount / name).parent.mkdir(parents=True, exist_ok=True)
@@ -68,9 +70,9 @@ class Outbox:
                     shutil.copyfileobj(read, written, 1 << 20)
                 break
             except OSError:
-                if attempt == _TRIES - 1:
+                if failures == _TRIES - 1:
                     raise
-                time.sleep(2**attempt / 4)
+                time.sleep(2**failures / 4)
         return name
 
     def put_result_file(self, source: Path, trial_id: str, name: str) -> str:
@@ -78,6 +80,7 @@ class Outbox:
         return self.put(source, lambda token: f"{trial_id}/{token}/{name}")
 
     def holds(self, name: str, size: int) -> bool:
+        """Return whether a file has arrived on the mount in full."""
         path = self.mount / name
         return path.is_file() and path.stat().st_size == size
 
@@ -90,6 +93,7 @@ class Outbox:
 
 
 def add_bytes(tar: tarfile.TarFile, name: str, content: bytes) -> None:
+    """Add a file with that content to an archive."""
     entry = tarfile.TarInfo(name)
     entry.size = len(content)
     tar.addfile(entry, io.BytesIO(content))

@@ -25,7 +25,8 @@ def remote_job(inbox_folder: Path, mount: Path, inputs: Sequence[str]) -> Iterat
     ``inputs`` are the places where the service has put the job's data.
     """
     inbox = InboxPaths(inbox_folder)
-    spec, transfer = read_spec(inbox.spec), read_as(TransferSpec, inbox.transfer)
+    spec = read_spec(inbox.spec)
+    transfer = read_as(TransferSpec, inbox.transfer)
     if transfer is None:
         raise FatalError(f"{inbox.transfer} is missing")
     sweep = SweepPaths(Path("results").absolute())
@@ -100,7 +101,10 @@ def _restore(sweep: SweepPaths, inbox: InboxPaths, outbox: Outbox, trial_ids: se
 
 @contextlib.contextmanager
 def _output_to(log: Path) -> Iterator[None]:
-    """The log goes home with the results. The service's own log gets a copy at the end."""
+    """Send all output to a log until the block ends, and then print the end of that log.
+
+    The log goes home with the results. The printed copy is for the service's own log.
+    """
     saved = os.dup(1), os.dup(2)
     with log.open("ab") as file:
         os.dup2(file.fileno(), 1)

@@ -9,7 +9,7 @@ import threading
 import time
 import traceback
 from pathlib import Path
-from typing import Callable, Tuple
+from typing import Callable, NamedTuple, Tuple
 
 from packer._protocol.archive import (
     LOG_FOLDER,
@@ -32,43 +32,59 @@ _PAUSE = 1.0
 _LOG_INTERVAL = 10.0
 _MOST_LOG = 1 << 18
 """Bytes of one running log in one archive. The whole log travels with the result."""
-_FileFacts = Tuple[Path, int, int]
+_FileState = Tuple[Path, int, int]
+"""A file's path, size and time of modification."""
+
+
+class _LastSave(NamedTuple):
+    """When a running trial's files were last looked at, and what they were if they were sent."""
+
+    at: float
+    files: list[_FileState] | None = None
 
 
 class Uploader:
-    """Follows the job's event file, as a driver on a shared disk would."""
+    """Follows the job's event file, as a driver on a shared disk would, and sends what is new.
+
+    One thread sends events, logs and results, and another the files of running trials.
+    """
 
     def __init__(
         self, job: JobPaths, outbox: Outbox, transfer: TransferSpec, merge: str | None
     ) -> None:
-        self.job, self.sweep = job, job.sweep
-        self.outbox, self.transfer = outbox, transfer
+        self._job = job
+        self._sweep = job.sweep
+        self._outbox = outbox
+        self._transfer = transfer
         self._always_sent = (*RESERVED_NAMES, HISTORY, merge)
-        self.offsets: dict[Path, int] = {}
-        self.progress = JobProgress()
+        self._offsets: dict[Path, int] = {}
+        """How much of the event file and of each log has been read."""
+        self._progress = JobProgress()
         self._unsent: list[Event] = []
-        self.saved: dict[str, tuple[float, list[_FileFacts] | None]] = {}
-        """For each running trial: when its files were last looked at, and what they were."""
-        self.sent = self.saves = 0
-        self.logs_at = time.monotonic()
-        self.closing = threading.Event()
-        self.threads = [
+        self._saved: dict[str, _LastSave] = {}
+        self._updates_sent = 0
+        self._checkpoints_sent = 0
+        self._logs_at = time.monotonic()
+        self._closing = threading.Event()
+        self._threads = [
             threading.Thread(target=self._repeat, args=(step,), daemon=True)
             for step in (self._send_updates, self._save_running)
         ]
-        for thread in self.threads:
+        for thread in self._threads:
             thread.start()
 
     def close(self) -> None:
-        self.closing.set()
-        for thread in self.threads:
+        """Stop the threads, and send all that is left."""
+        self._closing.set()
+        for thread in self._threads:
             thread.join()
         self._send_updates()
-        for trial_id in sorted(self.progress.unfinished):
+        for trial_id in sorted(self._progress.unfinished):
             self._save(trial_id)
 
     def _repeat(self, step: Callable[[], None]) -> None:
-        while not self.closing.wait(_PAUSE):
+        """Call ``step`` again and again until the uploader closes, whatever the mount refuses."""
+        while not self._closing.wait(_PAUSE):
             try:
                 step()
             except (OSError, tarfile.TarError):
@@ -76,10 +92,10 @@ class Uploader:
 
     def _send_updates(self) -> None:
         """Send the new events, the results of trials that they end, and new pieces of logs."""
-        for event in parse_events(_new_bytes(self.job.events, self.offsets, None)):
-            self.progress.apply(event)
+        for event in parse_events(_new_bytes(self._job.events, self._offsets, most=None)):
+            self._progress.apply(event)
             self._unsent.append(event)
-        offsets = dict(self.offsets)  # They count only once the archive has been sent.
+        offsets = dict(self._offsets)  # They count only once the archive has been sent.
         logs = self._new_logs(offsets)
         if not self._unsent and not logs:
             return
@@ -88,102 +104,133 @@ class Uploader:
             events=[event_to_json(event) for event in self._unsent],
             trials={trial_id: self._leave_large_files(trial_id) for trial_id in done},
         )
-        with self.outbox.archive(self.sent, RESULTS if done else NEWS, contents) as tar:
+        with self._outbox.archive(self._updates_sent, RESULTS if done else NEWS, contents) as tar:
             for path, content in logs.items():
-                add_bytes(tar, f"{LOG_FOLDER}/{path.relative_to(self.job.path)}", content)
+                add_bytes(tar, f"{LOG_FOLDER}/{path.relative_to(self._job.path)}", content)
             for trial_id in done:
-                self._add(tar, TrialFolder(self.sweep, trial_id))
-        self.sent += 1
-        self.offsets, self._unsent = offsets, []
+                self._add(tar, TrialFolder(self._sweep, trial_id))
+        self._updates_sent += 1
+        self._offsets = offsets
+        self._unsent = []
         for trial_id in done:
-            paths = self.sweep.trial(trial_id)
-            remove(paths.result)
-            remove(paths.work)
-            _, saved_files = self.saved.pop(trial_id, (0, None))
-            if saved_files:
-                self.outbox.drop(checkpoint_kind(trial_id), 0)
+            self._delete_sent_trial(trial_id)
+
+    def _delete_sent_trial(self, trial_id: str) -> None:
+        """Delete the local files and the checkpoints of a trial whose result has been sent."""
+        paths = self._sweep.trial(trial_id)
+        remove(paths.result)
+        remove(paths.work)
+        last_save = self._saved.pop(trial_id, None)
+        if last_save and last_save.files:
+            self._outbox.drop(checkpoint_kind(trial_id), keep=0)
 
     def _new_logs(self, offsets: dict[Path, int]) -> dict[Path, bytes]:
         """Return what has been added to the logs, by the path in the job's folder that gets it."""
-        logs = {self.job.log: _new_bytes(self.job.log, offsets, _MOST_LOG, end_only=True)}
-        if time.monotonic() > self.logs_at + _LOG_INTERVAL:
-            self.logs_at = time.monotonic()
-            for trial_id in self.progress.unfinished:
+        logs = {self._job.log: _new_bytes(self._job.log, offsets, _MOST_LOG, end_only=True)}
+        if time.monotonic() > self._logs_at + _LOG_INTERVAL:
+            self._logs_at = time.monotonic()
+            for trial_id in self._progress.unfinished:
                 for name in LOGS:
-                    log = self.sweep.trial(trial_id).result / name
+                    log = self._sweep.trial(trial_id).result / name
                     # With no gap, so that a follower can go on in the whole log.
-                    logs[self.job.live_log(trial_id, name)] = _new_bytes(log, offsets, _MOST_LOG)
+                    logs[self._job.live_log(trial_id, name)] = _new_bytes(log, offsets, _MOST_LOG)
         return {path: content for path, content in logs.items() if content}
 
     def _leave_large_files(self, trial_id: str) -> dict[str, int]:
         """Send what is not to be downloaded as plain files, and return their names and sizes."""
-        paths, transfer = self.sweep.trial(trial_id), self.transfer
+        paths = self._sweep.trial(trial_id)
+        transfer = self._transfer
         status = read_as(TrialStatus, paths.status)
         if not status or status.state == "failed":  # A further attempt needs all of its files.
             return {}
-        remote = status.in_datastore = status.in_datastore or {}
+        if status.in_datastore is None:
+            status.in_datastore = {}
+        remote = status.in_datastore
         for name, entry in list(walk(paths.result)):
             if name in self._always_sent or not entry.is_file(follow_symlinks=False):
                 continue
             size = entry.stat().st_size
             is_too_large = transfer.max_size is not None and size > transfer.max_size
             if is_too_large or matches(name, transfer.exclude):
-                stored = self.outbox.put_result_file(Path(entry), trial_id, name)
+                stored = self._outbox.put_result_file(Path(entry), trial_id, name)
                 remote[name] = RemoteFile(transfer.outbox_uri + stored, size)
                 write_trial_file(paths.status, status)
                 os.unlink(entry)
         return {file.uri[len(transfer.outbox_uri) :]: file.size for file in remote.values()}
 
     def _save_running(self) -> None:
-        """Pre-emption gives no warning, so the files of running trials are copied out at times."""
-        for trial_id in sorted(self.progress.unfinished):
-            last, _ = self.saved.setdefault(trial_id, (time.monotonic(), None))
-            if time.monotonic() > last + self.transfer.sync_seconds:
+        """Copy out the files of those running trials that are due. Pre-emption gives no warning."""
+        for trial_id in sorted(self._progress.unfinished):
+            last_save = self._saved.setdefault(trial_id, _LastSave(time.monotonic()))
+            if time.monotonic() > last_save.at + self._transfer.sync_seconds:
                 self._save(trial_id)
 
     def _save(self, trial_id: str) -> None:
-        """Tries twice for a copy during which nothing changed, and then takes what it gets."""
-        folder = TrialFolder(self.sweep, trial_id)
-        for strict in (True, True, False):
+        """Send a running trial's files, unless they are as they were last time.
+
+        It tries twice for a copy during which nothing changed, and then takes what it gets.
+        """
+        folder = TrialFolder(self._sweep, trial_id)
+        for must_not_change in (True, True, False):
             with contextlib.suppress(OSError):
-                files = _facts(folder)
-                if files != self.saved.get(trial_id, (0, None))[1]:
-                    self.saves += 1
-                    with self.outbox.archive(
-                        self.saves, checkpoint_kind(trial_id), ArchiveContents()
-                    ) as tar:
-                        self._add(tar, folder)
-                        is_ending = folder.journal.exists() or not folder.work.exists()
-                        if is_ending or (strict and _facts(folder) != files):
-                            raise OSError("the files changed meanwhile")
-                    self.outbox.drop(checkpoint_kind(trial_id), 2)
-                self.saved[trial_id] = time.monotonic(), files
+                files = _file_states(folder)
+                last_save = self._saved.get(trial_id)
+                if last_save is None or files != last_save.files:
+                    self._send_checkpoint(trial_id, folder, files if must_not_change else None)
+                self._saved[trial_id] = _LastSave(time.monotonic(), files)
                 return
-        self.saved[trial_id] = time.monotonic(), None
+        self._saved[trial_id] = _LastSave(time.monotonic())
+
+    def _send_checkpoint(
+        self, trial_id: str, folder: TrialFolder, expected: list[_FileState] | None
+    ) -> None:
+        """Send one archive of a trial's files.
+
+        Raises OSError if the trial is ending, or if its files are no longer as ``expected``.
+        """
+        kind = checkpoint_kind(trial_id)
+        self._checkpoints_sent += 1
+        with self._outbox.archive(self._checkpoints_sent, kind, ArchiveContents()) as tar:
+            self._add(tar, folder)
+            is_ending = folder.journal.exists() or not folder.work.exists()
+            if is_ending or (expected is not None and _file_states(folder) != expected):
+                raise OSError("the files changed meanwhile")
+        self._outbox.drop(kind, keep=2)
 
     def _add(self, tar: tarfile.TarFile, folder: TrialFolder) -> None:
+        """Add all of a trial's own files that can be read to an archive."""
         for path in folder.own_paths():
             with contextlib.suppress(PermissionError):
-                tar.add(path, path.relative_to(self.sweep.root).as_posix(), recursive=False)
+                tar.add(path, path.relative_to(self._sweep.root).as_posix(), recursive=False)
 
 
-def _facts(folder: TrialFolder) -> list[_FileFacts]:
-    found = (
-        (path, path.lstat()) for path in folder.own_paths() if folder.result not in path.parents
-    )
-    return [(path, facts.st_size, facts.st_mtime_ns) for path, facts in found]
+def _file_states(folder: TrialFolder) -> list[_FileState]:
+    """Describe a trial's files, less its logs and all else inside its result folder."""
+    states = []
+    for path in folder.own_paths():
+        if folder.result not in path.parents:
+            info = path.lstat()
+            states.append((path, info.st_size, info.st_mtime_ns))
+    return states
 
 
 def _new_bytes(
     path: Path, offsets: dict[Path, int], most: int | None, end_only: bool = False
 ) -> bytes:
-    """What was added since the last look: whole lines, or up to ``most`` bytes of it."""
+    """Read what was added to a file since its offset, and move that on.
+
+    It reads whole lines, or else up to ``most`` bytes: the first, or with ``end_only`` the last.
+    """
     try:
         with path.open("rb") as file:
             size = file.seek(0, os.SEEK_END)
-            start = offsets.get(path, 0) if offsets.get(path, 0) <= size else 0
-            file.seek(max(start, size - most) if most and end_only else start)
-            start, content = file.tell(), file.read(min(size - start, most or size))
+            start = offsets.get(path, 0)
+            if start > size:  # A further attempt has begun a new file.
+                start = 0
+            if most and end_only:
+                start = max(start, size - most)
+            file.seek(start)
+            content = file.read(min(size - start, most or size))
     except FileNotFoundError:
         return b""
     if most is None:

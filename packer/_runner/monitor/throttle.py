@@ -20,8 +20,14 @@ class Throttle:
         burst: float = 0,
         clock: Callable[[], float] = time.thread_time,
     ) -> None:
-        self._shortest, self._share, self._burst, self._clock = shortest, share, burst, clock
-        self._began = self._last = self._paid_at = 0.0
+        self._shortest = shortest
+        self._share = share
+        self._burst = burst
+        self._clock = clock
+        self._began = 0.0
+        self._last = 0.0
+        self._paid_at = 0.0
+        """When the cost so far will have fallen to the allowed share."""
 
     def is_due(self, longest: float = float("inf")) -> bool:
         """Return whether it may happen now. After ``longest`` seconds it may, at any cost."""

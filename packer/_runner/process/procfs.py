@@ -6,9 +6,22 @@ import os
 import re
 from typing import Iterator
 
+# Indexes into what ``stat`` returns. Field N of proc(5) is at N - 3.
+PARENT_PID = 1
+USER_TICKS = 11
+SYSTEM_TICKS = 12
+CHILDREN_USER_TICKS = 13
+CHILDREN_SYSTEM_TICKS = 14
+THREAD_COUNT = 17
+START_TIME = 19
+
+# Indexes into what ``statm`` returns.
+RESIDENT_PAGES = 1
+FILE_PAGES = 2
+
 
 def read(path: str) -> bytes:
-    """Empty if the process is gone."""
+    """Return the content of a file under /proc or /sys, or nothing if it is gone."""
     try:
         file = os.open(path, os.O_RDONLY)
         try:
@@ -20,11 +33,23 @@ def read(path: str) -> bytes:
 
 
 def stat(path: str) -> list[bytes]:
-    """The fields of a ``stat`` file after the name: field N of proc(5) is at N - 3."""
+    """Return the fields after the name in the ``stat`` file of a process or a thread."""
     return read(path + "/stat").rpartition(b") ")[2].split()
 
 
+def statm(pid: int) -> list[bytes]:
+    """Return a process's counts of memory pages, or none if it is gone."""
+    return read(f"/proc/{pid}/statm").split()
+
+
+def start_time(pid: int) -> int:
+    """Return when a process started, in ticks since boot, or 0 if it is gone."""
+    fields = stat(f"/proc/{pid}")
+    return int(fields[START_TIME]) if fields else 0
+
+
 def threads(pid: int) -> list[str]:
+    """List the folders under /proc of a process's threads."""
     try:
         return [f"/proc/{pid}/task/{name}" for name in os.listdir(f"/proc/{pid}/task")]
     except OSError:
@@ -36,16 +61,22 @@ def ancestors(pid: int) -> Iterator[int]:
     while pid > 1:
         yield pid
         fields = stat(f"/proc/{pid}")
-        pid = int(fields[1]) if fields else 0
+        pid = int(fields[PARENT_PID]) if fields else 0
 
 
 def catches(pid: int, number: int) -> bool:
     """Return whether the process has a handler for that signal."""
     found = re.search(rb"SigCgt:\s+(\w+)", read(f"/proc/{pid}/status"))
-    return bool(found and int(found[1], 16) >> (number - 1) & 1)
+    if not found:
+        return False
+    caught = int(found[1], 16)
+    return bool(caught & (1 << (number - 1)))
 
 
 def scheduling(path: str) -> tuple[float, float] | None:
     """Return the seconds for which a thread has run, and has waited for a core."""
     fields = read(path + "/schedstat").split()
-    return (int(fields[0]) / 1e9, int(fields[1]) / 1e9) if fields else None
+    if not fields:
+        return None
+    ran_ns, waited_ns = fields[:2]
+    return int(ran_ns) / 1e9, int(waited_ns) / 1e9

@@ -8,17 +8,23 @@ import subprocess
 
 
 class SignalProbe:
-    """An idle process in a session of its own, as a trial is. It shows whom a signal reached.
+    """Detects whether SLURM sent SIGTERM to the trials as well as to the runner.
 
-    Whether SLURM's TERM goes to all of a job's processes depends on the site's ``ProctrackType``.
+    That depends on the site's ``ProctrackType``. If it did, we must not send a second one, which
+    could interrupt a checkpoint. The probe is an idle process in a session of its own, as a trial
+    is.
     """
 
     def __init__(self) -> None:
-        self._process = None
+        self._process: subprocess.Popen[bytes] | None = None
         with contextlib.suppress(OSError):
             self._process = subprocess.Popen(["sleep", "2000000000"], start_new_session=True)
 
     def was_terminated(self, timeout: float) -> bool:
-        with contextlib.suppress(subprocess.TimeoutExpired):
-            return bool(self._process and self._process.wait(timeout) == -signal.SIGTERM)
-        return False
+        """Return whether SIGTERM has ended the probe, or does so within that many seconds."""
+        if self._process is None:
+            return False
+        try:
+            return self._process.wait(timeout) == -signal.SIGTERM
+        except subprocess.TimeoutExpired:
+            return False

@@ -6,6 +6,7 @@ import os
 import signal
 import sys
 from pathlib import Path
+from typing import NoReturn
 
 from packer._runner.files import remove
 from packer._runner.gpu.mps import MpsDaemon, private_folder
@@ -16,20 +17,28 @@ _PASSED_ON = (*STOP_SIGNALS, signal.SIGCONT)
 
 
 def fork_supervisor(scratch: Path) -> int:
-    """Fork, and return the keeper's process id in the child. The keeper never returns."""
+    """Fork, and return the supervisor's process id in the child, which becomes the runner.
+
+    The parent becomes the supervisor, and never returns.
+    """
     supervisor_pid = os.getpid()
     adopt_orphans()
     signal.pthread_sigmask(signal.SIG_BLOCK, _PASSED_ON)
-    runner = os.fork()
-    if runner:
-        for number in _PASSED_ON:
-            signal.signal(number, lambda got, _: send([runner], got))
+    runner_pid = os.fork()
+    if runner_pid:
+        _supervise(runner_pid, scratch)
     signal.pthread_sigmask(signal.SIG_UNBLOCK, _PASSED_ON)
-    if not runner:
-        return supervisor_pid
+    return supervisor_pid
+
+
+def _supervise(runner_pid: int, scratch: Path) -> NoReturn:
+    """Pass signals on to the runner, clean up after it, and exit as it did."""
+    for number in _PASSED_ON:
+        signal.signal(number, lambda received, _: send([runner_pid], received))
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, _PASSED_ON)
     while True:
         pid, status = os.wait()
-        if pid == runner:
+        if pid == runner_pid:
             _clean_up(scratch)
             sys.exit(exit_code(status))
 

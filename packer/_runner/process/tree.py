@@ -1,4 +1,4 @@
-"""Process trees, from /proc. Nothing that a trial starts can leave its tree or outlive it.
+"""Finds and ends process trees. Nothing that a trial starts can leave its tree or outlive it.
 
 A trial's first process adopts the orphans below it, daemons included. When it ends they pass to
 the runner, so a child of the runner that it did not start belongs to a trial that is over.
@@ -12,25 +12,26 @@ import signal
 import time
 from typing import Callable, ClassVar, Collection
 
-from packer._runner.process.procfs import read, stat, threads
+from packer._runner.process.procfs import PARENT_PID, read, stat, threads
 
-_CHILD_SUBREAPER = 36
+_PR_SET_CHILD_SUBREAPER = 36
 _LISTS_CHILDREN = os.path.exists(f"/proc/self/task/{os.getpid()}/children")
-_PATIENCE = 30.0
+_KILL_TIMEOUT = 30.0
 """A process stuck in the kernel cannot be killed, and is not waited for longer than this."""
 
 
-def _adopter() -> Callable[[], object]:
+def _load_adopt_orphans() -> Callable[[], object]:
+    """Return a function that makes its caller the parent of all orphans below it, if it can."""
     try:
         import ctypes
 
         prctl = ctypes.CDLL(None).prctl
     except (ImportError, OSError, AttributeError):
         return lambda: None
-    return lambda: prctl(_CHILD_SUBREAPER, 1, 0, 0, 0)
+    return lambda: prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
 
 
-adopt_orphans = _adopter()
+adopt_orphans = _load_adopt_orphans()
 
 
 class ProcessTree:
@@ -40,24 +41,31 @@ class ProcessTree:
     """Known not to be below this process, and so not read again."""
 
     def __init__(self) -> None:
-        self._all: dict[int, list[int]] = {}
+        self._children: dict[int, list[int]] = {}
         if not _LISTS_CHILDREN and os.path.isdir("/proc/self"):
-            pids = {int(name) for name in os.listdir("/proc") if name.isdigit()}
-            unrelated = ProcessTree._unrelated & pids | {0}
-            for pid in sorted(pids - unrelated - {os.getpid()}):
-                if fields := stat(f"/proc/{pid}"):
-                    self._all.setdefault(int(fields[1]), []).append(pid)
-                    if int(fields[1]) in unrelated:
-                        unrelated.add(pid)
-            ProcessTree._unrelated = unrelated
+            self._read_all_parents()
+
+    def _read_all_parents(self) -> None:
+        """Read every process's parent, for a kernel that does not list a process's children."""
+        pids = {int(name) for name in os.listdir("/proc") if name.isdigit()}
+        unrelated = (ProcessTree._unrelated & pids) | {0}
+        for pid in sorted(pids - unrelated - {os.getpid()}):
+            if fields := stat(f"/proc/{pid}"):
+                parent = int(fields[PARENT_PID])
+                self._children.setdefault(parent, []).append(pid)
+                if parent in unrelated:
+                    unrelated.add(pid)
+        ProcessTree._unrelated = unrelated
 
     def children(self, pid: int, main_thread_only: bool = False) -> list[int]:
+        """List a process's children. Adopted orphans are children of its main thread."""
         if not _LISTS_CHILDREN:
-            return self._all.get(pid, [])
+            return self._children.get(pid, [])
         tasks = [f"/proc/{pid}/task/{pid}"] if main_thread_only else threads(pid)
         return [int(word) for task in tasks for word in read(task + "/children").split()]
 
     def tree(self, pid: int) -> list[int]:
+        """List a process and all below it, parents first."""
         found = [pid]
         for member in found:
             found += self.children(member)
@@ -65,13 +73,17 @@ class ProcessTree:
 
 
 def send(pids: Collection[int], number: int) -> None:
+    """Signal those of the processes that still exist."""
     for pid in pids:
         with contextlib.suppress(ProcessLookupError, PermissionError):
             os.kill(pid, number)
 
 
 def signal_tree(pid: int, number: int) -> None:
-    """Once to each process: a second TERM can cut a script's clean-up short."""
+    """Signal a process, its group and all below it.
+
+    Each gets the signal once, since a second TERM can cut a script's clean-up short.
+    """
     members = ProcessTree().tree(pid)
     with contextlib.suppress(ProcessLookupError, PermissionError):
         os.killpg(pid, number)
@@ -81,16 +93,17 @@ def signal_tree(pid: int, number: int) -> None:
                 os.kill(member, number)
 
 
-def kill_children(spared: Callable[[int], bool], prepare: Callable[[list[int]], None]) -> None:
+def kill_children(is_spared: Callable[[int], bool], prepare: Callable[[list[int]], None]) -> None:
     """Kill this process's children and all below them, and return when they are gone.
 
     ``prepare`` is first called with the processes that are about to be killed.
     """
-    deadline = time.monotonic() + _PATIENCE
+    deadline = time.monotonic() + _KILL_TIMEOUT
     prepared: set[int] = set()
     while time.monotonic() < deadline:
         processes = ProcessTree()
-        children = [pid for pid in processes.children(os.getpid(), True) if not spared(pid)]
+        children = processes.children(os.getpid(), main_thread_only=True)
+        children = [pid for pid in children if not is_spared(pid)]
         if not children:
             return
         members = [member for pid in children for member in processes.tree(pid)]
@@ -105,4 +118,7 @@ def kill_children(spared: Callable[[int], bool], prepare: Callable[[list[int]], 
 
 
 def exit_code(status: int) -> int:
-    return 128 + os.WTERMSIG(status) if os.WIFSIGNALED(status) else os.WEXITSTATUS(status)
+    """Convert a status from ``os.wait`` to the exit code that a shell would give."""
+    if os.WIFSIGNALED(status):
+        return 128 + os.WTERMSIG(status)
+    return os.WEXITSTATUS(status)

@@ -1,14 +1,16 @@
-"""One run of one trial, from its working folder to its result."""
+"""One execution of one trial, from its working folder to its result."""
 
 from __future__ import annotations
 
 import datetime
+import enum
 import os
 import signal
 import subprocess
 import tempfile
 import time
 from pathlib import Path
+from typing import Iterable
 
 from packer._protocol.spec import TrialSpec
 from packer._protocol.status import TrialHistory, TrialStatus
@@ -17,8 +19,9 @@ from packer._runner.dispatch import Need
 from packer._runner.files import remove
 from packer._runner.metrics import parse
 from packer._runner.metrics.mlflow.runs import MlflowAttempt
+from packer._runner.metrics.series import Series
 from packer._runner.monitor import memory
-from packer._runner.monitor.failure_cause import error_in
+from packer._runner.monitor.failure_cause import ErrorKind, error_in
 from packer._runner.monitor.usage import UsageMeter
 from packer._runner.node import Node
 from packer._runner.process.launcher import ProcessEnd
@@ -26,91 +29,206 @@ from packer._runner.process.procfs import catches
 from packer._runner.process.tree import ProcessTree, signal_tree
 from packer._runner.trial_folder import TrialFolder
 
-RESTART = "restart"
-"""The reason for stopping a trial that is to run again in this job, through no fault of its own."""
+NO_SIGNAL = 0
+"""In place of a signal's number, for trials that the scheduler has signalled already."""
+_KILLED = 128 + signal.SIGKILL
+"""This and the next two are exit codes, as a shell gives them."""
+_NOT_FOUND = 127
+_NOT_EXECUTABLE = 126
+
+
+class StopReason(enum.Enum):
+    """Why the runner has stopped an attempt."""
+
+    INTERRUPTED = enum.auto()
+    """The job is ending."""
+    EARLY = enum.auto()
+    """The early-stopping policy has given it up."""
+    RESTART = enum.auto()
+    """The trial is to run again in this job, through no fault of its own."""
+    TIMEOUT = enum.auto()
+    OUT_OF_MEMORY = enum.auto()
 
 
 class Attempt:
+    """Runs a trial's command once, and stores the result.
+
+    One thread calls ``run`` and then ``deliver``. Others watch it meanwhile, and may ``stop`` it.
+    """
+
+    mlflow: MlflowAttempt
+    """Set just before its process starts."""
+
     def __init__(
         self, node: Node, trial: TrialSpec, gpu_indexes: tuple[int, ...], uses_mps: bool
     ) -> None:
-        self.node, self.trial, self.uses_mps = node, trial, uses_mps
-        self.client_pids: set[int] = set()
-        """Its processes that have been seen as clients of the MPS server."""
-        self.holds_resources = True
-        """Whether the dispatcher still counts its resources as taken."""
-        self._top_pid: int | None = None
+        self.node = node
+        self.trial = trial
         self.gpus = [node.gpus[index] for index in gpu_indexes]
         self.folder = TrialFolder(node.sweep, trial.id)
-        self._number = 0
-        self.process: subprocess.Popen[bytes] | None = None
-        self.stopped: str | None = None
-        """Why we ended it: 'interrupted', 'early', ``RESTART``, or the cause of a failure."""
-        self.stopped_at = self.started = 0.0
-        self.status = self._blank_status()
         self.meter = UsageMeter()
-        self.is_preferred_for_oom_kill = self.is_over = False
+        self.uses_mps = uses_mps
+        self.client_pids: set[int] = set()
+        """Its processes that have been seen as clients of the MPS server."""
+
+        self.process: subprocess.Popen[bytes] | None = None
+        """Its first process, for as long as that runs."""
+        self._top_pid: int | None = None
+        self.started = 0.0
+        self.is_over = False
+        """Whether its processes have run and ended."""
+        self.holds_resources = True
+        """Whether the dispatcher still counts its resources as taken."""
+        self.is_preferred_for_oom_kill = False
+
+        self.stop_reason: StopReason | None = None
+        self.stopped_at = 0.0
+        self.detail = ""
+        """Why it was stopped early or runs again, in words for the user."""
         self.gets_free_restart = False
         """Whether it does not count, and the trial runs again at no cost to its retries."""
-        self.log_error: str | None = None
-        self.detail = ""
+        self.error_kind: ErrorKind | None = None
+        """What made it fail, if that is of a known kind."""
+        self._number = 0
+        self.status = self._blank_status()
 
-    def stop(self, reason: str, how: int = signal.SIGTERM) -> None:
-        if not self.stopped and not self.is_over:
-            self.stopped, self.stopped_at = reason, time.monotonic()
-            self.signal(how)
+    def run(self) -> None:
+        """Run the command, wait until all that it started has ended, and set ``status``."""
+        node = self.node
+        spec = self.node.spec
+        self._number = self.folder.begin(
+            node.code, spec.code.hash, self.trial.params, resumable=bool(spec.checkpoint)
+        )
+        started_at = datetime.datetime.now(datetime.timezone.utc)
+        scratch = Path(tempfile.mkdtemp(prefix="", dir=node.scratch))
+        oom_kills_before = node.oom_kills
+        with node.ports.lease() as port, node.cores.lease(self.trial.resources.cpus) as cores:
+            ended = self._execute(port, cores, scratch)
+        duration = time.monotonic() - self.started
+        remove(scratch)
+        self._record_run(ended, started_at, duration)
+        self._decide_state(ended.code, oom_kills_before)
+
+    def stop(self, reason: StopReason, signal_number: int = signal.SIGTERM) -> None:
+        """Signal it and remember why, unless it has been stopped before or has ended."""
+        if not self.stop_reason and not self.is_over:
+            # The time comes first, since another thread reads it as soon as there is a reason.
+            self.stopped_at = time.monotonic()
+            self.stop_reason = reason
+            self.signal(signal_number)
 
     def signal(self, number: int) -> None:
         """Signal its processes, after ending the GPU work of those that are MPS clients."""
         process = self.process
-        if process is None or not number:
+        if process is None or number == NO_SIGNAL:
             return
         if self.uses_mps:
             pids = ProcessTree().tree(process.pid)
-            if self.stopped == "interrupted" and self.node.spec.checkpoint:
+            if self.stop_reason is StopReason.INTERRUPTED and self.node.spec.checkpoint:
                 # A handler needs the GPU to write its checkpoint. No process catches KILL.
                 pids = [pid for pid in pids if not catches(pid, number)]
             self.node.sharing.before_signal(pids)
         signal_tree(process.pid, number)
 
     def has_had_process(self, pid: int) -> bool:
+        """Return whether that process, which may have ended, is known to be one of its own."""
         return pid == self._top_pid or pid in self.client_pids or pid in self.meter.pids
 
     def logs_show_gpu_error(self) -> bool:
-        return error_in(self.folder.logs) == "device"
+        """Return whether its logs end with an error of the GPU, whatever its exit code."""
+        return error_in(self.folder.logs) is ErrorKind.DEVICE
 
-    def run(self) -> None:
-        """Blocks until the trial and all that it started have ended."""
-        node, folder, spec = self.node, self.folder, self.node.spec
-        self._number = folder.begin(
-            node.code, spec.code.hash, self.trial.params, bool(spec.checkpoint)
+    def deliver(self) -> None:
+        """Read its metrics, and store them with its files and status as the trial's result."""
+        self.node.code.strip(self.folder.cwd)
+        curves = self._collect_metrics()
+        metrics = {name: curve.last for name, curve in curves.items()}
+        repeated = {name: curve for name, curve in curves.items() if curve.count > 1}
+        ranges = {
+            name: [curve.lowest, curve.highest]
+            for name, curve in repeated.items()
+            if curve.has_finite_value
+        }
+        if ranges:
+            self.status.ranges = ranges
+        self.mlflow.close(self.status.state, metrics)
+        history = TrialHistory(
+            series={name: [list(p) for p in curve.points()] for name, curve in repeated.items()},
+            samples=self.meter.samples if len(self.meter.samples) > 2 else [],
         )
-        began = datetime.datetime.now(datetime.timezone.utc)
-        scratch = Path(tempfile.mkdtemp(prefix="", dir=node.scratch))
-        kills = node.oom_kills
-        with node.ports.lease() as port, node.cores.lease(self.trial.resources.cpus) as cores:
-            ended = self._execute(port, cores, scratch)
-        code, duration = ended.code, time.monotonic() - self.started
-        remove(scratch)
-        status = self.status = self._blank_status()
-        status.exit_code = code
-        status.started_at = began.isoformat(timespec="milliseconds")
-        status.duration_s = round(duration, 3)
-        status.usage = self.meter.summary(duration, ended)
-        if self.client_pids:
-            status.gpu_sharing = "mps"
-        elif self.trial.resources.is_slice or (spec.runs_pilots and len(self.gpus) == 1):
-            status.gpu_sharing = "time-sliced"
-        if folder.continues:
-            status.continued = True
-        if self.stopped == "early":
-            status.state, status.detail = "stopped", self.detail
-        elif code or self.stopped:
-            self._explain(code == 128 + signal.SIGKILL and memory.oom_kills() > kills)
-        elif spec.merge and not folder.has_made(spec.merge):
-            status.cause, status.detail = "exit", f"it wrote no {spec.merge}"
-        else:
-            status.state = "succeeded"
+        if self.status.state == "succeeded":
+            self.folder.discard(self.node.spec.discard)
+        self.folder.end(self.status, metrics, history)
+
+    def deliver_runner_error(self, error: Exception) -> None:
+        """Record the trial as failed through a fault of the runner's own, and keep its files."""
+        if not self.status.started_at:
+            self.status = self._blank_status()
+        self.status.state = "failed"
+        self.status.cause = "runner-error"
+        self.status.detail = f"a bug in sweeppack, whose traceback is in the job's log: {error!r}"
+        self.node.code.strip(self.folder.cwd)
+        self.folder.discard(())
+        self.folder.end(self.status, {}, TrialHistory())
+
+    def prepare_restart(self) -> None:
+        """Say in its log why it runs again, and decide which files the next attempt finds."""
+        with open(self.folder.stderr, "a") as log:
+            log.write(f"\nsweeppack: this trial runs again, because {self.detail}\n")
+        # Only a script that continues from its files must find them. Another may trip over them.
+        if not self.node.spec.checkpoint and not self.folder.continues:
+            self.folder.start_over()
+
+    def _execute(self, port: int, cores: list[int], scratch: Path) -> ProcessEnd:
+        """Start the command's process, and wait for it."""
+        paths = {**self.node.paths, "output_dir": str(self.folder.output)}
+        if self.trial.shard:
+            paths["shard"] = str(self.node.sweep.shards / self.trial.shard)
+        own = self._own_variables(port, scratch)
+        env = environment.variables(self.node.env, self.trial, paths, own)
+        self.mlflow = MlflowAttempt(self.node.mlflow_job, self.trial, env)
+        argv = environment.command_line(self.trial.command, paths)
+        self.started = time.monotonic()
+        with open(self.folder.stdout, "ab") as out, open(self.folder.stderr, "ab") as err:
+            try:
+                process = self.node.launcher.start(
+                    self.trial.id,
+                    argv,
+                    cores,
+                    cwd=self.folder.cwd,
+                    env=env,
+                    stdin=subprocess.DEVNULL,
+                    stdout=out,
+                    stderr=err,
+                )
+            except OSError as error:
+                err.write(os.fsencode(f"sweeppack: cannot start {argv[0]}: {error.strerror}\n"))
+                is_missing = isinstance(error, FileNotFoundError)
+                return ProcessEnd(_NOT_FOUND if is_missing else _NOT_EXECUTABLE)
+        self.process = process
+        self._top_pid = process.pid
+        if self.stop_reason:  # It was stopped before there was a process to signal.
+            self.signal(signal.SIGTERM)
+        ended = self.node.launcher.wait(process)
+        self.process = None
+        self.is_over = True
+        return ended
+
+    def _own_variables(self, port: int, scratch: Path) -> dict[str, str]:
+        """Return the variables that keep it apart from other trials, which nothing overrides."""
+        own = {
+            "CUDA_VISIBLE_DEVICES": ",".join(gpu.device for gpu in self.gpus),
+            "MASTER_PORT": str(port),
+            "PET_MASTER_PORT": str(port),
+            "PWD": str(self.folder.cwd),
+            "SWEEPPACK_OUTPUT_DIR": str(self.folder.output),
+            "SWEEPPACK_TRIAL_ID": self.trial.id,
+            "TMPDIR": str(scratch),
+        }
+        if self.uses_mps:
+            need = Need.of(self.trial.resources, self.trial.compute)
+            own.update(self.node.sharing.variables(need, self.gpus))
+        return own
 
     def _blank_status(self) -> TrialStatus:
         """Return a failed status with all that is known before the trial's process starts."""
@@ -131,99 +249,76 @@ class Attempt:
             resources=self.trial.resources,
         )
 
-    def deliver_runner_error(self, error: Exception) -> None:
-        """Record the trial as failed through a fault of the runner's own, and keep its files."""
-        if not self.status.started_at:
-            self.status = self._blank_status()
-        self.status.state, self.status.cause = "failed", "runner-error"
-        self.status.detail = f"a bug in sweeppack, whose traceback is in the job's log: {error!r}"
-        self.node.code.strip(self.folder.cwd)
-        self.folder.discard(())
-        self.folder.end(self.status, {}, TrialHistory())
+    def _record_run(
+        self, ended: ProcessEnd, started_at: datetime.datetime, duration: float
+    ) -> None:
+        """Write into the status when and how it ran, and what it used."""
+        self.status = status = self._blank_status()
+        status.exit_code = ended.code
+        status.started_at = started_at.isoformat(timespec="milliseconds")
+        status.duration_s = round(duration, 3)
+        status.usage = self.meter.summary(duration, ended)
+        is_one_gpu_pilot = self.node.spec.runs_pilots and len(self.gpus) == 1
+        if self.client_pids:
+            status.gpu_sharing = "mps"
+        elif self.trial.resources.is_slice or is_one_gpu_pilot:
+            status.gpu_sharing = "time-sliced"
+        if self.folder.continues:
+            status.continued = True
 
-    def _explain(self, killed_for_memory: bool) -> None:
-        if killed_for_memory or self.stopped == "out-of-memory":
-            self.log_error = "memory"
-        elif not self.stopped:
-            self.log_error = error_in(self.folder.logs)
-        if self.log_error == "gpu_memory" and not self.gpus:
-            self.log_error = "memory"
-        self.status.cause = "timeout" if self.stopped == "timeout" else "exit"
-        if self.log_error == "memory":
-            self.status.cause, self.status.exhausted = "out-of-memory", "memory"
-        elif self.log_error == "gpu_memory":
-            self.status.cause, self.status.exhausted = "out-of-memory", "gpu_memory"
+    def _decide_state(self, exit_code: int, oom_kills_before: int) -> None:
+        """Write into the status whether it succeeded, and if not, why."""
+        merge_file = self.node.spec.merge
+        if self.stop_reason is StopReason.EARLY:
+            self.status.state = "stopped"
+            self.status.detail = self.detail
+        elif exit_code or self.stop_reason:
+            was_oom_killed = exit_code == _KILLED and memory.oom_kills() > oom_kills_before
+            self.error_kind = self._find_error(was_oom_killed)
+            self._record_cause()
+        elif merge_file and not self.folder.has_made(merge_file):
+            self.status.cause = "exit"
+            self.status.detail = f"it wrote no {merge_file}"
+        else:
+            self.status.state = "succeeded"
 
-    def prepare_restart(self) -> None:
-        """Say in its log why it runs again, and decide which files the next attempt finds."""
-        with open(self.folder.stderr, "a") as log:
-            log.write(f"\nsweeppack: this trial runs again, because {self.detail}\n")
-        # Only a script that continues from its files must find them. Another may trip over them.
-        if not self.node.spec.checkpoint and not self.folder.continues:
-            self.folder.start_over()
+    def _find_error(self, was_oom_killed: bool) -> ErrorKind | None:
+        """Return the error that ended it, if that is of a known kind."""
+        if was_oom_killed or self.stop_reason is StopReason.OUT_OF_MEMORY:
+            return ErrorKind.MEMORY
+        if self.stop_reason:
+            return None
+        error = error_in(self.folder.logs)
+        if error is ErrorKind.GPU_MEMORY and not self.gpus:
+            return ErrorKind.MEMORY
+        return error
 
-    def deliver(self) -> None:
-        folder = self.folder
-        self.node.code.strip(folder.cwd)
-        logged = self.mlflow.logged(folder.cwd, self.node.code.folder)
-        objective = self.node.objective
-        folders = filter(os.path.isdir, (folder.cwd, folder.output))
-        curves = parse.collect(folder.streams, list(filter(os.listdir, folders)), logged, objective)
-        found = {name: curve.last for name, curve in curves.items()}
-        varied = {name: curve for name, curve in curves.items() if curve.count > 1}
-        if ranges := {n: [c.lowest, c.highest] for n, c in varied.items() if c.lowest <= c.highest}:
-            self.status.ranges = ranges
-        self.mlflow.close(self.status.state, found)
-        history = TrialHistory(
-            series={name: [list(p) for p in curve.points()] for name, curve in varied.items()},
-            samples=self.meter.samples if len(self.meter.samples) > 2 else [],
-        )
-        if self.status.state == "succeeded":
-            folder.discard(self.node.spec.discard)
-        folder.end(self.status, found, history)
+    def _record_cause(self) -> None:
+        """Write into the status why it failed."""
+        if self.error_kind is ErrorKind.MEMORY:
+            self.status.cause = "out-of-memory"
+            self.status.exhausted = "memory"
+        elif self.error_kind is ErrorKind.GPU_MEMORY:
+            self.status.cause = "out-of-memory"
+            self.status.exhausted = "gpu_memory"
+        elif self.stop_reason is StopReason.TIMEOUT:
+            self.status.cause = "timeout"
+        else:
+            self.status.cause = "exit"
 
-    def _execute(self, port: int, cores: list[int], scratch: Path) -> ProcessEnd:
-        folder = self.folder
-        paths = {**self.node.paths, "output_dir": str(folder.output)}
-        if self.trial.shard:
-            paths["shard"] = str(self.node.sweep.shards / self.trial.shard)
-        own = {
-            "CUDA_VISIBLE_DEVICES": ",".join(gpu.device for gpu in self.gpus),
-            "MASTER_PORT": str(port),
-            "PET_MASTER_PORT": str(port),
-            "PWD": str(folder.cwd),
-            "SWEEPPACK_OUTPUT_DIR": str(folder.output),
-            "SWEEPPACK_TRIAL_ID": self.trial.id,
-            "TMPDIR": str(scratch),
-        }
-        if self.uses_mps:
-            own.update(
-                self.node.sharing.variables(
-                    Need.of(self.trial.resources, self.trial.compute), self.gpus
-                )
-            )
-        env = environment.variables(self.node.env, self.trial, paths, own)
-        self.mlflow = MlflowAttempt(self.node.mlflow_job, self.trial, env)
-        argv = environment.command_line(self.trial.command, paths)
-        self.started = time.monotonic()
-        with open(folder.stdout, "ab") as out, open(folder.stderr, "ab") as err:
-            try:
-                process = self.node.launcher.start(
-                    self.trial.id,
-                    argv,
-                    cores,
-                    cwd=folder.cwd,
-                    env=env,
-                    stdin=subprocess.DEVNULL,
-                    stdout=out,
-                    stderr=err,
-                )
-            except OSError as error:
-                err.write(os.fsencode(f"sweeppack: cannot start {argv[0]}: {error.strerror}\n"))
-                return ProcessEnd(127 if isinstance(error, FileNotFoundError) else 126)
-        self.process, self._top_pid = process, process.pid
-        if self.stopped:
-            self.signal(signal.SIGTERM)
-        ended = self.node.launcher.wait(process)
-        self.process, self.is_over = None, True
-        return ended
+    def _collect_metrics(self) -> dict[str, Series]:
+        """Read the metrics that it printed, logged to MLflow or wrote to a file."""
+        logged = self.mlflow.logged(self.folder.cwd, self.node.code.folder)
+        tops = (self.folder.cwd, self.folder.output)
+        with_files = [top for top in tops if os.path.isdir(top) and os.listdir(top)]
+        return parse.collect(self.folder.streams, with_files, logged, self.node.objective)
+
+
+def by_top_pid(attempts: Iterable[Attempt]) -> dict[int, Attempt]:
+    """Return those attempts whose first process is running, by the id of that process."""
+    found = {}
+    for attempt in attempts:
+        process = attempt.process  # Read once, since its own thread may clear it.
+        if process:
+            found[process.pid] = attempt
+    return found

@@ -1,4 +1,4 @@
-"""Which trial starts next, and on which GPUs.
+"""Decides which trial starts next, and on which GPUs.
 
 Trials start in the plan's order as soon as there is room. While the first in line must wait, a
 later one may pass it if, by the estimates, that does not delay it. Once a trial has ended far from
@@ -18,14 +18,20 @@ from typing import Collection, Iterator, NamedTuple, Sequence
 from packer._protocol.status import TrialResources
 
 _SLACK = 1e-6
+"""Allows for rounding in sums of fractions."""
 _DRIFT = 0.03
+"""A trial that misses its estimate by more than this share takes the job off its plan."""
 MUCH_LESS = 0.8
 """With less than this share of its memory free, a GPU is in use by something else."""
 
 
 class Need(NamedTuple):
+    """What a trial occupies while it runs. Sizes are bytes."""
+
     whole: int
+    """The number of GPUs that it has to itself."""
     share: float
+    """The declared part of one GPU, if it is a slice."""
     gpu_memory: int
     cpus: float
     memory: int
@@ -41,52 +47,66 @@ class Need(NamedTuple):
 
     @property
     def is_slice(self) -> bool:
+        """Whether it is a part of one GPU."""
         return not self.whole and bool(self.share or self.gpu_memory)
 
 
 @dataclass(eq=False)
 class QueuedTrial:
+    """A trial as the dispatcher sees it."""
+
     id: str
     need: Need
     time: float
+    """Its estimate, in seconds on this node."""
     gpus: tuple[int, ...]
-    """The planned GPUs; once it has started, the real ones."""
+    """The indexes of the planned GPUs; once it has started, of the real ones."""
     order: int = 0
+    """Its place in the plan."""
     end: float = 0
+    """Once it has started, when it should end."""
 
 
 class Capacity:
-    """What is free on the node."""
+    """What is free on the node. A GPU is its index here, and the lists have an entry for each."""
 
     def __init__(
         self, cpus: float, memory: float, gpu_memory: Sequence[float], per_gpu: float
     ) -> None:
-        self.cpus, self.memory = cpus, memory
+        self.cpus = cpus
+        self.memory = memory
         self.gpu_memory = list(gpu_memory)
         self.share = [1.0] * len(gpu_memory)
         self.trial_count = [0.0] * len(gpu_memory)
+        """It is infinite for a GPU that one trial has to itself."""
         self.compute = [0.0] * len(gpu_memory)
         """What is booked. Unlike a declared share, it has a limit that the runner corrects."""
         self.compute_limit = [1.0] * len(gpu_memory)
         self.per_gpu = [per_gpu] * len(gpu_memory)
-        self.closed: Collection[int] = ()
-        self._ranked = sorted(gpu_memory, reverse=True)
+        """The most trials that each GPU may have at once."""
+        self.disabled: Collection[int] = ()
+        self._memory_descending = sorted(gpu_memory, reverse=True)
 
     def copy(self) -> Capacity:
-        twin = copy.copy(self)
-        twin.gpu_memory, twin.share = list(self.gpu_memory), list(self.share)
-        twin.trial_count, twin.compute = list(self.trial_count), list(self.compute)
-        return twin
+        """Return a copy on which bookings can be tried out."""
+        other = copy.copy(self)
+        other.gpu_memory = list(self.gpu_memory)
+        other.share = list(self.share)
+        other.trial_count = list(self.trial_count)
+        other.compute = list(self.compute)
+        return other
 
     def accepts(self, need: Need, gpu: int) -> bool:
-        if need.whole or not self.trial_count[gpu]:
+        """Return whether the GPU has room for such a trial, whatever the CPUs and host memory."""
+        if gpu in self.disabled:
+            return False
+        if not self.trial_count[gpu]:
             # An empty GPU takes what it has too little room for, unless others have much more.
-            usual = MUCH_LESS * self._ranked[max(1, need.whole) - 1]
-            is_roomy = self.gpu_memory[gpu] >= min(need.gpu_memory or math.inf, usual)
-            return not self.trial_count[gpu] and gpu not in self.closed and is_roomy
+            usual = MUCH_LESS * self._memory_descending[max(1, need.whole) - 1]
+            return self.gpu_memory[gpu] >= min(need.gpu_memory or math.inf, usual)
         return (
-            self.trial_count[gpu] < self.per_gpu[gpu]
-            and gpu not in self.closed
+            not need.whole
+            and self.trial_count[gpu] < self.per_gpu[gpu]
             and need.share <= self.share[gpu] + _SLACK
             and need.gpu_memory <= self.gpu_memory[gpu]
             and (not need.compute or need.compute <= self._spare_compute(gpu) + _SLACK)
@@ -96,15 +116,22 @@ class Capacity:
         return self.compute_limit[gpu] - self.compute[gpu]
 
     def find(self, need: Need, planned: tuple[int, ...]) -> tuple[int, ...] | None:
+        """Return the GPUs on which such a trial fits now, or None if it does not fit.
+
+        They are the planned ones if those have room, and otherwise the fullest that do.
+        """
         if need.cpus > self.cpus + _SLACK or need.memory > self.memory:
             return None
         if all(self.accepts(need, gpu) for gpu in planned):
             return planned
         free = [gpu for gpu in range(len(self.share)) if self.accepts(need, gpu)]
         free.sort(key=lambda gpu: (self.gpu_memory[gpu], self.share[gpu]))
-        return tuple(sorted(free[: len(planned)])) if len(free) >= len(planned) else None
+        if len(free) < len(planned):
+            return None
+        return tuple(sorted(free[: len(planned)]))
 
     def take(self, need: Need, gpus: tuple[int, ...], copies: int = 1) -> None:
+        """Book that many such trials on those GPUs. A negative number frees them."""
         self.cpus -= copies * need.cpus
         self.memory -= copies * need.memory
         for gpu in gpus:
@@ -118,63 +145,78 @@ class Capacity:
 
 
 class Dispatcher:
+    """Keeps a job's waiting and running trials, and chooses those that start."""
+
     def __init__(self, capacity: Capacity, queued_trials: Sequence[QueuedTrial]) -> None:
         self.free = capacity
         self.running: dict[str, QueuedTrial] = {}
         self.on_plan = True
-        self._vacated: QueuedTrial | None = None
+        self._just_ended: QueuedTrial | None = None
         self.late: list[QueuedTrial] = []
         """Not started, since the job would have ended first."""
-        self.queues: dict[Need, deque[QueuedTrial]] = {}
+        self._queues: dict[Need, deque[QueuedTrial]] = {}
+        """The waiting trials, in one queue for each need. No queue is empty."""
         for order, queued in enumerate(queued_trials):
             queued.order = order
-            self.queues.setdefault(queued.need, deque()).append(queued)
+            self._queues.setdefault(queued.need, deque()).append(queued)
+
+    @property
+    def has_waiting(self) -> bool:
+        """Whether any trial is still to start."""
+        return bool(self._queues)
 
     def finish(self, queued: QueuedTrial, now: float) -> None:
+        """Free the resources of a trial that has ended."""
         if self.on_plan and abs(now - queued.end) > _DRIFT * queued.time:
             self._leave_plan()
         del self.running[queued.id]
-        self._vacated = queued
-        self.free.take(queued.need, queued.gpus, -1)
+        self._just_ended = queued
+        self.free.take(queued.need, queued.gpus, copies=-1)
 
     def _leave_plan(self) -> None:
+        """Put the longest trials first in each queue, in the places that the plan had for it."""
         self.on_plan = False
-        for need, waiting in self.queues.items():
+        for need, waiting in self._queues.items():
             places = [(queued.order, queued.gpus) for queued in waiting]
-            self.queues[need] = deque(sorted(waiting, key=lambda queued: -queued.time))
-            for queued, (order, gpus) in zip(self.queues[need], places):
-                queued.order, queued.gpus = order, gpus
+            self._queues[need] = deque(sorted(waiting, key=lambda queued: -queued.time))
+            for queued, (order, gpus) in zip(self._queues[need], places):
+                queued.order = order
+                queued.gpus = gpus
 
     def requeue(self, queued: QueuedTrial) -> None:
-        self.queues.setdefault(queued.need, deque()).appendleft(queued)
+        """Put a trial that has run back at the head of its queue."""
+        self._queues.setdefault(queued.need, deque()).appendleft(queued)
 
-    def _drop(self, time_left: float) -> list[QueuedTrial]:
-        """Takes out of the lines those at their heads that could not end in time."""
+    def _drop_late(self, time_left: float) -> list[QueuedTrial]:
+        """Remove and return the trials at the heads of the queues that could not end in time."""
         dropped = []
-        for need, waiting in list(self.queues.items()):
+        for need, waiting in list(self._queues.items()):
             while waiting and waiting[0].time > time_left + _SLACK:
                 dropped.append(waiting.popleft())
             if not waiting:
-                del self.queues[need]
+                del self._queues[need]
         return dropped
 
     def starts(self, now: float, time_left: float = math.inf) -> Iterator[QueuedTrial]:
+        """Yield each trial that can start now, with its resources booked and its GPUs set."""
         while True:
-            self.late += self._drop(time_left)
+            self.late += self._drop_late(time_left)
             found = self._next(now)
             if not found:
                 return
             queued, gpus = found
-            queued.gpus, queued.end = gpus, now + queued.time
-            self.queues[queued.need].popleft()
-            if not self.queues[queued.need]:
-                del self.queues[queued.need]
+            queued.gpus = gpus
+            queued.end = now + queued.time
+            self._queues[queued.need].popleft()
+            if not self._queues[queued.need]:
+                del self._queues[queued.need]
             self.running[queued.id] = queued
             self.free.take(queued.need, gpus)
             yield queued
 
     def _next(self, now: float) -> tuple[QueuedTrial, tuple[int, ...]] | None:
-        heads = sorted((waiting[0] for waiting in self.queues.values()), key=lambda t: t.order)
+        """Choose the trial that may start now, if any, and its GPUs."""
+        heads = sorted((waiting[0] for waiting in self._queues.values()), key=lambda t: t.order)
         if successor := self._successor(heads):
             return successor
         reservation = None
@@ -183,12 +225,16 @@ class Dispatcher:
             if gpus is None:
                 continue
             first = heads[0]
-            if queued is first or (not self.on_plan and first.need.whole < 2):
+            holds_room_for_first = self.on_plan or first.need.whole >= 2
+            if queued is first or not holds_room_for_first:
                 return queued, gpus
-            when, then = reservation = reservation or self._reserve(first)
-            if now + queued.time <= when + _SLACK:
+            # It may pass the first if it ends before that can start, or leaves it enough room.
+            if reservation is None:
+                reservation = self._reserve(first)
+            first_starts_at, free_then = reservation
+            if now + queued.time <= first_starts_at + _SLACK:
                 return queued, gpus
-            spare = then.copy()
+            spare = free_then.copy()
             spare.take(queued.need, gpus)
             if spare.find(first.need, first.gpus) is not None:
                 return queued, gpus
@@ -197,23 +243,29 @@ class Dispatcher:
     def _successor(
         self, heads: Sequence[QueuedTrial]
     ) -> tuple[QueuedTrial, tuple[int, ...]] | None:
-        """Keeps the plan's mix on each GPU, unless that shape is over a wave ahead of the plan."""
-        ended, self._vacated = self._vacated, None
-        if self.on_plan or not ended or ended.need not in self.queues:
+        """Choose a trial like the one that has just ended, for its GPUs, once the plan is left.
+
+        That keeps the plan's mix on each GPU, unless that shape is over a wave ahead of the plan.
+        """
+        ended = self._just_ended
+        self._just_ended = None
+        if self.on_plan or not ended or ended.need not in self._queues:
             return None
-        queued = self.queues[ended.need][0]
+        queued = self._queues[ended.need][0]
         gpus = self.free.find(queued.need, ended.gpus)
         is_due = queued.order <= heads[0].order + len(self.running)
-        return (queued, gpus) if is_due and gpus is not None else None
+        if not is_due or gpus is None:
+            return None
+        return queued, gpus
 
     def _reserve(self, queued: QueuedTrial) -> tuple[float, Capacity]:
-        """When the ticket should find room, and what will be free then."""
-        then = self.free.copy()
+        """Return when the trial should find room, and what will be free then."""
+        free_then = self.free.copy()
         when = math.inf
         for other in sorted(self.running.values(), key=lambda t: t.end):
             if other.end > when + _SLACK:
                 break
-            then.take(other.need, other.gpus, -1)
-            if when == math.inf and then.find(queued.need, queued.gpus) is not None:
+            free_then.take(other.need, other.gpus, copies=-1)
+            if when == math.inf and free_then.find(queued.need, queued.gpus) is not None:
                 when = other.end
-        return when, then
+        return when, free_then

@@ -1,8 +1,13 @@
-"""The job's loop: start what fits, wait, record."""
+"""The job's loop: start what fits, wait, record.
+
+The loop's thread makes every decision. Each attempt has a thread of its own, which runs it, stores
+its result and reports back through a queue.
+"""
 
 from __future__ import annotations
 
 import contextlib
+import enum
 import math
 import os
 import queue
@@ -25,268 +30,343 @@ from packer._protocol.events import (
 )
 from packer._protocol.pace import Pace
 from packer._protocol.script_health import ScriptHealth
-from packer._runner.attempt import RESTART, Attempt
+from packer._runner.attempt import NO_SIGNAL, Attempt, StopReason
 from packer._runner.channel import ControlReader, FatalError
 from packer._runner.dispatch import Dispatcher, Need, QueuedTrial
 from packer._runner.gpu.compute_limits import ComputeLimits
 from packer._runner.gpu.mps_guard import MpsGuard
+from packer._runner.gpu.watch import GpuWatch
 from packer._runner.metrics.early_stopping import EarlyStopper
+from packer._runner.monitor.failure_cause import ErrorKind
 from packer._runner.monitor.gpu_health import GpuHealth
 from packer._runner.monitor.watch import ResourceWatch
 from packer._runner.node import Node
 from packer._runner.trial_folder import TrialFolder
 
-GRACE = 10.0
+_GRACE = 10.0
 """Seconds from TERM to KILL."""
-_SLURM_GRACE = 25.0
-"""Just under SLURM's usual ``KillWait``."""
-_TICK, _TICK_PER_TRIAL, _LONGEST_TICK = 0.1, 0.01, 0.4
+_SCHEDULER_GRACE = 25.0
+"""The same if the scheduler has sent the TERM. It is just under SLURM's usual ``KillWait``."""
+_TICK = 0.1
 """Seconds between two turns of the loop, each of which costs time for every running trial."""
-_EVENTS: dict[str, Callable[[str], Event]] = {
-    "freed": SlotFreed,
-    "ended": TrialEnded,
-    "retry": TrialRetried,
-    "interrupted": TrialInterrupted,
+_TICK_PER_TRIAL = 0.01
+_LONGEST_TICK = 0.4
+
+
+class _AttemptReport(enum.Enum):
+    """What an attempt's thread tells the loop. ``FREED`` is followed by one of the others."""
+
+    FREED = enum.auto()
+    """It has not failed, so its resources can be reused while its result is stored."""
+    ENDED = enum.auto()
+    """The trial's result is stored."""
+    RETRY = enum.auto()
+    """The trial is to run again in this job."""
+    INTERRUPTED = enum.auto()
+    """The job is ending, and the trial has no result."""
+
+
+_EVENTS: dict[_AttemptReport, Callable[[str], Event]] = {
+    _AttemptReport.FREED: SlotFreed,
+    _AttemptReport.ENDED: TrialEnded,
+    _AttemptReport.RETRY: TrialRetried,
+    _AttemptReport.INTERRUPTED: TrialInterrupted,
 }
 
 
 class JobLoop:
+    """Runs a job's trials until all have ended, or no further one may start."""
+
     def __init__(self, node: Node, control: ControlReader, supervisor_pid: int) -> None:
-        self.control = control
-        self.node, self.spec, self.events, self.supervisor_pid = (
-            node,
-            node.spec,
-            node.events,
-            supervisor_pid,
-        )
-        self.trials = {trial.id: trial for trial in self.spec.trials}
-        trials = node.sweep.trials
-        begun = set(os.listdir(trials)) if trials.is_dir() else set()
-        queued_trials = [
-            QueuedTrial(trial_id, Need.of(trial.resources, trial.compute), trial.time, trial.gpus)
-            for trial_id, trial in self.trials.items()
-            if trial_id not in begun or not self._is_done(trial_id)
-        ]
-        self.dispatcher = Dispatcher(node.capacity(), queued_trials)
-        self.attempts: dict[str, Attempt] = {}
-        self.inbox: queue.SimpleQueue[tuple[str, QueuedTrial]] = queue.SimpleQueue()
-        self.watch = ResourceWatch(node, self._running)
-        self.mps = MpsGuard(node, self._running)
-        self.limits = ComputeLimits(node, self.dispatcher.free, self.watch.gpu_watch, self._running)
-        self.early_stopper = (
-            EarlyStopper(node, control, self._running) if self.spec.early_stopping else None
-        )
-        self.grace = GRACE
-        self.stop_signal: int | None = None
-        """For all trials, once the job is interrupted. It is 0 if they have had theirs."""
-        self.gpu_health = GpuHealth(len(node.gpus))
-        self.script = ScriptHealth(self.spec.failures.script_is_trusted)
-        self.retried: Counter[str] = Counter()
-        self.failed: set[str] = set()
-        self.pace = Pace(recent=25)
-        self.interrupted = False
-        self.warned_at = -math.inf
-        self.fatal_error: str | None = None
-        self._is_held = False
+        self._node = node
+        self._spec = node.spec
+        self._events = node.events
+        self._control = control
+        self._supervisor_pid = supervisor_pid
+        self._trials = {trial.id: trial for trial in self._spec.trials}
+        queued_trials = self._queue_unfinished_trials()
+        self._dispatcher = Dispatcher(node.capacity(), queued_trials)
+        self._attempts: dict[str, Attempt] = {}
+        self._reports: queue.SimpleQueue[tuple[_AttemptReport, QueuedTrial]] = queue.SimpleQueue()
+
+        self._gpu_watch = GpuWatch(node, self._running)
+        self._resource_watch = ResourceWatch(node, self._gpu_watch, self._running)
+        self._mps = MpsGuard(node, self._running)
+        self._limits = ComputeLimits(node, self._dispatcher.free, self._gpu_watch, self._running)
+        self._early_stopper: EarlyStopper | None = None
+        if self._spec.early_stopping:
+            self._early_stopper = EarlyStopper(node, control, self._running)
+
+        self._gpu_health = GpuHealth(len(node.gpus))
+        self._script = ScriptHealth(self._spec.failures.script_is_trusted)
+        self._retries_used: Counter[str] = Counter()
+        self._failed: set[str] = set()
+        self._pace = Pace(recent=25)
+        self._waits_for_mps = False
         """Whether trials wait only until MPS takes clients again."""
 
-    def _running(self) -> list[Attempt]:
-        return list(self.attempts.values())
-
-    def _is_done(self, trial_id: str) -> bool:
-        """A requeued job starts again from the top, and must pass over what it has finished."""
-        status = TrialFolder(self.node.sweep, trial_id).last_status()
-        if status and (status.state != "failed" or status.job == self.spec.name):
-            self.events.emit(TrialEnded(trial_id))
-            return True
-        return False
-
-    def interrupt(self, *_: object) -> None:
-        self.interrupted = True
-
-    def warn(self, *_: object) -> None:
-        """SLURM sends CONT just before TERM."""
-        self.warned_at = time.monotonic()
+        self.interrupted = False
+        """Whether the job is ending for a signal or its time limit."""
+        self._stop_signal: int | None = None
+        """What all trials get once the job is interrupted."""
+        self._grace = _GRACE
+        self._term_expected_at = -math.inf
+        self._fatal_error: str | None = None
 
     def run(self) -> None:
+        """Run trials until none is left to start. Raises FatalError if the job cannot go on."""
         # The first trials start whatever the time, so that every job makes progress.
-        self._start(math.inf)
-        while self.attempts or self._is_held:
+        self._start_trials(math.inf)
+        while self._attempts or self._waits_for_mps:
             with contextlib.suppress(queue.Empty):
-                tick = min(_LONGEST_TICK, max(_TICK, _TICK_PER_TRIAL * len(self.attempts)))
-                self._settle(*self.inbox.get(timeout=tick))
-                self._start(self._time_left())
+                tick = min(_LONGEST_TICK, max(_TICK, _TICK_PER_TRIAL * len(self._attempts)))
+                report, queued = self._reports.get(timeout=tick)
+                self._handle(report, queued)
+                self._start_trials(self._time_left())
+            self._check_for_interruption()
+            self._resource_watch.poll()
             self._enforce_limits()
             self._follow_gpus()
-        if self.fatal_error:
-            raise FatalError(self.fatal_error)
-        if self.dispatcher.late:
-            self.events.emit(TrialsDeferred(len(self.dispatcher.late)))
+        if self._fatal_error:
+            raise FatalError(self._fatal_error)
+        if self._dispatcher.late:
+            self._events.emit(TrialsDeferred(len(self._dispatcher.late)))
 
-    def _follow_gpus(self) -> None:
-        """Look at MPS and the GPUs' readings, and start trials if that has made room."""
-        before = list(self.dispatcher.free.compute_limit)
-        self.mps.poll()
-        self.limits.poll()
-        if self._is_held or self.dispatcher.free.compute_limit != before:
-            self._start(self._time_left())
+    def interrupt(self, *_: object) -> None:
+        """Have the loop stop all trials and end. This is a signal handler."""
+        self.interrupted = True
+
+    def expect_term(self, *_: object) -> None:
+        """Note that a TERM may follow. This handles CONT, which SLURM sends just before it."""
+        self._term_expected_at = time.monotonic()
+
+    def _running(self) -> list[Attempt]:
+        """List the attempts that have started and have not been stored. Any thread may call it."""
+        return list(self._attempts.values())
+
+    # Starting trials.
+
+    def _queue_unfinished_trials(self) -> list[QueuedTrial]:
+        """List the trials to run, and report the others as ended.
+
+        A requeued job starts again from the top, and must pass over what it has finished.
+        """
+        results = self._node.sweep.trials
+        begun = set(os.listdir(results)) if results.is_dir() else set()
+        unfinished = []
+        for trial in self._trials.values():
+            if trial.id in begun and self._has_result(trial.id):
+                self._events.emit(TrialEnded(trial.id))
+            else:
+                need = Need.of(trial.resources, trial.compute)
+                unfinished.append(QueuedTrial(trial.id, need, trial.time, trial.gpus))
+        return unfinished
+
+    def _has_result(self, trial_id: str) -> bool:
+        """Return whether the trial has a result other than a failure in an earlier job."""
+        status = TrialFolder(self._node.sweep, trial_id).last_status()
+        return status is not None and (status.state != "failed" or status.job == self._spec.name)
 
     def _time_left(self) -> float:
-        """In the estimates' terms, given how they have held so far."""
-        if self.spec.checkpoint or self.node.ends_at == math.inf:
+        """Return the job's remaining time in the estimates' terms, given how they have held."""
+        if self._spec.checkpoint or self._node.ends_at == math.inf:
             return math.inf
-        return (self.node.ends_at - time.monotonic()) / max(self.pace.factor, 1e-3)
+        return (self._node.ends_at - time.monotonic()) / max(self._pace.factor, 1e-3)
 
-    def _start(self, time_left: float) -> None:
-        limit, self._is_held = self.spec.failures.max_failures, False
-        if (
-            self.interrupted
-            or self.fatal_error
-            or self.script.looks_broken
-            or self.control.latest().stop
-        ):
-            return
-        if limit is not None and len(self.failed) >= limit:
-            return
-        if self.mps.holds_starts:
-            self._is_held = bool(self.dispatcher.queues)
-            return
-        self.dispatcher.free.closed = self.gpu_health.disabled
-        self.dispatcher.free.per_gpu = [self.node.max_trials_on(gpu) for gpu in self.node.gpus]
-        for queued in self.dispatcher.starts(time.monotonic(), time_left):
-            trial = self.trials[queued.id]
-            attempt = Attempt(self.node, trial, queued.gpus, self.mps.admits(queued))
-            self.attempts[queued.id] = attempt
-            self.events.emit(TrialStarted(queued.id, queued.gpus))
-            threading.Thread(target=self._work, args=(attempt, queued)).start()
-        if not self.attempts and self.dispatcher.queues and self.gpu_health.disabled:
-            self.gpu_health.re_enable(
-                set(self.gpu_health.disabled)
-            )  # What is left cannot run without them.
-            self._start(time_left)
+    def _may_start_trials(self) -> bool:
+        if self.interrupted or self._fatal_error or self._script.looks_broken:
+            return False
+        if self._control.latest().stop:
+            return False
+        max_failures = self._spec.failures.max_failures
+        return max_failures is None or len(self._failed) < max_failures
 
-    def _work(self, attempt: Attempt, queued: QueuedTrial) -> None:
-        outcome = "interrupted"
+    def _start_trials(self, time_left: float) -> None:
+        """Start every trial that the dispatcher finds room and time for."""
+        self._waits_for_mps = False
+        if not self._may_start_trials():
+            return
+        if self._mps.blocks_starts:
+            self._waits_for_mps = self._dispatcher.has_waiting
+            return
+        self._dispatcher.free.disabled = self._gpu_health.disabled
+        self._dispatcher.free.per_gpu = [self._node.max_trials_on(gpu) for gpu in self._node.gpus]
+        for queued in self._dispatcher.starts(time.monotonic(), time_left):
+            trial = self._trials[queued.id]
+            attempt = Attempt(self._node, trial, queued.gpus, self._mps.admits(queued))
+            self._attempts[queued.id] = attempt
+            self._events.emit(TrialStarted(queued.id, queued.gpus))
+            threading.Thread(target=self._run_attempt, args=(attempt, queued)).start()
+        if not self._attempts and self._dispatcher.has_waiting and self._gpu_health.disabled:
+            # What is left cannot run without those GPUs.
+            self._gpu_health.re_enable(set(self._gpu_health.disabled))
+            self._start_trials(time_left)
+
+    # In an attempt's own thread.
+
+    def _run_attempt(self, attempt: Attempt, queued: QueuedTrial) -> None:
+        """Run the attempt, store what follows from it, and report to the loop whatever happens."""
+        report = _AttemptReport.INTERRUPTED
         try:
             attempt.run()
-            if self.early_stopper:
-                self.early_stopper.close(attempt)
+            if self._early_stopper:
+                self._early_stopper.close(attempt)
             attempt.gets_free_restart = (
-                self.mps.grants_restart(attempt) or attempt.stopped == RESTART
+                self._mps.grants_restart(attempt) or attempt.stop_reason is StopReason.RESTART
             )
             if attempt.status.state != "failed" and not attempt.gets_free_restart:
-                self.inbox.put(("freed", queued))
-            self._await_signal()
+                self._reports.put((_AttemptReport.FREED, queued))
+            self._wait_for_scheduler_signal()
             if not self.interrupted:
-                retry = attempt.status.cause == "exit"
-                if attempt.gets_free_restart:
-                    attempt.prepare_restart()
-                    outcome = "retry"
-                elif retry and self.retried[queued.id] < self.spec.failures.retries:
-                    attempt.folder.mark_failed()
-                    outcome = "retry"
-                else:
-                    attempt.deliver()
-                    outcome = "ended"
-            if outcome != "ended":
-                attempt.mlflow.close("failed" if outcome == "retry" else outcome, {})
+                report = self._deliver_or_retry(attempt)
+            if report is _AttemptReport.RETRY:
+                attempt.mlflow.close("failed", {})
+            elif report is _AttemptReport.INTERRUPTED:
+                attempt.mlflow.close("stopped", {})
         except OSError as error:
-            self.fatal_error = (
-                f"{self.node.host} cannot write a trial's files ({error}); "
+            self._fatal_error = (
+                f"{self._node.host} cannot write a trial's files ({error}); "
                 "make room or fix the permissions, and run the same command again"
             )
         except Exception as error:
             traceback.print_exc()
-            outcome = self._end_after_own_error(attempt, error)
+            report = self._end_after_own_error(attempt, error)
         finally:
-            self.inbox.put((outcome, queued))
+            self._reports.put((report, queued))
 
-    def _end_after_own_error(self, attempt: Attempt, error: Exception) -> str:
+    def _wait_for_scheduler_signal(self) -> None:
+        """Give a signal that may have ended the trial the time to reach the runner too.
+
+        SLURM signals all of a job's processes, and a trial can exit before our turn comes.
+        """
+        if self._spec.scheduler.signals_trials:
+            time.sleep(0.25)
+            while not self.interrupted and time.monotonic() < self._term_expected_at + _GRACE / 2:
+                time.sleep(_TICK)
+
+    def _deliver_or_retry(self, attempt: Attempt) -> _AttemptReport:
+        """Store the attempt as the trial's result, or else prepare its folder for the next."""
+        if attempt.gets_free_restart:
+            attempt.prepare_restart()
+            return _AttemptReport.RETRY
+        has_retries = self._retries_used[attempt.trial.id] < self._spec.failures.retries
+        if attempt.status.cause == "exit" and has_retries:
+            attempt.folder.mark_failed()
+            return _AttemptReport.RETRY
+        attempt.deliver()
+        return _AttemptReport.ENDED
+
+    def _end_after_own_error(self, attempt: Attempt, error: Exception) -> _AttemptReport:
         """Fail the trial, or else the job, for a bug of ours. Another attempt would meet it too."""
         try:
             attempt.gets_free_restart = False
             attempt.deliver_runner_error(error)
         except Exception:
             traceback.print_exc()
-            self.fatal_error = (
+            self._fatal_error = (
                 f"the runner has met a bug in sweeppack ({error!r}); please report it"
             )
-            return "interrupted"
-        return "ended"
+            return _AttemptReport.INTERRUPTED
+        return _AttemptReport.ENDED
 
-    def _await_signal(self) -> None:
-        """SLURM signals all of a job's processes, and a trial can exit before our turn comes."""
-        if self.spec.scheduler.signals_trials:
-            time.sleep(0.25)
-            while not self.interrupted and time.monotonic() < self.warned_at + GRACE / 2:
-                time.sleep(_TICK)
+    # Taking attempts' reports.
 
-    def _settle(self, outcome: str, queued: QueuedTrial) -> None:
-        attempt = self.attempts[queued.id]
-        if queued.id in self.dispatcher.running:
-            self.dispatcher.finish(queued, time.monotonic())
+    def _handle(self, report: _AttemptReport, queued: QueuedTrial) -> None:
+        """Act on a report from an attempt's thread, and pass it on to the driver."""
+        attempt = self._attempts[queued.id]
+        if attempt.holds_resources:
+            self._dispatcher.finish(queued, time.monotonic())
             attempt.holds_resources = False
-            state = None if attempt.gets_free_restart else attempt.status.state
-            if state == "succeeded":
-                self.pace.add(attempt.status.duration_s, queued.time)
-                self.limits.add_result(attempt)
-                if attempt.gpus:
-                    self.watch.gpu_watch.durations.append(attempt.status.duration_s)
-            if state in ("succeeded", "stopped"):
-                self.gpu_health.succeeded(queued)
-                self.script.add_success()
-        self.events.emit(_EVENTS[outcome](queued.id))
-        if outcome == "freed":
+            if attempt.status.state != "failed" and not attempt.gets_free_restart:
+                self._record_success(attempt, queued)
+        self._events.emit(_EVENTS[report](queued.id))
+        if report is _AttemptReport.FREED:
             return
-        del self.attempts[queued.id]
-        cause = attempt.status.cause
-        if outcome == "retry":
-            if not attempt.gets_free_restart:
-                self.retried[queued.id] += 1
-            elif self.mps.needs_whole_gpu(attempt):
-                queued.need = queued.need._replace(whole=len(queued.gpus))
-            self.dispatcher.requeue(queued)
-        elif outcome == "ended" and cause in ("exit", "timeout", "runner-error"):
-            self.failed.add(queued.id)
-            if cause == "exit":
+        del self._attempts[queued.id]
+        if report is _AttemptReport.RETRY:
+            self._requeue(attempt, queued)
+        elif report is _AttemptReport.ENDED:
+            if attempt.status.cause in ("exit", "timeout", "runner-error"):
+                self._failed.add(queued.id)
+            if attempt.status.cause == "exit":
                 self._record_failure(attempt, queued)
 
+    def _record_success(self, attempt: Attempt, queued: QueuedTrial) -> None:
+        """Learn from an attempt that has succeeded, or was stopped early."""
+        if attempt.status.state == "succeeded":
+            self._pace.add(attempt.status.duration_s, queued.time)
+            self._limits.add_result(attempt)
+            if attempt.gpus:
+                self._gpu_watch.durations.append(attempt.status.duration_s)
+        self._gpu_health.add_success(queued)
+        self._script.add_success()
+
+    def _requeue(self, attempt: Attempt, queued: QueuedTrial) -> None:
+        """Queue the trial for a further attempt."""
+        if not attempt.gets_free_restart:
+            self._retries_used[queued.id] += 1
+        elif self._mps.needs_whole_gpu(attempt):
+            queued.need = queued.need._replace(whole=len(queued.gpus))
+        self._dispatcher.requeue(queued)
+
     def _record_failure(self, attempt: Attempt, queued: QueuedTrial) -> None:
-        self.script.add_failure(queued.id, attempt.status.duration_s, queued.time)
-        if queued.id in self.mps.faulting_trials:
+        """Count a failure against the script, or against its GPU if all trials fail there."""
+        self._script.add_failure(queued.id, attempt.status.duration_s, queued.time)
+        if queued.id in self._mps.faulting_trials:
             return
-        for moved in self.gpu_health.failed(queued, attempt.log_error == "device"):
-            self.events.note(
-                f"Every trial fails on GPU {attempt.gpus[0].device} of {self.node.host}. "
+        is_device_error = attempt.error_kind is ErrorKind.DEVICE
+        for moved in self._gpu_health.add_failure(queued, is_device_error):
+            self._events.note(
+                f"Every trial fails on GPU {attempt.gpus[0].device} of {self._node.host}. "
                 "It gets no more, and those trials run again on other cards."
             )
-            self.failed.discard(moved.id)
-            self.script.forget_failure(moved.id)
-            self.dispatcher.requeue(moved)
+            self._failed.discard(moved.id)
+            self._script.forget_failure(moved.id)
+            self._dispatcher.requeue(moved)
+
+    # At every turn of the loop.
+
+    def _check_for_interruption(self) -> None:
+        """Find out whether the job must end, and if so choose how trials are stopped."""
+        if os.getppid() != self._supervisor_pid:
+            self.interrupted = True
+        checkpoint = self._spec.checkpoint
+        if checkpoint and not self.interrupted:
+            notice = min(checkpoint.notice, self._node.time_limit / 2)
+            if time.monotonic() > self._node.ends_at - notice:
+                self.interrupted = True
+                self._stop_signal = signal.Signals[f"SIG{checkpoint.signal}"]
+                self._grace = 0.6 * notice
+                self._events.emit(JobPaused())
+        if self.interrupted and self._stop_signal is None:
+            probe = self._node.signal_probe
+            if probe and probe.was_terminated(0.5):
+                # A second TERM could cut short the checkpoint that the first one set off.
+                self._stop_signal = NO_SIGNAL
+                self._grace = _SCHEDULER_GRACE
+            else:
+                self._stop_signal = signal.SIGTERM
 
     def _enforce_limits(self) -> None:
+        """Stop trials that are out of time, and kill those that have outlasted their grace."""
         now = time.monotonic()
-        self.interrupted |= os.getppid() != self.supervisor_pid
-        pause = self.spec.checkpoint
-        notice = min(pause.notice, self.node.limit / 2) if pause else -math.inf
-        if pause and not self.interrupted and now > self.node.ends_at - notice:
-            self.interrupted, self.grace = True, 0.6 * notice
-            self.stop_signal = signal.Signals[f"SIG{pause.signal}"]
-            self.events.emit(JobPaused())
-        if self.interrupted and self.stop_signal is None:
-            # A second TERM could cut short the checkpoint that the first one set off.
-            is_told = self.node.signal_probe and self.node.signal_probe.was_terminated(0.5)
-            self.stop_signal, self.grace = (0, _SLURM_GRACE) if is_told else (signal.SIGTERM, GRACE)
-        self.watch.poll()
-        suspect = self.script.looks_broken
-        for attempt in self.attempts.values():
+        looked_broken = self._script.looks_broken
+        for attempt in self._attempts.values():
             age = now - attempt.started if attempt.process else 0
-            if self.stop_signal is not None:
-                attempt.stop("interrupted", self.stop_signal)
+            if self._stop_signal is not None:
+                attempt.stop(StopReason.INTERRUPTED, self._stop_signal)
             elif age > (attempt.trial.timeout or math.inf):
-                attempt.stop("timeout")
-            if attempt.stopped and now > attempt.stopped_at + self.grace:
+                attempt.stop(StopReason.TIMEOUT)
+            if attempt.stop_reason and now > attempt.stopped_at + self._grace:
                 attempt.signal(signal.SIGKILL)
-            self.script.add_running(age)
-        if suspect and not self.script.looks_broken:
-            self._start(self._time_left())
+            self._script.add_running(age)
+        if looked_broken and not self._script.looks_broken:
+            self._start_trials(self._time_left())
+
+    def _follow_gpus(self) -> None:
+        """Look at MPS and the GPUs' readings, and start trials if that has made room."""
+        limits_before = list(self._dispatcher.free.compute_limit)
+        self._mps.poll()
+        self._limits.poll()
+        if self._waits_for_mps or self._dispatcher.free.compute_limit != limits_before:
+            self._start_trials(self._time_left())

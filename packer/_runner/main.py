@@ -1,4 +1,4 @@
-"""The runner's two forms:
+"""Starts the runner, in one of two forms.
 
 ``python runner.pyz <results>/.sweeppack/jobs/<name>`` on a disk that the driver shares;
 ``python runner.pyz --relay <outbox> <inbox> <input>...`` where there is none.
@@ -21,18 +21,21 @@ from packer._runner.process.supervisor import STOP_SIGNALS, fork_supervisor
 
 
 def main() -> None:
+    """Run the job that the command line names, under a supervisor."""
     scratch = Path(tempfile.mkdtemp(prefix="sp-"))
     supervisor_pid = fork_supervisor(scratch)
     if sys.argv[1] == "--relay":
         from packer._runner.transfer.remote_job import remote_job
 
-        with remote_job(Path(sys.argv[3]), Path(sys.argv[2]), sys.argv[4:]) as paths:
+        outbox, inbox, *inputs = sys.argv[2:]
+        with remote_job(Path(inbox), Path(outbox), inputs) as paths:
             _run(paths, scratch, supervisor_pid)
     else:
         _run(JobPaths(Path(sys.argv[1]).absolute()), scratch, supervisor_pid)
 
 
 def _run(paths: JobPaths, scratch: Path, supervisor_pid: int) -> None:
+    """Prepare the node and run the job's loop, between the job's first event and its last."""
     if paths.receipt.exists():
         sys.exit("sweeppack: this job was given up, and its trials have gone to another")
     events = EventLog(paths.events)
@@ -42,7 +45,7 @@ def _run(paths: JobPaths, scratch: Path, supervisor_pid: int) -> None:
         job = JobLoop(node, ControlReader(paths.control), supervisor_pid)
         for number in STOP_SIGNALS:
             signal.signal(number, job.interrupt)
-        signal.signal(signal.SIGCONT, job.warn)
+        signal.signal(signal.SIGCONT, job.expect_term)
         try:
             job.run()
         finally:

@@ -1,4 +1,4 @@
-"""The node, made ready for trials: GPUs counted, code unpacked, ``setup`` run."""
+"""Makes the node ready for trials: counts its GPUs, unpacks the code and runs ``setup``."""
 
 from __future__ import annotations
 
@@ -34,48 +34,57 @@ from packer._runner.unpacked_code import UnpackedCode
 
 
 class Node:
+    """All that a job's attempts share. Making it raises FatalError if no trial could run here."""
+
     def __init__(self, spec: JobSpec, sweep: SweepPaths, scratch: Path, events: EventLog) -> None:
-        self.spec, self.sweep, self.scratch, self.events = spec, sweep, scratch, events
+        self.spec = spec
+        self.sweep = sweep
+        self.scratch = scratch
+        """A folder on the node's own disk, which is deleted with the job."""
+        self.events = events
         self.oom_kills = oom_kills()
         """The kernel's count, as of a moment ago."""
         self.host = socket.gethostname()
-        limits = _time_left(spec.scheduler.time_left_command), spec.time_limit
-        self.limit: float = min(limit or math.inf for limit in limits)
-        self.ends_at = time.monotonic() + self.limit
-        self.ports, self.cores = PortAllocator(), CoreAllocator(spec.node.cpus)
-        wanted = spec.node.gpus
+        scheduler_limit = _time_left(spec.scheduler.time_left_command)
+        self.time_limit = min(scheduler_limit or math.inf, spec.time_limit or math.inf)
+        self.ends_at = time.monotonic() + self.time_limit
+        self.ports = PortAllocator()
+        self.cores = CoreAllocator(spec.node.cpus)
+        self.gpus = self._find_gpus()
+        self.env = _inherited_environment()
+        """The variables that every trial starts from."""
+        self.paths = {f"inputs.{name}": path for name, path in spec.inputs.items()}
+        """What the placeholders for inputs stand for."""
+        self.code = UnpackedCode(sweep.code / spec.code.archive, scratch / "code", spec.code.links)
+        self.objective: ObjectiveReader | None = None
+        if objective := spec.objective:
+            self.objective = ObjectiveReader(
+                objective.metric, objective.pattern, objective.maximize
+            )
+        self.mlflow_job = MlflowJob(self.env, events, objective.metric if objective else None)
+        if spec.setup:
+            self._run_setup(spec.setup)
+        self.env = on_its_own(self.env)
+        self._note_unset_variables()
+        self.sharing = Sharing(spec, self.gpus, self.env, scratch, events)
+        self.signal_probe = SignalProbe() if spec.scheduler.signals_trials else None
+        # The launcher comes last, since it spares only the processes that run by now.
+        self.launcher = ProcessLauncher(self.sharing.before_signal)
+
+    def _find_gpus(self) -> list[Gpu]:
+        """Return as many GPUs as the plan needs. Raises FatalError if the job has fewer."""
+        wanted = self.spec.node.gpus
         gpus = given_gpus() if wanted else []
         if len(gpus) < wanted:
             listed = os.environ.get("CUDA_VISIBLE_DEVICES", "not set")
             raise FatalError(
                 f"the plan needs {wanted} GPU(s) and {self.host} gave {len(gpus)} "
-                f"(CUDA_VISIBLE_DEVICES: {listed}); correct node type '{spec.node.name}'"
+                f"(CUDA_VISIBLE_DEVICES: {listed}); correct node type '{self.spec.node.name}'"
             )
-        self.gpus = gpus[:wanted]
-        self.env = dict(os.environ)
-        if "CUDA_VISIBLE_DEVICES" not in self.env:
-            self.env["CUDA_DEVICE_ORDER"] = "PCI_BUS_ID"
-        # Last on the path: `python` still works where only `python3` or no environment is active.
-        self.env["PATH"] = os.pathsep.join([*os.get_exec_path(), os.path.dirname(sys.executable)])
-        self.paths = {f"inputs.{name}": path for name, path in spec.inputs.items()}
-        self.code = UnpackedCode(sweep.code / spec.code.archive, scratch / "code", spec.code.links)
-        self.objective = None
-        if objective := spec.objective:
-            self.objective = ObjectiveReader(
-                objective.metric, objective.pattern, objective.maximize
-            )
-        self.mlflow_job = MlflowJob(
-            self.env, events, self.objective.metric if self.objective else None
-        )
-        if spec.setup:
-            self._set_up(spec.setup)
-        self.env = on_its_own(self.env)
-        self._note_unset_variables()
-        self.sharing = Sharing(spec, self.gpus, self.env, scratch, events)
-        self.signal_probe = SignalProbe() if spec.scheduler.signals_trials else None
-        self.launcher = ProcessLauncher(self.sharing.before_signal)
+        return gpus[:wanted]
 
     def _note_unset_variables(self) -> None:
+        """Tell the user of each variable that ``env`` refers to and the node does not have."""
         texts = (text for trial in self.spec.trials[:1] for text in trial.env.values())
         named = {part.text for text in texts for part in text if part.kind == "variable"}
         for name in sorted(named - self.env.keys() - OWN_VARIABLES):
@@ -85,9 +94,13 @@ class Node:
             )
 
     def capacity(self) -> Capacity:
-        node = self.spec.node
-        cpus, memory = node.cpus or math.inf, node.memory or math.inf
-        return Capacity(cpus, memory, [self._room_on(gpu) for gpu in self.gpus], math.inf)
+        """Return what is free while no trial runs."""
+        return Capacity(
+            cpus=self.spec.node.cpus or math.inf,
+            memory=self.spec.node.memory or math.inf,
+            gpu_memory=[self._usable_memory(gpu) for gpu in self.gpus],
+            per_gpu=math.inf,
+        )
 
     def max_trials_on(self, gpu: Gpu) -> float:
         """Return how many trials the GPU may have at once, as it is shared at present."""
@@ -97,7 +110,7 @@ class Node:
             return most if self.sharing.can_bypass_mps([gpu]) else min(most, MOST_CLIENTS)
         if not gpu.exclusive:
             return most
-        if self._shares and most > 1:
+        if self._has_slices and most > 1:
             self.events.note(
                 f"GPUs of node type '{node.name}' are in exclusive-process mode, so without "
                 "MPS each runs one trial at a time. Set `max_per_gpu: 1`, for the plan to know."
@@ -105,10 +118,11 @@ class Node:
         return 1
 
     @functools.cached_property
-    def _shares(self) -> bool:
+    def _has_slices(self) -> bool:
         return any(trial.resources.is_slice for trial in self.spec.trials)
 
-    def _room_on(self, gpu: Gpu) -> float:
+    def _usable_memory(self, gpu: Gpu) -> float:
+        """Return the GPU memory that trials may book, and say so if too little is free."""
         node = self.spec.node
         planned: float = node.gpu_memory or math.inf
         if gpu.free is None or gpu.free >= planned:
@@ -120,19 +134,22 @@ class Node:
                 f"Something else uses GPU {gpu.device} of {self.host}, and only {free} is free. "
                 "Trials that need more wait for a roomier card, if the job has one."
             )
-        elif self._shares and min(sum(needs), planned) > gpu.free:
+        elif self._has_slices and min(sum(needs), planned) > gpu.free:
             self.events.note(
                 f"A GPU of node type '{node.name}' has {free} free, less than planned, so "
                 f"fewer trials may share it. Write `gpu_memory: {free}` in the node type."
             )
         return gpu.free
 
-    def _set_up(self, lines: str) -> None:
-        """What it exports, and the files that it makes, are there for every trial."""
+    def _run_setup(self, lines: str) -> None:
+        """Run the manifest's ``setup`` in a shell.
+
+        What it exports, and the files that it makes, are there for every trial.
+        """
         saved = self.scratch / "environment.json"
         dump = f"import json, os; json.dump(dict(os.environ), open({json.dumps(str(saved))}, 'w'))"
-        for key, path in self.paths.items():
-            lines = lines.replace("{" + key + "}", shlex.quote(path))
+        for name, path in self.paths.items():
+            lines = lines.replace("{" + name + "}", shlex.quote(path))
         script = f"set -e\n{lines}\n{shlex.quote(sys.executable)} -I -c {shlex.quote(dump)}"
         env = {**self.env, **self.spec.setup_env}
         sys.stdout.flush()
@@ -143,6 +160,16 @@ class Node:
             raise FatalError(f"`setup` exited with {done.returncode} on {self.host}")
         self.env = read_object(saved) or self.env
         self.code.index()
+
+
+def _inherited_environment() -> dict[str, str]:
+    """Return the runner's own variables, adjusted so that trials find its GPUs and a Python."""
+    env = dict(os.environ)
+    if "CUDA_VISIBLE_DEVICES" not in env:
+        env["CUDA_DEVICE_ORDER"] = "PCI_BUS_ID"
+    # Last on the path: `python` still works where only `python3` or no environment is active.
+    env["PATH"] = os.pathsep.join([*os.get_exec_path(), os.path.dirname(sys.executable)])
+    return env
 
 
 def _time_left(command: str | None) -> float | None:

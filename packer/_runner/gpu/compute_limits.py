@@ -8,7 +8,7 @@ from typing import Callable, Sequence
 from packer._protocol.events import GpuLimitMoved
 from packer._protocol.spec import GpuActivity
 from packer._protocol.status import TrialUsage
-from packer._runner.attempt import RESTART, Attempt
+from packer._runner.attempt import Attempt, StopReason
 from packer._runner.dispatch import Capacity
 from packer._runner.gpu.density import Density, SharingTrial
 from packer._runner.gpu.watch import GpuWatch
@@ -25,7 +25,10 @@ class ComputeLimits:
         watch: GpuWatch,
         running: Callable[[], Sequence[Attempt]],
     ) -> None:
-        self._node, self._capacity, self._watch, self._running = node, capacity, watch, running
+        self._node = node
+        self._capacity = capacity
+        self._watch = watch
+        self._running = running
         idle = (watch.idle.get(gpu.uuid, GpuActivity()) for gpu in node.gpus)
         self._densities = [Density(activity.watts) for activity in idle]
 
@@ -47,34 +50,37 @@ class ComputeLimits:
                 self._apply(gpu_index)
                 for trial in restart:
                     attempts[trial.id].detail = "sharing its GPU slowed the sweep"
-                    attempts[trial.id].stop(RESTART)
+                    attempts[trial.id].stop(StopReason.RESTART)
 
     def add_result(self, attempt: Attempt) -> None:
         """Learn from an attempt that has just succeeded."""
         trial = attempt.trial
-        if not (trial.compute and trial.alone and trial.alone.is_timed) or attempt.folder.continues:
+        has_time_alone = trial.alone is not None and trial.alone.is_timed
+        if not trial.compute or not has_time_alone or attempt.folder.continues:
             return
         gpu_index = self._node.gpus.index(attempt.gpus[0])
         trials = [
             _sharing_trial(other) for other in [attempt, *self._measured_on(gpu_index).values()]
         ]
-        per_gpu = (attempt.status.usage or TrialUsage()).per_gpu or 1
+        usage = attempt.status.usage or TrialUsage()
+        per_gpu = usage.per_gpu or 1
         ended = attempt.started + attempt.status.duration_s
         self._densities[gpu_index].add_result(ended, trials[0], per_gpu, trials)
         self._apply(gpu_index)
 
     def _measured_on(self, gpu_index: int) -> dict[str, Attempt]:
-        """Return the measured trials that hold a place on the GPU and have not been stopped."""
+        """Return the measured trials that hold a part of the GPU and have not been stopped."""
         return {
             attempt.trial.id: attempt
             for attempt in self._running()
             if attempt.trial.compute
             and attempt.gpus[0] is self._node.gpus[gpu_index]
             and attempt.holds_resources
-            and not attempt.stopped
+            and not attempt.stop_reason
         }
 
     def _apply(self, gpu_index: int) -> None:
+        """Pass a GPU's limit on to the dispatcher and the driver, if it has moved."""
         limit = self._densities[gpu_index].limit
         if limit != self._capacity.compute_limit[gpu_index]:
             self._capacity.compute_limit[gpu_index] = limit
@@ -87,6 +93,7 @@ class ComputeLimits:
 
 
 def _sharing_trial(attempt: Attempt) -> SharingTrial:
+    """Describe an attempt of a measured trial for ``Density``."""
     trial = attempt.trial
     assert trial.alone, "compute is booked for measured trials only"
     started = attempt.started or time.monotonic()

@@ -7,32 +7,34 @@ import time
 from collections import Counter
 from typing import Callable, Sequence
 
-from packer._runner.attempt import RESTART, Attempt
+from packer._runner.attempt import Attempt, StopReason, by_top_pid
 from packer._runner.dispatch import QueuedTrial
 from packer._runner.gpu.device import Gpu
 from packer._runner.gpu.mps import MpsDaemon
 from packer._runner.gpu.sharing import MOST_CLIENTS
-from packer._runner.monitor.failure_cause import was_refused
+from packer._runner.monitor.failure_cause import ErrorKind, was_refused
 from packer._runner.node import Node
 from packer._runner.process.procfs import ancestors
 
-_LOOK_EVERY = 0.5
+_POLL_EVERY = 0.5
 _PAUSE_AFTER_REFUSAL = 1.0
 _MOST_RESTARTS = 3
-"""Under MPS. After that, a trial runs apart."""
-_PATIENCE_AFTER_FAULT = 10.0
+"""Under MPS. After that, a trial is isolated."""
+_EXIT_TIMEOUT_AFTER_FAULT = 10.0
 """Seconds for which the clients of a fatal fault may take to exit."""
 
 
 class MpsGuard:
     """Decides which trials run under MPS, and which failures there are not the trial's own.
 
-    A trial *runs apart* in a CUDA context of its own, where its faults reach no other. Where it
+    An *isolated* trial runs in a CUDA context of its own, where its faults reach no other. Where it
     cannot leave MPS, it gets the GPU to itself.
     """
 
     def __init__(self, node: Node, running: Callable[[], Sequence[Attempt]]) -> None:
-        self._sharing, self._events, self._gpus = node.sharing, node.events, node.gpus
+        self._sharing = node.sharing
+        self._events = node.events
+        self._gpus = node.gpus
         self._running = running
         self._lock = threading.Lock()
         self._isolated: set[str] = set()
@@ -44,10 +46,14 @@ class MpsGuard:
         self._last_admitted: float | None = None
         """When the latest attempt that is known to be a client started."""
         self._faulty_gpus: set[Gpu] = set()
-        self._faulty_since = self._paused_until = self._look_due = self._ask_due = 0.0
+        self._faulty_since = 0.0
+        self._paused_until = 0.0
+        self._poll_due = 0.0
+        self._asked_at = 0.0
+        """When the daemon was last asked for its clients, or 0 if never."""
 
     @property
-    def holds_starts(self) -> bool:
+    def blocks_starts(self) -> bool:
         """Whether a trial that started now would be refused."""
         sharing = self._sharing
         if not sharing.is_on:  # A server that is yet to be stopped fills an exclusive GPU.
@@ -66,15 +72,16 @@ class MpsGuard:
         return queued.id not in self._isolated and clients < MOST_CLIENTS
 
     def needs_whole_gpu(self, attempt: Attempt) -> bool:
-        """Return whether the trial's next attempt can run apart only with the GPU to itself."""
+        """Return whether the trial's next attempt can be isolated only with the GPU to itself."""
         return attempt.trial.id in self._isolated and not self._sharing.can_bypass_mps(attempt.gpus)
 
     def poll(self) -> None:
-        """Follow the daemon. The job's loop calls this at each tick."""
-        daemon, now = self._sharing.daemon, time.monotonic()
-        if daemon is None or now < self._look_due:
+        """Follow the daemon. The job's loop calls this at each turn."""
+        daemon = self._sharing.daemon
+        now = time.monotonic()
+        if daemon is None or now < self._poll_due:
             return
-        self._look_due = now + _LOOK_EVERY
+        self._poll_due = now + _POLL_EVERY
         attempts = [a for a in self._running() if a.uses_mps and not a.is_over]
         if daemon.is_stuck and self._sharing.is_on:
             self._sharing.give_up("its daemon has stopped answering")
@@ -90,10 +97,13 @@ class MpsGuard:
         """Ask the daemon about trials that NVML has not named as clients, ever less often."""
         now = time.monotonic()
         unknown = [attempt for attempt in attempts if not attempt.client_pids]
-        if not unknown or now < self._ask_due + min(now - a.started for a in unknown) / 4:
+        if not unknown:
             return
-        self._ask_due = now
-        tops = {process.pid: a for a in unknown for process in [a.process] if process}
+        youngest_age = min(now - attempt.started for attempt in unknown)
+        if now < self._asked_at + youngest_age / 4:
+            return
+        self._asked_at = now
+        tops = by_top_pid(unknown)
         for client in daemon.clients():
             for pid in ancestors(client):
                 if pid in tops:
@@ -102,32 +112,37 @@ class MpsGuard:
             # Many scripts turn to the CPU when CUDA does not start.
             may_restart = not attempt.client_pids and attempt.trial.id not in self._isolated
             if may_restart and was_refused(attempt.folder.logs):
-                attempt.stop(RESTART)
+                attempt.stop(StopReason.RESTART)
 
     def _read_faults(self, daemon: MpsDaemon) -> None:
+        """Take the new faults from the server's log, and find the attempts that caused them."""
         for pid in daemon.new_faulting_clients():
             faulting = next((a for a in self._running() if a.has_had_process(pid)), None)
-            self._suspect(faulting.gpus if faulting else self._gpus)
+            self._mark_faulty(faulting.gpus if faulting else self._gpus)
             if faulting:
                 self._faults.append((time.monotonic(), faulting))
                 self.faulting_trials.add(faulting.trial.id)
 
-    def _suspect(self, gpus: Sequence[Gpu]) -> None:
+    def _mark_faulty(self, gpus: Sequence[Gpu]) -> None:
+        """Hold back all starts until the server has recovered from a fault on those GPUs."""
         if not self._faulty_gpus:
             self._faulty_since = time.monotonic()
         self._faulty_gpus.update(gpus)
 
     def _follow_recovery(self, daemon: MpsDaemon, attempts: Sequence[Attempt]) -> None:
-        """After a fault the server admits no one until its clients exit, and some hang instead."""
+        """Let trials start once the server has recovered, and restart those that hold it up.
+
+        After a fault the server admits no one until its clients exit, and some hang instead.
+        """
         if not self._faulty_gpus:
             return
         if not daemon.is_recovering():
             self._faulty_gpus.clear()
-        elif time.monotonic() > self._faulty_since + _PATIENCE_AFTER_FAULT:
+        elif time.monotonic() > self._faulty_since + _EXIT_TIMEOUT_AFTER_FAULT:
             hanging = [a for a in attempts if self._faulty_gpus.intersection(a.gpus)]
             for attempt in hanging:
                 attempt.detail = "it hung after a GPU fault under MPS"
-                attempt.stop(RESTART)
+                attempt.stop(StopReason.RESTART)
             if not hanging:
                 self._faulty_gpus.clear()
                 self._sharing.give_up("its server did not recover from a fault")
@@ -141,24 +156,26 @@ class MpsGuard:
             if not attempt.uses_mps or trial_id in self._isolated:
                 self._check_isolated_attempt(attempt)
                 return False
-            if attempt.stopped not in (None, RESTART):
+            if attempt.stop_reason not in (None, StopReason.RESTART):
                 return False
             if daemon := self._sharing.daemon:
                 self._read_faults(daemon)
-            gets_free_restart = self._was_refused(attempt) or self._was_in_fault(attempt)
-            if gets_free_restart:
+            is_granted = self._was_refused(attempt) or self._was_in_fault(attempt)
+            if is_granted:
                 self._restarts[trial_id] += 1
                 if self._restarts[trial_id] >= _MOST_RESTARTS:
                     self._isolated.add(trial_id)
             elif attempt.meter.gpu.peak_memory and not attempt.client_pids:
                 self._note_if_unused()
-            return gets_free_restart
+            return is_granted
 
     def _was_refused(self, attempt: Attempt) -> bool:
+        """Return whether MPS turned the attempt away, and act on a refusal that is repeated."""
         went_on_without = not attempt.client_pids and was_refused(attempt.folder.logs)
-        if attempt.log_error != "mps" and not went_on_without:
+        if attempt.error_kind is not ErrorKind.MPS_REFUSAL and not went_on_without:
             return False
-        now, trial_id = time.monotonic(), attempt.trial.id
+        now = time.monotonic()
+        trial_id = attempt.trial.id
         attempt.detail = "MPS refused it"
         self._paused_until = now + _PAUSE_AFTER_REFUSAL
         if trial_id in self._refused_at and not self._has_admitted(self._refused_at[trial_id]):
@@ -170,22 +187,23 @@ class MpsGuard:
         return True
 
     def _was_in_fault(self, attempt: Attempt) -> bool:
-        faulting_trials = [
-            faulting
-            for at, faulting in self._faults
-            if at > attempt.started and set(faulting.gpus).intersection(attempt.gpus)
+        """Return whether a GPU fault spoilt the attempt, and isolate it if it may be the cause."""
+        faulting = [
+            other
+            for at, other in self._faults
+            if at > attempt.started and set(other.gpus).intersection(attempt.gpus)
         ]
         has_failed = attempt.status.state == "failed"
-        if faulting_trials and attempt not in faulting_trials:
+        if faulting and attempt not in faulting:
             # A script may catch the error, and report a half-trained model as its result.
             if not has_failed and not attempt.logs_show_gpu_error():
                 return False
             attempt.detail = "a neighbour's GPU fault ended it"
             return True
-        if not has_failed or not (faulting_trials or attempt.log_error == "device"):
+        if not has_failed or not (faulting or attempt.error_kind is ErrorKind.DEVICE):
             return False
         attempt.detail = "a GPU fault under MPS ended it"
-        self._suspect(attempt.gpus)
+        self._mark_faulty(attempt.gpus)
         self._isolated.add(attempt.trial.id)
         self._events.note(
             "A trial met a GPU fault under MPS, where one fault can end all trials on the card. "
@@ -195,18 +213,15 @@ class MpsGuard:
 
     def _check_isolated_attempt(self, attempt: Attempt) -> None:
         """Give MPS up if it has never had a client, and a trial works only without it."""
-        trial_id = attempt.trial.id
-        works_isolated = trial_id in self._isolated and attempt.status.state == "succeeded"
-        if (
-            works_isolated
-            and not attempt.uses_mps
-            and not self.faulting_trials
-            and not self._has_admitted(0)
-        ):
+        if attempt.uses_mps or attempt.trial.id not in self._isolated:
+            return
+        has_had_clients = bool(self.faulting_trials) or self._has_admitted(0)
+        if attempt.status.state == "succeeded" and not has_had_clients:
             self._sharing.give_up("CUDA fails under it, and works without")
 
     def _note_if_unused(self) -> None:
-        if self._ask_due and not self._has_admitted(0):
+        """Tell the user if the daemon has been asked, and has never had a client."""
+        if self._asked_at and not self._has_admitted(0):
             self._sharing.note_time_sliced("trials do not reach its daemon, as from a container")
 
     def _has_admitted(self, since: float) -> bool:

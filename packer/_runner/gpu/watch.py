@@ -10,7 +10,7 @@ from collections import deque
 from typing import Callable, Sequence
 
 from packer._protocol.spec import GpuActivity
-from packer._runner.attempt import Attempt
+from packer._runner.attempt import Attempt, by_top_pid
 from packer._runner.gpu.device import GpuProcess
 from packer._runner.gpu.discovery import gpu_reader
 from packer._runner.gpu.nvidia_smi import NvidiaSmi
@@ -21,25 +21,28 @@ from packer._runner.process.procfs import ancestors
 _SMALLEST_CONTEXT = 96 << 20
 """Bytes. No CUDA process holds less; the MPS server does."""
 _TICK = 0.1
-_MEMORY_SHARE, _ACTIVITY_SHARE = 0.002, 0.001
-"""Of one core, for the two kinds of look through NVML."""
+_MEMORY_SHARE = 0.002
+"""Of one core, for reading memory through NVML."""
+_ACTIVITY_SHARE = 0.001
+"""The same for reading activity."""
 _SMI_SHARE = 0.003
 """Of the time, spent waiting for nvidia-smi."""
-_SHARE_OUT_EVERY = 0.5
+_UPDATE_METERS_EVERY = 0.5
 """Seconds after which the trials are told again of memory that has not changed."""
 _LIST_AT_LEAST_EVERY = 5.0
 """Seconds. One trial may take just the memory that another frees."""
 
 
 class GpuWatch:
-    """A thread that reads the GPUs, and hands each running trial its part.
+    """Reads the GPUs in a thread of its own, and hands each running trial its part.
 
     A GPU's total memory is cheap to read, so that is read often, and the costly list of its
     processes only when the total has moved.
     """
 
     def __init__(self, node: Node, running: Callable[[], Sequence[Attempt]]) -> None:
-        self._node, self._running = node, running
+        self._node = node
+        self._running = running
         self._uuids = [gpu.uuid for gpu in node.gpus if gpu.uuid]
         self.memory_used: dict[str, int] = {}
         self.activity: dict[str, GpuActivity] = {}
@@ -50,35 +53,35 @@ class GpuWatch:
         self.durations: deque[float] = deque(maxlen=25)
         """Of the last trials on GPUs that succeeded."""
         self._began = self._activity_at = self._listed_at = time.monotonic()
-        self._shared_out_at = 0.0
+        self._meters_updated_at = 0.0
         self._processes: list[GpuProcess] = []
         self._owners: dict[int, Attempt | None] = {}
         if self._uuids:
             self._reader = gpu_reader()
             self.idle = self._reader.activity(self._uuids)
-            threading.Thread(target=self._repeat, daemon=True).start()
+            threading.Thread(target=self._read_forever, daemon=True).start()
 
-    def _repeat(self) -> None:
-        uses_smi = isinstance(self._reader, NvidiaSmi)
-        memory_pace = Throttle(0, _MEMORY_SHARE, burst=15)
-        activity_pace = Throttle(
-            0.15, _ACTIVITY_SHARE
-        )  # NVML wants over 0.1 s between two samples.
-        if uses_smi:
-            memory_pace = Throttle(0.2, _SMI_SHARE, clock=time.monotonic)
+    def _read_forever(self) -> None:
+        """Read memory and activity as often as their cost allows, while trials use the GPUs."""
+        if isinstance(self._reader, NvidiaSmi):
+            memory_throttle = Throttle(0.2, _SMI_SHARE, clock=time.monotonic)
+        else:
+            memory_throttle = Throttle(0, _MEMORY_SHARE, burst=15)
+        # NVML wants over 0.1 s between two samples.
+        activity_throttle = Throttle(0.15, _ACTIVITY_SHARE)
         while True:
             attempts = [a for a in self._running() if a.gpus and a.process]
             longest = self._longest_pause()
-            if attempts and memory_pace.is_due(longest):
-                self._look_at_memory(attempts)
-                memory_pace.done()
-                if activity_pace.is_due(longest):
-                    self._look_at_activity(attempts)
-                    activity_pace.done()
-            time.sleep(max(_TICK, min(memory_pace.seconds_left(), longest, 1)))
+            if attempts and memory_throttle.is_due(longest):
+                self._read_memory(attempts)
+                memory_throttle.done()
+                if activity_throttle.is_due(longest):
+                    self._read_activity(attempts)
+                    activity_throttle.done()
+            time.sleep(max(_TICK, min(memory_throttle.seconds_left(), longest, 1)))
 
     def _longest_pause(self) -> float:
-        """Return how long a look may wait, whatever it costs, for every trial to be seen."""
+        """Return how long a reading may wait, whatever it costs, for every trial to be seen."""
         spec = self._node.spec
         if spec.runs_pilots or len(spec.trials) == 1:
             return 0
@@ -86,15 +89,22 @@ class GpuWatch:
             return min(60, statistics.median(durations) / 3)
         return min(60, (time.monotonic() - self._began) / 2)
 
-    def _look_at_memory(self, attempts: Sequence[Attempt]) -> None:
-        before, self.memory_used = self.memory_used, self._reader.memory_used(self._uuids)
+    def _read_memory(self, attempts: Sequence[Attempt]) -> None:
+        """Read the GPUs' memory in use, and list their processes if it has changed."""
+        before = self.memory_used
+        self.memory_used = self._reader.memory_used(self._uuids)
         now = time.monotonic()
         if self.memory_used != before or now > self._listed_at + _LIST_AT_LEAST_EVERY:
-            self._processes, self._listed_at = self._reader.processes(self._uuids), now
+            self._processes = self._reader.processes(self._uuids)
+            self._listed_at = now
             self._find_owners(attempts)
-        elif now < self._shared_out_at + _SHARE_OUT_EVERY:
+        elif now < self._meters_updated_at + _UPDATE_METERS_EVERY:
             return
-        self._shared_out_at = now
+        self._meters_updated_at = now
+        self._update_meters(attempts, now)
+
+    def _update_meters(self, attempts: Sequence[Attempt], now: float) -> None:
+        """Tell each attempt how much memory it holds on one of its GPUs, where that is known."""
         used: dict[Attempt, int] = {}
         for process in self._processes:
             if owner := self._owners[process.pid]:
@@ -110,7 +120,8 @@ class GpuWatch:
                 attempt.meter.gpu.add_memory(memory, now - attempt.started)
 
     def _find_owners(self, attempts: Sequence[Attempt]) -> None:
-        tops = {process.pid: a for a in attempts for process in [a.process] if process}
+        """Find the attempt, if any, that each process on the GPUs belongs to."""
+        tops = by_top_pid(attempts)
         owners = {}
         for process in self._processes:
             owner = self._owners.get(process.pid)
@@ -120,7 +131,10 @@ class GpuWatch:
         self._owners = owners
 
     def _memory_rise(self, attempt: Attempt, attempts: Sequence[Attempt]) -> int | None:
-        """With no process named, a GPU's rise in use is that of a trial that has it alone."""
+        """Return how far its GPUs' memory in use has risen, if the attempt has them alone.
+
+        That is all there is to go by where the GPU's driver names no process.
+        """
         rises = [
             max(0, self.memory_used[gpu.uuid] - gpu.used)
             for gpu in attempt.gpus
@@ -131,7 +145,8 @@ class GpuWatch:
         rise = max(rises)
         if attempt.uses_mps and rise < _SMALLEST_CONTEXT:
             rise = 0
-        if not any(other is not attempt and other.gpus == attempt.gpus for other in attempts):
+        is_shared = any(other is not attempt and other.gpus == attempt.gpus for other in attempts)
+        if not is_shared:
             return rise
         if rise >= _SMALLEST_CONTEXT and attempt.meter.gpu.peak_memory is None:
             self._node.events.note(
@@ -140,10 +155,12 @@ class GpuWatch:
             )
         return None
 
-    def _look_at_activity(self, attempts: Sequence[Attempt]) -> None:
+    def _read_activity(self, attempts: Sequence[Attempt]) -> None:
+        """Read how hard the GPUs work, for the attempts' meters and for ``readings``."""
         self.activity = self._reader.activity(self._uuids)
         now = time.monotonic()
-        seconds, self._activity_at = now - self._activity_at, now
+        seconds = now - self._activity_at
+        self._activity_at = now
         for attempt in attempts:
             if activity := self.activity.get(attempt.gpus[0].uuid):
                 attempt.meter.gpu.add_activity(activity, now - attempt.started, seconds)

@@ -1,12 +1,26 @@
-"""What the end of a failed trial's logs says about the cause."""
+"""Finds the cause of a failure in a trial's logs."""
 
 from __future__ import annotations
 
 import contextlib
+import enum
 import os
 import re
 from pathlib import Path
 from typing import Iterable
+
+
+class ErrorKind(enum.Enum):
+    """A kind of error that the runner acts on."""
+
+    MPS_REFUSAL = enum.auto()
+    GPU_MEMORY = enum.auto()
+    """The GPU's memory ran out."""
+    MEMORY = enum.auto()
+    """The host's memory ran out."""
+    DEVICE = enum.auto()
+    """Any other error of a GPU."""
+
 
 _REFUSAL = (
     r"MPS client failed to connect|MPS server is not ready|MPS server and the MPS client failed"
@@ -15,46 +29,50 @@ _REFUSAL = (
 )
 """CUDA's errors 805 to 809, in words and by name."""
 _PATTERNS = {
-    "mps": _REFUSAL,
-    "gpu_memory": r"(?i:cuda[^\n]{0,40}out.of.memory)|cudaErrorMemoryAllocation|_ALLOC_FAILED"
-    r"|ResourceExhaustedError|RESOURCE_EXHAUSTED: Out of memory"
-    r"|(?:torch|cupy)[.\w]*OutOfMemoryError",
-    "memory": r"MemoryError\b|std::bad_alloc|Cannot allocate memory|can't allocate memory",
-    "device": r"CUDA (?:error|unknown error|driver init)|ECC error|No CUDA GPUs are available"
-    r"|CUDA_ERROR_|cudaError[A-Z]|CU(?:DNN|BLAS)_STATUS_(?:EXECUTION_FAILED|INTERNAL_ERROR)"
-    r"|illegal memory access|unspecified launch failure|fallen off the bus",
+    ErrorKind.MPS_REFUSAL: _REFUSAL,
+    ErrorKind.GPU_MEMORY: (
+        r"(?i:cuda[^\n]{0,40}out.of.memory)|cudaErrorMemoryAllocation|_ALLOC_FAILED"
+        r"|ResourceExhaustedError|RESOURCE_EXHAUSTED: Out of memory"
+        r"|(?:torch|cupy)[.\w]*OutOfMemoryError"
+    ),
+    ErrorKind.MEMORY: r"MemoryError\b|std::bad_alloc|Cannot allocate memory|can't allocate memory",
+    ErrorKind.DEVICE: (
+        r"CUDA (?:error|unknown error|driver init)|ECC error|No CUDA GPUs are available"
+        r"|CUDA_ERROR_|cudaError[A-Z]|CU(?:DNN|BLAS)_STATUS_(?:EXECUTION_FAILED|INTERNAL_ERROR)"
+        r"|illegal memory access|unspecified launch failure|fallen off the bus"
+    ),
 }
+"""The first that matches counts."""
 _PLAIN_BUG = re.compile(
     r"(Assertion|Attribute|FileNotFound|Import|Index|Key|ModuleNotFound|Name|Type|Value"
     r"|ZeroDivision)Error\b"
 )
-_TAIL = 6000
-_HEAD = 1 << 16
+_TAIL_BYTES = 6000
+_HEAD_BYTES = 1 << 16
 
 
 def was_refused(logs: Iterable[Path]) -> bool:
     """Return whether the start of a trial's logs shows that MPS turned it away."""
     for log in logs:
         with contextlib.suppress(OSError), log.open("rb") as file:
-            if re.search(_REFUSAL.encode(), file.read(_HEAD)):
+            if re.search(_REFUSAL.encode(), file.read(_HEAD_BYTES)):
                 return True
     return False
 
 
-def error_in(logs: Iterable[Path]) -> str | None:
-    """Name the cause that the end of the logs shows, if any.
-
-    It is ``gpu_memory`` or ``memory`` if that ran out, ``mps`` for a refusal, and ``device`` for
-    another error of a GPU.
-    """
+def error_in(logs: Iterable[Path]) -> ErrorKind | None:
+    """Return the kind of error that the end of the logs shows, if any."""
     tails = []
     for log in logs:
         with contextlib.suppress(OSError), log.open("rb") as file:
-            file.seek(max(0, file.seek(0, os.SEEK_END) - _TAIL))
-            tails.append(file.read(_TAIL).decode("utf-8", "replace").splitlines())
+            file.seek(max(0, file.seek(0, os.SEEK_END) - _TAIL_BYTES))
+            tails.append(file.read(_TAIL_BYTES).decode("utf-8", "replace").splitlines())
     lines = [line for tail in tails for line in tail]
     if any(tail and _PLAIN_BUG.match(tail[-1]) for tail in tails):
         # A mere warning about memory is not why it failed, but an exception on the way may be.
         lines = [line for line in lines if re.match(r"[\w.]*Error\b", line)]
     text = "\n".join(lines)
-    return next((name for name, pattern in _PATTERNS.items() if re.search(pattern, text)), None)
+    for error, pattern in _PATTERNS.items():
+        if re.search(pattern, text):
+            return error
+    return None

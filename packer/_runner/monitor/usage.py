@@ -1,4 +1,4 @@
-"""What a trial's process tree uses."""
+"""Measures what a trial's process tree uses."""
 
 from __future__ import annotations
 
@@ -10,55 +10,93 @@ from dataclasses import replace
 from packer._protocol.status import TrialUsage
 from packer._runner.gpu.usage import GpuMeter
 from packer._runner.process.launcher import ProcessEnd
-from packer._runner.process.procfs import read, scheduling, stat, threads
+from packer._runner.process.procfs import (
+    CHILDREN_SYSTEM_TICKS,
+    CHILDREN_USER_TICKS,
+    FILE_PAGES,
+    RESIDENT_PAGES,
+    SYSTEM_TICKS,
+    THREAD_COUNT,
+    USER_TICKS,
+    scheduling,
+    stat,
+    statm,
+    threads,
+)
 from packer._runner.process.tree import ProcessTree
 
 _PAGE = os.sysconf("SC_PAGE_SIZE")
-_TICKS = os.sysconf("SC_CLK_TCK")
+_TICKS_PER_SECOND = os.sysconf("SC_CLK_TCK")
 _MOST_SAMPLES = 120
 _MOST_THREADS = 128
 
 
 class UsageMeter:
+    """Collects one attempt's use of CPUs and memory from /proc, and holds its ``GpuMeter``."""
+
     def __init__(self) -> None:
         self.pids: list[int] = []
-        self.memory = self.peak_memory = self._file_pages = 0
+        self.memory = 0
         self.gpu = GpuMeter()
         self.samples: list[list[float | None]] = []
         """Seconds, CPUs in use, memory, GPU memory and the fields of its GPU's ``GpuActivity``."""
-        self._began = self._at = time.monotonic()
-        self._ticks = self._looks = self._threads = self._counted_ticks = 0
+        self.cpus: float = 0
+        """The CPUs in use, as of the last sample."""
+        self._began = self._sampled_at = time.monotonic()
+        self._sampled_ticks = 0
+        self._readings = 0
+        self._readings_per_sample = 1
+        self._peak_memory = 0
+        self._file_pages = 0
+        self._threads = 0
         self._thread_ticks: dict[str, int] = {}
+        self._counted_ticks = 0
+        """The whole tree's CPU time when busy threads were last counted."""
         self._busy: Counter[int] = Counter()
         """CPU time spent with each number of busy threads."""
         self._scheduling: dict[str, tuple[float, float]] = {}
         """Of each thread that has been the busiest, the seconds that it has run and waited."""
         self._busiest_thread = ""
-        self._stride, self._top_share = 1, 1.0
+        self._top_share = 1.0
+        """The busiest process's part of the CPU time."""
 
-    def find(self, processes: ProcessTree, top: int) -> None:
+    def read_processes(self, processes: ProcessTree, top: int) -> None:
+        """Find the processes from ``top`` down, and read their CPU time and their threads."""
         self.pids = processes.tree(top)
-        found = {pid: fields for pid in self.pids for fields in [stat(f"/proc/{pid}")] if fields}
-        if not found:
+        own_ticks: dict[int, int] = {}
+        ticks = 0
+        thread_count = 0
+        for pid in self.pids:
+            if fields := stat(f"/proc/{pid}"):
+                own_ticks[pid] = _own_ticks(fields)
+                ticks += own_ticks[pid] + _ticks_of_ended_children(fields)
+                thread_count += int(fields[THREAD_COUNT])
+        if not own_ticks:
             return
-        own = {pid: int(fields[11]) + int(fields[12]) for pid, fields in found.items()}
-        ticks = sum(own.values()) + sum(int(f[13]) + int(f[14]) for f in found.values())
-        self._threads = max(self._threads, sum(int(fields[17]) for fields in found.values()))
-        self._looks += 1
-        busiest = max(own, key=own.__getitem__)
-        if own[busiest] > _TICKS / 4 and (self._looks < 8 or self._looks % 8 == 0):
+        self._threads = max(self._threads, thread_count)
+        self._readings += 1
+        busiest = max(own_ticks, key=own_ticks.__getitem__)
+        is_count_due = self._readings < 8 or self._readings % 8 == 0
+        if is_count_due and own_ticks[busiest] > _TICKS_PER_SECOND / 4:
             self._count_busy_threads(busiest, ticks)
-            self._top_share = own[busiest] / ticks
+            self._top_share = own_ticks[busiest] / ticks
         self._read_scheduling(top, busiest)
-        if self._looks % self._stride == 0:
-            now = time.monotonic()
-            cpus = max(0, ticks - self._ticks) / _TICKS / max(now - self._at, 0.1)
-            age = round(now - self._began, 1)
-            activity = [value and round(value, 1) for value in self.gpu.latest]
-            self.samples.append([age, round(cpus, 2), self.memory, self.gpu.memory, *activity])
-            self._ticks, self._at = ticks, now
-            if len(self.samples) > _MOST_SAMPLES:
-                self.samples, self._stride = self.samples[::2], 2 * self._stride
+        if self._readings % self._readings_per_sample == 0:
+            self._add_sample(ticks)
+
+    def _add_sample(self, ticks: int) -> None:
+        """Add a row to ``samples``, and thin them out if there are too many."""
+        now = time.monotonic()
+        cpu_seconds = max(0, ticks - self._sampled_ticks) / _TICKS_PER_SECOND
+        self.cpus = round(cpu_seconds / max(now - self._sampled_at, 0.1), 2)
+        age = round(now - self._began, 1)
+        activity = [None if value is None else round(value, 1) for value in self.gpu.latest]
+        self.samples.append([age, self.cpus, self.memory, self.gpu.memory, *activity])
+        self._sampled_ticks = ticks
+        self._sampled_at = now
+        if len(self.samples) > _MOST_SAMPLES:
+            self.samples = self.samples[::2]
+            self._readings_per_sample *= 2
 
     def _read_scheduling(self, top: int, busiest: int) -> None:
         """Read the busiest thread's times, unless it is the first, which is read at the end."""
@@ -68,34 +106,49 @@ class UsageMeter:
         if thread != f"/proc/{top}/task/{top}" and (times := scheduling(thread)):
             self._scheduling[thread] = times
 
-    def _count_busy_threads(self, pid: int, of_all: int) -> None:
-        """Since the last count, so that start-up does not pass for the work."""
-        found = ((path, stat(path)) for path in threads(pid)[:_MOST_THREADS])
-        now = {path: int(fields[11]) + int(fields[12]) for path, fields in found if fields}
-        spent = [ticks - self._thread_ticks.get(path, 0) for path, ticks in now.items()]
-        if of_all > self._counted_ticks and any(spent):
-            self._busy[sum(8 * ticks > max(spent) for ticks in spent)] += sum(spent)
-            self._busiest_thread = list(now)[spent.index(max(spent))]
-        self._thread_ticks, self._counted_ticks = now, of_all
+    def _count_busy_threads(self, pid: int, tree_ticks: int) -> None:
+        """Count the process's threads that have worked over an eighth as much as its busiest.
+
+        Only the time since the last count matters, so that start-up does not pass for the work.
+        """
+        thread_ticks = {}
+        for path in threads(pid)[:_MOST_THREADS]:
+            if fields := stat(path):
+                thread_ticks[path] = _own_ticks(fields)
+        spent = {
+            path: ticks - self._thread_ticks.get(path, 0) for path, ticks in thread_ticks.items()
+        }
+        if tree_ticks > self._counted_ticks and any(spent.values()):
+            self._busiest_thread = max(spent, key=spent.__getitem__)
+            most = spent[self._busiest_thread]
+            busy_threads = sum(8 * ticks > most for ticks in spent.values())
+            self._busy[busy_threads] += sum(spent.values())
+        self._thread_ticks = thread_ticks
+        self._counted_ticks = tree_ticks
 
     def read_memory(self) -> None:
-        """Without pages of files, which neighbours share and the kernel can drop."""
-        pages = [
-            fields for pid in self.pids for fields in [read(f"/proc/{pid}/statm").split()] if fields
-        ]
-        self.memory = _PAGE * sum(int(fields[1]) - int(fields[2]) for fields in pages)
-        self.peak_memory = max(self.peak_memory, self.memory)
-        self._file_pages = max([self._file_pages, *(int(fields[2]) for fields in pages)])
+        """Read the memory that its processes hold.
+
+        Pages of files do not count, since other trials share them and the kernel can drop them.
+        """
+        own_pages = 0
+        for pid in self.pids:
+            if fields := statm(pid):
+                file_pages = int(fields[FILE_PAGES])
+                own_pages += int(fields[RESIDENT_PAGES]) - file_pages
+                self._file_pages = max(self._file_pages, file_pages)
+        self.memory = _PAGE * own_pages
+        self._peak_memory = max(self._peak_memory, self.memory)
 
     def summary(self, seconds: float, ended: ProcessEnd) -> TrialUsage:
         """Return the usage of an attempt that has run for ``seconds``."""
-        cpu_seconds = max(ended.cpu_seconds, self._ticks / _TICKS)
+        cpu_seconds = max(ended.cpu_seconds, self._sampled_ticks / _TICKS_PER_SECOND)
         return replace(
             self.gpu.summary(),
             cpu_s=round(cpu_seconds, 3),
             cpu_wait_s=self._time_lost_waiting(seconds, cpu_seconds, ended),
             # The kernel's figure for the largest process misses no peak.
-            memory=max(self.peak_memory, ended.largest - self._file_pages * _PAGE),
+            memory=max(self._peak_memory, ended.largest_memory - self._file_pages * _PAGE),
             threads=self._threads or None,
             busy_threads=self._busy_threads if self._busy else None,
             top_process_share=round(self._top_share, 2) if self._busy else None,
@@ -103,7 +156,8 @@ class UsageMeter:
 
     @property
     def _busy_threads(self) -> int:
-        return self._busy.most_common(1)[0][0] if self._busy else 1
+        """The number of busy threads with which most of the work was done."""
+        return max(self._busy, key=self._busy.__getitem__, default=1)
 
     def _time_lost_waiting(
         self, seconds: float, cpu_seconds: float, ended: ProcessEnd
@@ -121,3 +175,11 @@ class UsageMeter:
         work = cpu_seconds / side_by_side
         lost = work * waited / ran if ran else 0
         return round(max(0, min(lost, seconds - work)), 3)
+
+
+def _own_ticks(fields: list[bytes]) -> int:
+    return int(fields[USER_TICKS]) + int(fields[SYSTEM_TICKS])
+
+
+def _ticks_of_ended_children(fields: list[bytes]) -> int:
+    return int(fields[CHILDREN_USER_TICKS]) + int(fields[CHILDREN_SYSTEM_TICKS])

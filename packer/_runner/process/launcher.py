@@ -11,20 +11,25 @@ import threading
 import time
 from typing import Any, Callable, Collection, NamedTuple
 
-from packer._runner.process.procfs import read, scheduling, stat
+from packer._runner.process.procfs import read, scheduling, start_time
 from packer._runner.process.tree import ProcessTree, adopt_orphans, exit_code, kill_children
 
-_BRIEF, _BRIEF_IN_A_ROW = 0.1, 20
+_BRIEF = 0.1
+"""Seconds."""
+_BRIEF_IN_A_ROW = 20
+"""After so many brief trials, further ones do not adopt their orphans."""
 
 
 class ProcessEnd(NamedTuple):
+    """How a trial's first process ended, and what the kernel says that it used."""
+
     code: int
     """As a shell gives it."""
     cpu_seconds: float = 0
-    largest: int = 0
-    """The peak memory of its largest process."""
+    largest_memory: int = 0
+    """The peak memory of its largest_memory process."""
     scheduling: tuple[float, float] | None = None
-    """Of its first thread."""
+    """The seconds for which its first thread has run, and has waited for a core."""
 
 
 class ProcessLauncher:
@@ -33,30 +38,34 @@ class ProcessLauncher:
     def __init__(self, before_kill: Callable[[list[int]], None]) -> None:
         adopt_orphans()
         self._before_kill = before_kill
-        self._ours = set(ProcessTree().children(os.getpid()))
+        self._own_children = set(ProcessTree().children(os.getpid()))
         self._lock = threading.Lock()
-        self._brief = 0
+        self._brief_in_a_row = 0
         self._non_adopting: dict[int, bytes] = {}
+        """The trial's id for each running first process that does not adopt its orphans."""
 
     def start(
         self, trial_id: str, argv: list[str], cores: Collection[int], **options: Any
     ) -> subprocess.Popen[bytes]:
-        """From a thread that serves this trial alone, since the cores are inherited from it."""
+        """Start a trial's command on those cores. ``options`` go to ``Popen``.
+
+        Call it from a thread that serves this trial alone, since the cores are inherited from it.
+        """
         if cores:
             with contextlib.suppress(OSError):
                 os.sched_setaffinity(0, cores)
         # Making a process adopt costs a full fork, which would dominate trials of milliseconds.
-        adopts = self._brief < _BRIEF_IN_A_ROW
+        adopts = self._brief_in_a_row < _BRIEF_IN_A_ROW
         with self._lock:
             prepare = adopt_orphans if adopts else None
             process = subprocess.Popen(argv, start_new_session=True, preexec_fn=prepare, **options)
-            self._ours.add(process.pid)
+            self._own_children.add(process.pid)
             if not adopts:
                 self._non_adopting[process.pid] = trial_id.encode()
         return process
 
     def wait(self, process: subprocess.Popen[bytes]) -> ProcessEnd:
-        """When it returns, no descendant is left."""
+        """Wait for a trial's first process, and kill all that it leaves running."""
         began = time.monotonic()
         times = None
         if hasattr(os, "waitid"):  # Its figures can be read until it is reaped.
@@ -65,8 +74,11 @@ class ProcessLauncher:
         _, status, used = os.wait4(process.pid, 0)
         process.returncode = exit_code(status)
         with self._lock:
-            self._brief = self._brief + 1 if time.monotonic() < began + _BRIEF else 0
-            self._ours.discard(process.pid)
+            if time.monotonic() < began + _BRIEF:
+                self._brief_in_a_row += 1
+            else:
+                self._brief_in_a_row = 0
+            self._own_children.discard(process.pid)
             self._non_adopting.pop(process.pid, None)
             kill_children(self._is_spared, self._before_kill)
         with contextlib.suppress(ProcessLookupError, PermissionError):
@@ -75,16 +87,12 @@ class ProcessLauncher:
         return ProcessEnd(process.returncode, cpu_seconds, used.ru_maxrss * 1024, times)
 
     def _is_spared(self, pid: int) -> bool:
+        """Return whether a child of the runner may be other than the leftover of an ended trial."""
         with contextlib.suppress(ProcessLookupError):
-            if pid in self._ours or os.getsid(pid) == os.getsid(0):
+            if pid in self._own_children or os.getsid(pid) == os.getsid(0):
                 return True
         # A running trial that does not adopt may have orphans here. One that hides whose it is
         # stays until every such trial that is older than it has ended.
         if owner := re.search(rb"SWEEPPACK_TRIAL_ID=(\w+)", read(f"/proc/{pid}/environ")):
             return owner[1] in self._non_adopting.values()
-        return any(0 < _birth(top) <= _birth(pid) for top in self._non_adopting)
-
-
-def _birth(pid: int) -> int:
-    fields = stat(f"/proc/{pid}")
-    return int(fields[19]) if fields else 0
+        return any(0 < start_time(top) <= start_time(pid) for top in self._non_adopting)

@@ -1,52 +1,76 @@
-"""Metrics that a script logged to an MLflow store on disk."""
+"""Reads the metrics that a script has logged to an MLflow store on disk."""
 
 from __future__ import annotations
 
 import contextlib
+import math
 import urllib.parse
 from pathlib import Path
-from typing import Iterable, Iterator, Tuple
+from typing import Iterable, Iterator, NamedTuple, Tuple
 
-Point = Tuple[int, int, str, float]
-"""Step, time, name and value."""
-_DEFAULT_STORES = ("mlruns", "mlflow.db")
+_Tag = Tuple[str, str]
+"""A name and a value."""
+_SQLITE = "sqlite:///"
 
 
-def points(folder: Path, code: Path, uri: str, tag: tuple[str, str]) -> list[Point]:
-    """What is in the default stores of the working folder, and the tagged runs at ``uri``.
+class LoggedValue(NamedTuple):
+    """One value of a metric. The timestamp is in milliseconds."""
+
+    step: int
+    timestamp: int
+    name: str
+    value: float
+
+
+def logged_values(folder: Path, code: Path, uri: str, tag: _Tag) -> list[LoggedValue]:
+    """Read the default stores of the working folder, and the tagged runs at ``uri``.
 
     A store that came with the ``code`` holds other runs too, so there also the tag decides.
     """
-    files, database = (tag if (code / name).exists() else None for name in _DEFAULT_STORES)
-    stores = {folder / "mlruns": files}
-    databases = {folder / "mlflow.db": database}
-    if uri.startswith("sqlite:///"):
-        databases.setdefault(folder / uri[len("sqlite:///") :], tag)
+    # Each store has the tag that its runs must carry, or None if all of them count.
+    file_stores = {folder / "mlruns": tag if (code / "mlruns").exists() else None}
+    databases = {folder / "mlflow.db": tag if (code / "mlflow.db").exists() else None}
+    if uri.startswith(_SQLITE):
+        databases.setdefault(folder / uri[len(_SQLITE) :], tag)
     elif uri and (uri.startswith("file:") or ":" not in uri):
-        stores.setdefault(folder / urllib.parse.unquote(urllib.parse.urlparse(uri).path), tag)
-    found = [point for store in databases.items() for point in _in_database(*store)]
+        file_stores.setdefault(folder / urllib.parse.unquote(urllib.parse.urlparse(uri).path), tag)
+    found = []
+    for database, required_tag in databases.items():
+        found += _in_database(database, required_tag)
     with contextlib.suppress(OSError):
-        found += [point for store in stores.items() for point in _in_files(_runs(*store))]
+        found += [
+            value
+            for store, required_tag in file_stores.items()
+            for run in _runs(store, required_tag)
+            for value in _in_run_folder(run)
+        ]
     return found
 
 
-def _runs(store: Path, tag: tuple[str, str] | None) -> Iterable[Path]:
+def _runs(store: Path, tag: _Tag | None) -> Iterable[Path]:
+    """Return the folders of a file store's runs: those with the tag, or else all."""
     if not tag:
         return store.glob("*/*")
-    tag_files = store.glob(f"*/*/tags/{tag[0]}")
-    return (tag_file.parents[1] for tag_file in tag_files if tag_file.read_text() == tag[1])
+    name, value = tag
+    tag_files = store.glob(f"*/*/tags/{name}")
+    return (file.parents[1] for file in tag_files if file.read_text() == value)
 
 
-def _in_files(runs: Iterable[Path]) -> Iterator[Point]:
-    for root in (run / "metrics" for run in runs):
-        for path in root.rglob("*") if root.is_dir() else ():
-            with contextlib.suppress(OSError, ValueError), path.open() as file:
-                for line in file:
-                    moment, value, step = line.split()[:3]
-                    yield int(step), int(moment), str(path.relative_to(root)), float(value)
+def _in_run_folder(run: Path) -> Iterator[LoggedValue]:
+    """Yield the values of a run in a file store, which has a file for each metric."""
+    root = run / "metrics"
+    if not root.is_dir():
+        return
+    for path in root.rglob("*"):
+        name = str(path.relative_to(root))
+        with contextlib.suppress(OSError, ValueError), path.open() as file:
+            for line in file:
+                timestamp, value, step = line.split()[:3]
+                yield LoggedValue(int(step), int(timestamp), name, float(value))
 
 
-def _in_database(path: Path, tag: tuple[str, str] | None) -> list[Point]:
+def _in_database(path: Path, tag: _Tag | None) -> list[LoggedValue]:
+    """Return the values in an SQLite store: of the runs with the tag, or else of all."""
     if not path.is_file():
         return []
     import sqlite3  # Some interpreters are built without it.
@@ -55,6 +79,8 @@ def _in_database(path: Path, tag: tuple[str, str] | None) -> list[Point]:
     if tag:
         query += " WHERE run_uuid IN (SELECT run_uuid FROM tags WHERE key = ? AND value = ?)"
     with contextlib.suppress(sqlite3.Error), contextlib.closing(sqlite3.connect(path)) as db:
-        rows = db.execute(query, tag or ())
-        return [(s, t, key, float("nan") if nan else value) for s, t, key, value, nan in rows]
+        return [
+            LoggedValue(step, timestamp, name, math.nan if is_nan else value)
+            for step, timestamp, name, value, is_nan in db.execute(query, tag or ())
+        ]
     return []

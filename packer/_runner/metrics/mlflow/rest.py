@@ -15,79 +15,97 @@ import urllib.parse
 import urllib.request
 from typing import Any, Mapping
 
-_SECONDS = 15
-_PASSING = (408, 429, 500, 502, 503, 504)
-_REST = 60.0
-"""How long a server that did not answer is left alone, so that it slows no further trial."""
+_TIMEOUT = 15
+_TRANSIENT_STATUSES = (408, 429, 500, 502, 503, 504)
+_BACK_OFF = 60.0
+"""Seconds for which a server that did not answer gets one try a call, so as not to slow trials."""
 
 
 class TrackingError(Exception):
-    pass
+    """A call to the tracking server has failed."""
 
 
 class MlflowServer:
+    """Calls the tracking server that the variables name. A call may raise TrackingError."""
+
     def __init__(self, env: Mapping[str, str]) -> None:
         self.uri = env["MLFLOW_TRACKING_URI"]
-        self.base = re.sub("^azureml:", "https:", self.uri).partition("?")[0].rstrip("/")
+        self._base = re.sub("^azureml:", "https:", self.uri).partition("?")[0].rstrip("/")
         self.token = env.get("MLFLOW_TRACKING_TOKEN")
-        self.login = env.get("MLFLOW_TRACKING_USERNAME"), env.get("MLFLOW_TRACKING_PASSWORD")
-        self.tls = ssl.create_default_context()
+        self._login = env.get("MLFLOW_TRACKING_USERNAME"), env.get("MLFLOW_TRACKING_PASSWORD")
+        self._tls = ssl.create_default_context()
         for name in ("MLFLOW_TRACKING_SERVER_CERT_PATH", "REQUESTS_CA_BUNDLE"):
             with contextlib.suppress(KeyError, OSError):
-                self.tls.load_verify_locations(env[name])
-        self.resting_until = 0.0
+                self._tls.load_verify_locations(env[name])
+        self._backs_off_until = 0.0
 
     @staticmethod
     def is_named_in(env: Mapping[str, str]) -> bool:
+        """Return whether the variables name a server, and not a store on disk."""
         return env.get("MLFLOW_TRACKING_URI", "").startswith(("http:", "https:", "azureml:"))
 
     def get(self, path: str, tries: int = 3, **query: Any) -> Any:
-        url = f"{self.base}/api/2.0/mlflow/{path}?{urllib.parse.urlencode(query)}"
+        """Send a GET request to a path of MLflow's API, and return the answer."""
+        url = f"{self._base}/api/2.0/mlflow/{path}?{urllib.parse.urlencode(query)}"
         return self._call(url, None, tries)
 
     def post(self, path: str, tries: int = 3, **body: Any) -> Any:
-        return self._call(f"{self.base}/api/2.0/mlflow/{path}", json.dumps(body).encode(), tries)
+        """Send a POST request to a path of MLflow's API, and return the answer."""
+        return self._call(f"{self._base}/api/2.0/mlflow/{path}", json.dumps(body).encode(), tries)
 
-    def _call(self, url: str, body: bytes | None, tries: int) -> Any:
+    def _headers(self) -> dict[str, str]:
+        """Return a request's headers, with the login if there is one, or else the token."""
         headers = {"Content-Type": "application/json"}
-        if all(self.login):
-            pair = base64.b64encode("{}:{}".format(*self.login).encode()).decode()
+        if all(self._login):
+            pair = base64.b64encode("{}:{}".format(*self._login).encode()).decode()
             headers["Authorization"] = f"Basic {pair}"
         elif self.token:
             headers["Authorization"] = f"Bearer {self.token}"
+        return headers
+
+    def _call(self, url: str, body: bytes | None, tries: int) -> Any:
+        """Send a request, again after a transient error, and return the answer's JSON."""
+        headers = self._headers()
+        if time.monotonic() < self._backs_off_until:
+            tries = 1
         reason = "it did not answer a moment ago"
-        for attempt in range(1 if time.monotonic() < self.resting_until else tries):
-            time.sleep(0.5 * 2**attempt if attempt else 0)
+        for failures in range(tries):
+            if failures:
+                time.sleep(0.5 * 2**failures)
             try:
                 request = urllib.request.Request(url, body, headers)
-                with urllib.request.urlopen(request, timeout=_SECONDS, context=self.tls) as reply:
-                    self.resting_until = 0
+                with urllib.request.urlopen(request, timeout=_TIMEOUT, context=self._tls) as reply:
+                    self._backs_off_until = 0
                     return json.loads(reply.read() or "{}")
             except urllib.error.HTTPError as error:
                 reason = f"HTTP {error.code}"
-                if error.code not in _PASSING:
+                if error.code not in _TRANSIENT_STATUSES:
                     raise TrackingError(reason) from None
             except (OSError, ValueError, http.client.HTTPException) as error:
                 reason = type(error).__name__
-        self.resting_until = time.monotonic() + _REST
+        self._backs_off_until = time.monotonic() + _BACK_OFF
         raise TrackingError(reason)
 
     def keep_token_fresh(self, experiment: str, run: str) -> None:
-        """A trial that starts late in an AzureML job must not be handed an expired token."""
-        service = re.sub(r"/mlflow/v[\d.]+/", "/history/v1.0/", self.base)
+        """Renew an AzureML run's token in the background, whenever half of its time is up.
+
+        A trial that starts late in the job must not be handed an expired token.
+        """
+        service = re.sub(r"/mlflow/v[\d.]+/", "/history/v1.0/", self._base)
         url = f"{service}/experimentids/{experiment}/runs/{run}/token"
 
         def renew() -> None:
             while (left := _seconds_left(self.token)) > 0:
                 time.sleep(max(1, left / 2))
                 with contextlib.suppress(TrackingError, KeyError):
-                    self.token = self._call(url, None, 3)["token"]
+                    self.token = self._call(url, None, tries=3)["token"]
 
         if self.uri.startswith("azureml:"):
             threading.Thread(target=renew, daemon=True).start()
 
 
 def _seconds_left(token: str | None) -> float:
+    """Return for how long a JSON web token is still valid, or 0 if that cannot be read."""
     try:
         claims = json.loads(base64.urlsafe_b64decode((token or "").split(".")[1] + "=="))
         return float(claims["exp"]) - time.time()

@@ -15,9 +15,9 @@ from pathlib import Path
 from typing import Any, Iterator, Mapping
 
 from packer._protocol.spec import TrialSpec
-from packer._protocol.status import Metrics
+from packer._protocol.status import Metrics, State
 from packer._runner.channel import EventLog
-from packer._runner.metrics.mlflow import files
+from packer._runner.metrics.mlflow.files import LoggedValue, logged_values
 from packer._runner.metrics.mlflow.rest import MlflowServer, TrackingError
 
 _TAG = "sweeppack.attempt"
@@ -29,8 +29,11 @@ _JOB_RUN_VARIABLES = (
     "MLFLOW_EXPERIMENT_ID",
     "MLFLOW_EXPERIMENT_NAME",
 )
-_MOST_METRICS, _MOST_PARAMS, _LONGEST_VALUE = 50, 100, 500
-"""AzureML's limits for one run, and MLflow's for one call."""
+_RUN_STATUSES: dict[State, str] = {"succeeded": "FINISHED", "failed": "FAILED", "stopped": "KILLED"}
+# AzureML's limits for one run, and MLflow's for one call.
+_MOST_METRICS = 50
+_MOST_PARAMS = 100
+_LONGEST_VALUE = 500
 _TRACKING_ERRORS = (TrackingError, KeyError, TypeError, ValueError)
 
 
@@ -38,11 +41,13 @@ class MlflowJob:
     """The job's own run, if it has one."""
 
     def __init__(self, env: Mapping[str, str], events: EventLog, objective: str | None) -> None:
-        self.env, self.events, self.objective = dict(env), events, objective
+        self.env = dict(env)
+        self._events = events
+        self.objective = objective
         self.parent = env.get("MLFLOW_RUN_ID")
         self.experiment = env.get("MLFLOW_EXPERIMENT_ID")
         self.server = MlflowServer(env) if self.parent and MlflowServer.is_named_in(env) else None
-        self.others: dict[str, MlflowServer] = {}
+        self._other_servers: dict[str, MlflowServer] = {}
         if self.server and self.parent:
             with self.guarded("find the job's run"):
                 if not self.experiment:
@@ -52,131 +57,169 @@ class MlflowJob:
                 self._close_orphans(self.server)
 
     def _close_orphans(self, server: MlflowServer) -> None:
-        """Runs of trials that a pre-emption cut off would show as running for ever."""
-        for run in _search(server, [self.experiment], _PARENT, str(self.parent), 1):
+        """End the runs of trials that a pre-emption cut off, which would show as running."""
+        for run in _search(server, [self.experiment], _PARENT, str(self.parent), tries=1):
             if run["info"]["status"] == "RUNNING":
                 server.post("runs/update", run_id=run["info"]["run_id"], status="KILLED")
 
     @contextlib.contextmanager
     def guarded(self, what: str) -> Iterator[None]:
+        """Turn an error of tracking in the block into a note, which says ``what`` failed."""
         try:
             yield
         except _TRACKING_ERRORS as error:
-            self.events.note(f"MLflow tracking: could not {what} ({error}). No trial is affected.")
+            self._events.note(f"MLflow tracking: could not {what} ({error}). No trial is affected.")
 
     def server_in(self, env: Mapping[str, str]) -> MlflowServer:
+        """Return the server that a trial's variables name, which may not be the job's."""
         uri = env["MLFLOW_TRACKING_URI"]
         if self.server and uri == self.server.uri:
             return self.server
-        if uri not in self.others:
-            self.others[uri] = MlflowServer(env)
-        return self.others[uri]
+        if uri not in self._other_servers:
+            self._other_servers[uri] = MlflowServer(env)
+        return self._other_servers[uri]
 
 
 class MlflowAttempt:
-    """One attempt. Making it rewrites the MLflow variables in ``env``."""
+    """One attempt's runs. Making it rewrites the MLflow variables in ``env``."""
 
-    def __init__(self, mlflow_job: MlflowJob, trial: TrialSpec, env: dict[str, str]) -> None:
-        self.mlflow_job, self.trial, self.env = mlflow_job, trial, env
+    def __init__(self, job: MlflowJob, trial: TrialSpec, env: dict[str, str]) -> None:
+        self._job = job
+        self._trial = trial
+        self._env = env
         self._tag_value = secrets.token_hex(8)
-        self.run: str | None = None
         tags = {_TAG: self._tag_value, "sweeppack.trial": trial.id}
-        server = mlflow_job.server
-        if server:
-            label = " ".join(f"{k}={text}" for k, text in trial.texts.items())[:200] or trial.id
-            with mlflow_job.guarded("make a trial's child run, so it logs to its own folder"):
-                self.run = server.post(
-                    "runs/create",
-                    experiment_id=mlflow_job.experiment,
-                    run_name=label,
-                    start_time=_now(),
-                    tags=_pairs({**tags, _PARENT: mlflow_job.parent, "mlflow.runName": label}),
-                )["run"]["info"]["run_id"]
-        if server and self.run and env.get("MLFLOW_TRACKING_URI") == server.uri:
-            env["MLFLOW_RUN_ID"] = self.run
+        server = job.server
+        self._run_id = self._create_child_run(server, tags) if server else None
+        if server and self._run_id and env.get("MLFLOW_TRACKING_URI") == server.uri:
+            env["MLFLOW_RUN_ID"] = self._run_id
             if server.token:
                 env["MLFLOW_TRACKING_TOKEN"] = server.token
             # A script's second start_run would otherwise belong to nobody.
-            tags[_PARENT] = self.run
-        elif mlflow_job.parent:
-            for name in _JOB_RUN_VARIABLES if server else ("MLFLOW_RUN_ID",):
-                if name not in trial.env and env.get(name) == mlflow_job.env.get(name):
-                    env.pop(name, None)
+            tags[_PARENT] = self._run_id
+        elif job.parent:
+            self._hide_job_run()
         with contextlib.suppress(KeyError, ValueError, TypeError):
             tags = {**json.loads(env["MLFLOW_RUN_CONTEXT"]), **tags}
         env["MLFLOW_RUN_CONTEXT"] = json.dumps(tags)
 
     def logged(self, folder: Path, code: Path) -> list[tuple[str, float]]:
-        """What the script's runs hold. From a server: the objective's series, and last values."""
-        uri = self.env.get("MLFLOW_TRACKING_URI", "")
-        points = files.points(folder, code, uri, (_TAG, self._tag_value))
-        if MlflowServer.is_named_in(self.env):
-            with self.mlflow_job.guarded("read a trial's metrics"):
-                server = self.mlflow_job.server_in(self.env)
-                for run in {run["info"]["run_id"]: run for run in self._runs(server)}.values():
-                    for last in run.get("data", {}).get("metrics", ()):
-                        series = self._series(server, run["info"]["run_id"], last["key"]) or [last]
-                        points += [
-                            (
-                                int(m.get("step", 0)),
-                                int(m["timestamp"]),
-                                last["key"],
-                                float(m["value"]),
-                            )
-                            for m in series
-                        ]
-        return [(name, value) for _, _, name, value in sorted(points, key=lambda p: (p[1], p[0]))]
+        """Return the names and values that the script has logged, in the order of time.
 
-    def _series(self, server: MlflowServer, run: str, name: str) -> list[Any]:
-        found: list[Any] = []
-        page: dict[str, Any] = {}
-        while name == self.mlflow_job.objective:
-            try:
-                answer = server.get("metrics/get-history", run_id=run, metric_key=name, **page)
-            except TrackingError:
-                return []
-            found += answer.get("metrics", ())
-            if not answer.get("next_page_token"):
-                break
-            page = {"page_token": answer["next_page_token"]}
-        return found
+        A server is asked for all values of the objective, and for the last of any other metric.
+        """
+        uri = self._env.get("MLFLOW_TRACKING_URI", "")
+        values = logged_values(folder, code, uri, (_TAG, self._tag_value))
+        if MlflowServer.is_named_in(self._env):
+            with self._job.guarded("read a trial's metrics"):
+                for value in self._on_server(self._job.server_in(self._env)):
+                    values.append(value)  # One by one, to keep what was read before an error.
+        values.sort(key=lambda logged: (logged.timestamp, logged.step))
+        return [(logged.name, logged.value) for logged in values]
+
+    def close(self, state: State, metrics: Metrics) -> None:
+        """Give the child run, if there is one, the trial's parameters and metrics, and end it.
+
+        Parameters go in last: a script that logs one again, spelt its own way, would raise.
+        """
+        server = self._job.server
+        if not server or not self._run_id:
+            return
+        with self._job.guarded("record a trial's parameters and metrics"):
+            self._log_missing(server, metrics)
+        with self._job.guarded("close a trial's run"):
+            status = _RUN_STATUSES[state]
+            server.post("runs/update", run_id=self._run_id, status=status, end_time=_now())
+
+    def _create_child_run(self, server: MlflowServer, tags: Mapping[str, str]) -> str | None:
+        """Make a run under the job's, and return its id, or None if the server fails."""
+        settings = " ".join(f"{name}={text}" for name, text in self._trial.texts.items())
+        label = settings[:200] or self._trial.id
+        with self._job.guarded("make a trial's child run, so it logs to its own folder"):
+            answer = server.post(
+                "runs/create",
+                experiment_id=self._job.experiment,
+                run_name=label,
+                start_time=_now(),
+                tags=_pairs({**tags, _PARENT: self._job.parent, "mlflow.runName": label}),
+            )
+            run_id: str = answer["run"]["info"]["run_id"]
+            return run_id
+        return None
+
+    def _hide_job_run(self) -> None:
+        """Remove the variables that would lead the script to the job's own run."""
+        names = _JOB_RUN_VARIABLES if self._job.server else ("MLFLOW_RUN_ID",)
+        for name in names:
+            if name not in self._trial.env and self._env.get(name) == self._job.env.get(name):
+                self._env.pop(name, None)
+
+    def _on_server(self, server: MlflowServer) -> Iterator[LoggedValue]:
+        """Yield the values in the attempt's runs on a server."""
+        runs = {run["info"]["run_id"]: run for run in self._runs(server)}
+        for run_id, run in runs.items():
+            for last in run.get("data", {}).get("metrics", ()):
+                name = last["key"]
+                entries = [last]
+                if name == self._job.objective:
+                    entries = _history(server, run_id, name) or entries
+                yield from [_logged_value(name, entry) for entry in entries]
 
     def _runs(self, server: MlflowServer) -> Iterator[Any]:
-        if server is self.mlflow_job.server:
+        """Yield the attempt's runs on a server. The child run may come twice."""
+        if server is self._job.server:
             # By id first: a search may lag behind what was logged.
-            yield server.get("runs/get", 6, run_id=self.run)["run"]
-            experiments = [self.mlflow_job.experiment]
+            yield server.get("runs/get", tries=6, run_id=self._run_id)["run"]
+            experiments = [self._job.experiment]
         else:
-            found = server.post("experiments/search", 6, max_results=1000)
+            found = server.post("experiments/search", tries=6, max_results=1000)
             experiments = [entry["experiment_id"] for entry in found.get("experiments", ())]
-        yield from _search(server, experiments, _TAG, self._tag_value, 3)
+        yield from _search(server, experiments, _TAG, self._tag_value, tries=3)
 
-    def close(self, state: str, metrics: Metrics) -> None:
-        """Parameters go in last: a script that logs one again, spelt its own way, would raise."""
-        server = self.mlflow_job.server
-        if not server or not self.run:
-            return
-        with self.mlflow_job.guarded("record a trial's parameters and metrics"):
-            data = server.get("runs/get", run_id=self.run)["run"].get("data", {})
-            has = {kind: {e["key"] for e in data.get(kind, ())} for kind in ("params", "metrics")}
-            params = {_key(name): text[:_LONGEST_VALUE] for name, text in self.trial.texts.items()}
-            numbers = {_key(name): value for name, value in metrics.items() if value is not None}
-            new = [p for p in _pairs(numbers) if p["key"] not in has["metrics"]]
-            room = max(0, _MOST_METRICS - len(has["metrics"]))
-            server.post(
-                "runs/log-batch",
-                run_id=self.run,
-                params=[p for p in _pairs(params) if p["key"] not in has["params"]][:_MOST_PARAMS],
-                metrics=[{**p, "timestamp": _now(), "step": 0} for p in new[:room]],
-            )
-        with self.mlflow_job.guarded("close a trial's run"):
-            status = {"succeeded": "FINISHED", "failed": "FAILED"}.get(state, "KILLED")
-            server.post("runs/update", run_id=self.run, status=status, end_time=_now())
+    def _log_missing(self, server: MlflowServer, metrics: Metrics) -> None:
+        """Log those parameters and metrics that the child run lacks, as far as there is room."""
+        data = server.get("runs/get", run_id=self._run_id)["run"].get("data", {})
+        known_params = {entry["key"] for entry in data.get("params", ())}
+        known_metrics = {entry["key"] for entry in data.get("metrics", ())}
+        params = {
+            _valid_key(name): text[:_LONGEST_VALUE] for name, text in self._trial.texts.items()
+        }
+        numbers = {_valid_key(name): value for name, value in metrics.items() if value is not None}
+        new_params = [pair for pair in _pairs(params) if pair["key"] not in known_params]
+        new_metrics = [pair for pair in _pairs(numbers) if pair["key"] not in known_metrics]
+        room = max(0, _MOST_METRICS - len(known_metrics))
+        server.post(
+            "runs/log-batch",
+            run_id=self._run_id,
+            params=new_params[:_MOST_PARAMS],
+            metrics=[{**pair, "timestamp": _now(), "step": 0} for pair in new_metrics[:room]],
+        )
+
+
+def _history(server: MlflowServer, run_id: str, name: str) -> list[Any]:
+    """Fetch all entries of one metric of a run, or none if the server fails."""
+    found: list[Any] = []
+    page: dict[str, Any] = {}
+    while True:
+        try:
+            answer = server.get("metrics/get-history", run_id=run_id, metric_key=name, **page)
+        except TrackingError:
+            return []
+        found += answer.get("metrics", ())
+        if not answer.get("next_page_token"):
+            return found
+        page = {"page_token": answer["next_page_token"]}
+
+
+def _logged_value(name: str, entry: Mapping[str, Any]) -> LoggedValue:
+    step = int(entry.get("step", 0))
+    return LoggedValue(step, int(entry["timestamp"]), name, float(entry["value"]))
 
 
 def _search(
     server: MlflowServer, experiments: list[Any], tag: str, value: str, tries: int
 ) -> list[Any]:
+    """Fetch the runs in those experiments whose tag has that value."""
     query = f"tags.`{tag}` = '{value}'"
     found = server.post(
         "runs/search", tries, experiment_ids=experiments, filter=query, max_results=1000
@@ -185,10 +228,12 @@ def _search(
 
 
 def _pairs(values: Mapping[str, Any]) -> list[dict[str, Any]]:
+    """Return the values as MLflow's list of keys and values."""
     return [{"key": key, "value": value} for key, value in values.items()]
 
 
-def _key(name: str) -> str:
+def _valid_key(name: str) -> str:
+    """Return the name, changed as far as needed for a tracking server to accept it."""
     return re.sub(r"[^\w. -]", "_", name)[:250]
 
 

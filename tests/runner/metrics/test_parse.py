@@ -1,11 +1,11 @@
+"""Metrics are found in what a script prints, and in its own ``metrics.json``."""
+
 import os
 
 import pytest
 
 from packer._runner.files import UNTOUCHED
 from packer._runner.metrics import parse
-from packer._runner.metrics.series import Series
-from packer._runner.monitor.failure_cause import error_in
 
 
 def collect(logs, folders, objective):
@@ -48,15 +48,6 @@ def test_the_objective_is_found_in_the_middle_of_a_huge_log(tmp_path):
     assert collect([tmp_path / "log"], [], "score") == {"score": 7, "loss": 1}
 
 
-def test_a_long_curve_is_thinned_and_keeps_its_extremes_and_its_end():
-    curve = Series()
-    for step in range(1, 100_000):
-        curve.add(-1 if step == 778 else step)
-    points = curve.points()
-    assert (curve.lowest, points[0], points[-1]) == (-1, (1, 1), (99_999, 99_999))
-    assert 200 <= len(points) <= 402
-
-
 def test_a_file_of_json_lines_counts_however_much_was_printed_unless_it_came_with_the_code(
     tmp_path,
 ):
@@ -66,34 +57,3 @@ def test_a_file_of_json_lines_counts_however_much_was_printed_unless_it_came_wit
     assert (found["f1"], len(found)) == (0.8, 200)
     os.utime(tmp_path / "metrics.json", (UNTOUCHED, UNTOUCHED))
     assert collect([], [tmp_path], None) == {}
-
-
-@pytest.mark.parametrize(
-    ("log", "sign"),
-    [
-        ("CUDA out of memory; trying a smaller batch\nValueError: no labels\n", None),
-        ("torch.OutOfMemoryError: CUDA out of memory\nAttributeError: in __del__\n", "gpu_memory"),
-        ("RuntimeError: CUDA out of memory\nChildFailedError: rank 0\n", "gpu_memory"),
-    ],
-)
-def test_a_warning_about_memory_does_not_explain_a_bug(tmp_path, log, sign):
-    (tmp_path / "log").write_text(log)
-    assert error_in([tmp_path / "log"]) == sign
-
-
-def test_runs_in_an_mlflow_store_that_came_with_the_code_are_not_the_trials(project):
-    old = project.root / "mlruns/0/old/metrics/acc"
-    old.parent.mkdir(parents=True)
-    old.write_text("9999999999999 0.1 10\n")
-    project.script("""
-        import json
-        run = Path("mlruns/0/new")
-        for folder in ("tags", "metrics"):
-            (run / folder).mkdir(parents=True)
-        for name, text in json.loads(os.environ["MLFLOW_RUN_CONTEXT"]).items():
-            (run / "tags" / name).write_text(text)
-        (run / "metrics/acc").write_text("1 0.5 3\\n2 0.9 0\\n")
-    """)
-    project.manifest(parameters={"x": 1})
-    project.run()
-    assert project.summary()[0]["acc"] == "0.9", "the last call, though it names no step"

@@ -1,15 +1,12 @@
-"""Hydra, torchrun and mpirun."""
+"""Hydra's multiruns work through the launcher plugin."""
 
-import importlib.util
 import json
-import shutil
 import sys
 from pathlib import Path
 
 import pytest
 from hydra.test_utils import launcher_common_tests as common
-from support.project import overlapping
-from support.tools import REPOSITORY, require
+from support.gpu_pairs import in_pairs_on_disjoint_gpus
 
 
 @pytest.mark.slow
@@ -33,16 +30,6 @@ class TestHydrasBatchedSuite(common.BatchedSweeperTestSuite):
 )
 class TestHydrasIntegrationSuite(common.IntegrationTestSuite):
     pass
-
-
-def _in_pairs_on_disjoint_gpus(project):
-    crowds = overlapping(project.spans())
-    assert (len(crowds), max(map(len, crowds))) == (6, 2)
-    for together in crowds:
-        cards = [
-            card for span in together for card in span["env"]["CUDA_VISIBLE_DEVICES"].split(",")
-        ]
-        assert len(set(cards)) == len(cards) == 2 * len(together)
 
 
 @pytest.mark.parametrize("where", ["on_slurm", "on_azureml"])
@@ -77,43 +64,7 @@ def test_a_multirun_of_2_gpu_jobs_keeps_hydras_folders_and_runs_two_at_a_time(re
     )
     project.env["COPIED"] = "yes"
     project.call(sys.executable, "app.py", "--multirun", "x=range(6)", "gpus=2")
-    _in_pairs_on_disjoint_gpus(project)
+    in_pairs_on_disjoint_gpus(project)
     for x in range(6):
         assert Path(project.root, f"out/{x}/made.txt").read_text() == f"{x} yes"
         assert f"x: {x}" in Path(project.root, f"out/{x}/.hydra/config.yaml").read_text()
-
-
-@pytest.mark.parametrize("launcher", ["mpirun", pytest.param("torchrun", marks=pytest.mark.slow)])
-def test_six_2_gpu_trials_each_do_an_all_reduce(on_slurm, launcher):
-    on_slurm.script("""
-        import subprocess
-        meet(2)
-        subprocess.run(args[1:], check=True)
-    """)
-    if launcher == "mpirun":
-        require(shutil.which("mpirun"), "Open MPI (Debian: openmpi-bin)")
-        on_slurm.write(
-            "rank.py",
-            """
-            import sys
-            from mpi4py import MPI
-            total = MPI.COMM_WORLD.allreduce(int(sys.argv[1]))
-            if not MPI.COMM_WORLD.rank:
-                print("total:", total)
-        """,
-        )
-        start = "mpirun --allow-run-as-root --mca btl self,vader --mca oob_tcp_if_include lo -np {resources.gpus} python3"
-    else:
-        require(importlib.util.find_spec("torch"), "PyTorch")
-        shutil.copy(REPOSITORY / "examples/distributed/train.py", on_slurm.root / "rank.py")
-        start = "torchrun --nproc-per-node {resources.gpus}"
-    on_slurm.manifest(
-        command=f"python3 train.py {{x}} {start} rank.py {{x}}",
-        parameters={"x": [1, 2, 3, 4, 5, 6]},
-        resources={"gpus": 2, "time": "1m"},
-        env={"GLOO_SOCKET_IFNAME": "lo"},
-        nodes={"n": on_slurm.node(gpus=4, max_count=1, startup="1m")},
-    )
-    on_slurm.run()
-    _in_pairs_on_disjoint_gpus(on_slurm)
-    assert all(int(row["total"]) == 2 * int(row["x"]) for row in on_slurm.summary())

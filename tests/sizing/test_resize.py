@@ -1,0 +1,40 @@
+"""A trial that runs out of GPU memory gets more, for as long as a node type has more."""
+
+from support.outcomes import outcome_of
+from support.sweeps import node
+
+from packer._model import Resources
+from packer._model.units import GIB
+from packer._sizing.resize import grown
+
+
+def test_gpu_memory_grows_to_a_whole_card_then_a_larger_one_and_then_ends():
+    nodes, need, steps = (
+        [node("small", gb=16), node("large", gb=40)],
+        Resources(gpu_memory=3 * GIB),
+        [],
+    )
+    while need:
+        steps.append((need.gpus, need.gpu_memory // GIB))
+        where = "small" if need.gpu_memory <= 16 * GIB else "large"
+        status = {
+            "cause": "out-of-memory",
+            "exhausted": "gpu_memory",
+            "attempts": len(steps),
+            "node": where,
+        }
+        need = grown(need, outcome_of(status, {}), nodes)
+    assert steps == [(0, 3), (0, 6), (1, 16), (1, 40)]
+
+
+def test_a_trial_that_no_card_can_hold_fails_as_out_of_memory(project):
+    project.script(
+        "sys.exit('torch.OutOfMemoryError: CUDA out of memory. Tried to allocate 2 GiB')"
+    )
+    project.manifest(
+        parameters={"x": 1},
+        resources={"gpu_memory": "8GB"},
+        nodes={"n": project.node(gpus=1, gpu_memory="16GB")},
+    )
+    assert "Failed (out-of-memory)" in project.run(code=1)
+    assert (project.status(x=1)["attempts"], project.status(x=1)["resources"]["gpus"]) == (2, 1)

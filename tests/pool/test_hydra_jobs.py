@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 from hydra.test_utils import launcher_common_tests as common
-from support.gpu_pairs import in_pairs_on_disjoint_gpus
+from support.gpu_pairs import assert_in_pairs_on_disjoint_gpus
 
 
 @pytest.mark.slow
@@ -64,7 +64,7 @@ def test_a_multirun_of_2_gpu_jobs_keeps_hydras_folders_and_runs_two_at_a_time(re
     )
     project.env["COPIED"] = "yes"
     project.call(sys.executable, "app.py", "--multirun", "x=range(6)", "gpus=2")
-    in_pairs_on_disjoint_gpus(project)
+    assert_in_pairs_on_disjoint_gpus(project)
     for x in range(6):
         assert Path(project.root, f"out/{x}/made.txt").read_text() == f"{x} yes"
         assert f"x: {x}" in Path(project.root, f"out/{x}/.hydra/config.yaml").read_text()

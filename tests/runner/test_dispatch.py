@@ -1,3 +1,5 @@
+"""Trials start in the plan's order, on whichever GPUs have room."""
+
 import math
 
 from packer._runner.dispatch import Capacity, Dispatcher, Need, QueuedTrial
@@ -5,19 +7,19 @@ from packer._runner.dispatch import Capacity, Dispatcher, Need, QueuedTrial
 SLICE, PAIR = Need(0, 0, 8, 1, 0), Need(2, 0, 0, 1, 0)
 
 
-def dispatcher(*tickets):
-    return Dispatcher(Capacity(8, math.inf, [16, 16], math.inf), tickets)
+def dispatcher(*queued):
+    return Dispatcher(Capacity(8, math.inf, [16, 16], math.inf), queued)
 
 
 def started(dispatcher, now):
-    return {ticket.id: ticket.gpus for ticket in dispatcher.starts(now)}
+    return {trial.id: trial.gpus for trial in dispatcher.starts(now)}
 
 
 def test_a_trial_takes_whichever_gpu_is_free_first():
-    tickets = [QueuedTrial(str(n), SLICE, 10, (gpu,)) for n, gpu in enumerate([0, 0, 1, 1, 0])]
-    rule = dispatcher(*tickets)
+    queued = [QueuedTrial(str(n), SLICE, 10, (gpu,)) for n, gpu in enumerate([0, 0, 1, 1, 0])]
+    rule = dispatcher(*queued)
     assert list(started(rule, 0)) == ["0", "1", "2", "3"]
-    rule.finish(tickets[3], 2)
+    rule.finish(queued[3], 2)
     assert started(rule, 2) == {"4": (1,)}
 
 
@@ -31,16 +33,16 @@ def test_a_wide_trial_is_passed_only_by_what_does_not_delay_it():
 
 def test_once_the_estimates_prove_wrong_long_trials_go_first():
     def next_after(now):
-        tickets = [QueuedTrial(str(time), PAIR, time, (0, 1)) for time in (10, 5, 50)]
-        rule = dispatcher(*tickets)
+        queued = [QueuedTrial(str(time), PAIR, time, (0, 1)) for time in (10, 5, 50)]
+        rule = dispatcher(*queued)
         started(rule, 0)
-        rule.finish(tickets[0], now)
+        rule.finish(queued[0], now)
         return list(started(rule, now))
 
     assert (next_after(10), next_after(7)) == (["5"], ["50"])
 
 
-def test_a_card_that_something_else_fills_is_used_only_by_what_fits_or_needs_them_all():
+def test_a_gpu_that_something_else_fills_is_used_only_by_what_fits_or_needs_them_all():
     small, whole = Need(0, 0, 1, 1, 0), Need(1, 0, 0, 1, 0)
     for need, gpus, expected in [
         (SLICE, (0,), {"t": (1,)}),

@@ -5,12 +5,12 @@ import shutil
 import sys
 
 import pytest
-from support.gpu_pairs import in_pairs_on_disjoint_gpus
+from support.gpu_pairs import assert_in_pairs_on_disjoint_gpus
 from support.tools import REPOSITORY, require
 
 
 def test_four_distributed_trials_in_one_slurm_job_each_sum_their_own_ranks(on_slurm):
-    """Reports 7 and 8: these are the variables that Lightning looks at."""
+    """No two get the same port, and none sees the SLURM variables that Lightning acts on."""
     require(importlib.util.find_spec("torch"), "PyTorch")
     on_slurm.write(
         "train.py",
@@ -69,5 +69,5 @@ def test_six_2_gpu_trials_each_do_an_all_reduce(on_slurm, launcher):
         nodes={"n": on_slurm.node(gpus=4, max_count=1, startup="1m")},
     )
     on_slurm.run()
-    in_pairs_on_disjoint_gpus(on_slurm)
+    assert_in_pairs_on_disjoint_gpus(on_slurm)
     assert all(int(row["total"]) == 2 * int(row["x"]) for row in on_slurm.summary())

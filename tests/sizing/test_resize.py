@@ -8,7 +8,7 @@ from packer._model.units import GIB
 from packer._sizing.resize import grown
 
 
-def test_gpu_memory_grows_to_a_whole_card_then_a_larger_one_and_then_ends():
+def test_gpu_memory_grows_to_a_whole_gpu_then_a_larger_one_and_then_ends():
     nodes, need, steps = (
         [node("small", gb=16), node("large", gb=40)],
         Resources(gpu_memory=3 * GIB),
@@ -27,7 +27,7 @@ def test_gpu_memory_grows_to_a_whole_card_then_a_larger_one_and_then_ends():
     assert steps == [(0, 3), (0, 6), (1, 16), (1, 40)]
 
 
-def test_a_trial_that_no_card_can_hold_fails_as_out_of_memory(project):
+def test_a_trial_that_no_gpu_can_hold_fails_as_out_of_memory(project):
     project.script(
         "sys.exit('torch.OutOfMemoryError: CUDA out of memory. Tried to allocate 2 GiB')"
     )

@@ -3,11 +3,10 @@
 from support.project import overlapping
 
 
-def in_pairs_on_disjoint_gpus(project):
+def assert_in_pairs_on_disjoint_gpus(project):
+    """Assert that the six trials ran two at a time, and no two at once on the same GPU."""
     crowds = overlapping(project.spans())
     assert (len(crowds), max(map(len, crowds))) == (6, 2)
     for together in crowds:
-        cards = [
-            card for span in together for card in span["env"]["CUDA_VISIBLE_DEVICES"].split(",")
-        ]
-        assert len(set(cards)) == len(cards) == 2 * len(together)
+        gpus = [gpu for span in together for gpu in span["env"]["CUDA_VISIBLE_DEVICES"].split(",")]
+        assert len(set(gpus)) == len(gpus) == 2 * len(together)

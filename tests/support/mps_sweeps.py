@@ -4,13 +4,13 @@ import psutil
 
 from support.tools import wait_for
 
-CARD = {"total": 16384}
+GPU = {"total": 16384}
 
 
-def sweep(project, trials, *cards, node=None, resources=None, nvml=True, mps=True, **keys):
-    """Write a manifest of small slices, start the cards, and return their machine."""
-    cards = cards or [CARD]
-    sizes = {"gpus": len(cards), "gpu_memory": "16GB", "cpus": 64, "startup": "1m"}
+def sweep(project, trials, *specs, node=None, resources=None, nvml=True, mps=True, **keys):
+    """Write a manifest of small slices, start the GPUs, and return their machine."""
+    specs = specs or [GPU]
+    sizes = {"gpus": len(specs), "gpu_memory": "16GB", "cpus": 64, "startup": "1m"}
     project.manifest(
         command="python3 -S train.py {x}",
         parameters={"x": list(trials)},
@@ -18,14 +18,17 @@ def sweep(project, trials, *cards, node=None, resources=None, nvml=True, mps=Tru
         nodes={"n": project.node(**sizes, **(node or {}))},
         **keys,
     )
-    return project.fake_gpus(*cards, nvml=nvml, mps=mps)
+    return project.fake_gpus(*specs, nvml=nvml, mps=mps)
 
 
 def sharing(project, trials):
+    """Return the ways in which those trials shared their GPUs."""
     return {project.status(x=x).get("gpu_sharing") for x in trials}
 
 
 def assert_no_daemon(gpus):
+    """Assert that an MPS daemon was started, and that every one has ended."""
+
     def is_gone(pid):
         return not psutil.pid_exists(pid) or psutil.Process(pid).status() == "zombie"
 
@@ -34,6 +37,7 @@ def assert_no_daemon(gpus):
 
 
 def all_connect_then_work(count, seconds=1.5):
+    """Return a script whose trials wait until so many hold a CUDA context, and then work."""
     return f"""
         gpu = Context()
         note("connected")

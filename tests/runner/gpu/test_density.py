@@ -1,19 +1,19 @@
-"""The runner corrects how many trials share a card, in both directions."""
+"""The runner corrects how many trials share a GPU, in both directions."""
 
 import pytest
 from support.gpu import curves
 
-from packer._runner.gpu.density import AloneProfile, Density, SharingTrial
-from packer._runner.gpu.device import GpuActivity
+from packer._protocol.spec import AloneProfile, GpuActivity
+from packer._runner.gpu.density import Density, SharingTrial
 
 _STEP = 0.5
 _TIME = 100
 
 
 def replay(model, planned, trials, *, shows="sm", most=32):
-    """Run trials of 100 s on a card for which ``planned`` at once were booked.
+    """Run trials of 100 s on a GPU for which ``planned`` at once were booked.
 
-    Return the seconds, and the number of trials on the card as each one started.
+    Return the seconds, and the number of trials on the GPU as each one started.
     """
     model = curves.MODELS[model]
 
@@ -26,41 +26,41 @@ def replay(model, planned, trials, *, shows="sm", most=32):
     now, work_left, crowd_seconds, crowds = 0, {}, {}, []
     while trials or work_left:
         while trials and len(work_left) < min(most, max(1, int(density.limit * planned + 1e-6))):
-            tenant = SharingTrial(str(len(crowds)), 1 / planned, now, 1.4 * _TIME, alone)
-            work_left[tenant], crowd_seconds[tenant], trials = _TIME, 0, trials - 1
+            trial = SharingTrial(str(len(crowds)), 1 / planned, now, 1.4 * _TIME, alone)
+            work_left[trial], crowd_seconds[trial], trials = _TIME, 0, trials - 1
             crowds.append(len(work_left))
-        now, tenants = now + _STEP, list(work_left)
-        for tenant in tenants:
-            work_left[tenant] -= _STEP * curves.speed([model] * len(tenants), mps=True)
-            crowd_seconds[tenant] += _STEP * len(tenants)
-        for tenant in density.add_reading(now, tenants, reading(len(tenants)), _STEP, mps=True):
-            del work_left[tenant]
+        now, running = now + _STEP, list(work_left)
+        for trial in running:
+            work_left[trial] -= _STEP * curves.speed([model] * len(running), mps=True)
+            crowd_seconds[trial] += _STEP * len(running)
+        for trial in density.add_reading(now, running, reading(len(running)), _STEP, mps=True):
+            del work_left[trial]
             trials += 1
-        for tenant in [tenant for tenant, left in work_left.items() if left <= 0]:
-            crowd = crowd_seconds[tenant] / (now - tenant.started)
-            density.add_result(now, tenant, crowd, list(work_left))
-            del work_left[tenant]
+        for trial in [trial for trial, left in work_left.items() if left <= 0]:
+            crowd = crowd_seconds[trial] / (now - trial.started)
+            density.add_result(now, trial, crowd, list(work_left))
+            del work_left[trial]
     return now, crowds
 
 
-EVERY_CARD = pytest.mark.parametrize("shows", ["sm", "watts", "use", "nothing"])
+EVERY_GPU = pytest.mark.parametrize("shows", ["sm", "watts", "use", "nothing"])
 
 
-@EVERY_CARD
+@EVERY_GPU
 def test_a_right_plan_is_left_alone(shows):
     _, crowds = replay("resnet18", planned=12, trials=60, shows=shows)
     assert max(crowds) == 12 == crowds[-1]
 
 
-@EVERY_CARD
-def test_a_card_with_room_gets_more_trials(shows):
+@EVERY_GPU
+def test_a_gpu_with_room_gets_more_trials(shows):
     seconds, crowds = replay("resnet18", planned=2, trials=400, shows=shows)
     assert 9 <= max(crowds[-32:]) <= 18
     assert seconds < 1.1 * 400 * _TIME / 8.5
 
 
-@EVERY_CARD
-def test_a_card_that_fills_sooner_than_planned_gets_fewer(shows):
+@EVERY_GPU
+def test_a_gpu_that_fills_sooner_than_planned_gets_fewer(shows):
     seconds, crowds = replay("clashes", planned=16, trials=60, shows=shows)
     assert max(crowds[-6:]) == 3
     assert seconds < 1.02 * 60 * _TIME / 1.5
@@ -80,8 +80,8 @@ def test_a_rise_that_gains_nothing_is_taken_back_and_not_tried_again():
     limits = []
     for now in range(20, 200, 20):
         count = round(4 * density.limit)
-        tenants = [SharingTrial(str(n), 0.25, -1, _TIME, alone) for n in range(count)]
-        density.add_reading(now, tenants, GpuActivity(40, 40), 20, mps=True)
+        running = [SharingTrial(str(n), 0.25, -1, _TIME, alone) for n in range(count)]
+        density.add_reading(now, running, GpuActivity(40, 40), 20, mps=True)
         limits.append(density.limit)
     assert limits == [2] + [1] * 8
 

@@ -60,7 +60,7 @@ def test_every_other_way_to_end_one_trial_spares_its_neighbour(project, way):
     assert (gpus.commands.count("terminate_client"), gpus.killed_while_busy) == (1, [])
 
 
-@pytest.mark.parametrize("way", ["cancel", "runner killed", "keeper killed"])
+@pytest.mark.parametrize("way", ["cancel", "runner killed", "supervisor killed"])
 def test_a_job_that_is_ended_releases_its_clients_first_and_leaves_no_daemon(project, way):
     project.script("gpu = Context(); note('connected'); gpu.work(100)")
     gpus = sweep(project, range(3))
@@ -70,8 +70,8 @@ def test_a_job_that_is_ended_releases_its_clients_first_and_leaves_no_daemon(pro
         project.call("sweeppack", "cancel")
     else:
         run.kill()
-        keeper, runner = sorted(project.runners(), key=lambda process: process.pid)
-        (runner if way == "runner killed" else keeper).send_signal(signal.SIGKILL)
+        supervisor, runner = sorted(project.runners(), key=lambda process: process.pid)
+        (runner if way == "runner killed" else supervisor).send_signal(signal.SIGKILL)
     assert_no_daemon(gpus)
     assert (gpus.commands.count("terminate_client"), gpus.killed_while_busy) == (3, [])
 

@@ -1,7 +1,7 @@
 """Neither a refusal by MPS nor a neighbour's fault costs a trial its result."""
 
 import pytest
-from support.mps_sweeps import CARD, all_connect_then_work, sharing, sweep
+from support.mps_sweeps import GPU, all_connect_then_work, sharing, sweep
 from support.project import overlapping
 
 _FAULTS = """
@@ -47,7 +47,7 @@ def test_a_fatal_fault_in_one_trial_loses_no_other_result(project, reaction, is_
     assert "this trial runs again" in (project.folder(x="a") / "attempts/1/stderr.log").read_text()
 
 
-def test_faults_are_not_blamed_on_the_card(project):
+def test_faults_are_not_blamed_on_the_gpu(project):
     project.script("""
         gpu = Context()
         note("connected")
@@ -56,15 +56,15 @@ def test_faults_are_not_blamed_on_the_card(project):
             gpu.fault()
         gpu.work(0.5)
     """)
-    gpus = sweep(project, range(8), CARD, CARD, node={"max_per_gpu": 4})
+    gpus = sweep(project, range(8), GPU, GPU, node={"max_per_gpu": 4})
     gpus.logs_culprits = False
     assert "Every trial fails" not in project.run()
     assert sum(project.status(x=x)["gpus"] == ["1"] for x in range(8)) >= 3
 
 
-def test_on_an_exclusive_card_the_culprit_runs_with_the_card_to_itself(project):
+def test_on_an_exclusive_gpu_the_faulting_trial_runs_with_the_gpu_to_itself(project):
     project.script(_FAULTS.format("raise").replace("gpu.fault()", "note('end'); gpu.fault()"))
-    sweep(project, ["a", "b", "c", "bad"], CARD | {"mode": "Exclusive_Process"})
+    sweep(project, ["a", "b", "c", "bad"], GPU | {"mode": "Exclusive_Process"})
     project.run(code=1)
     assert project.ran() == ["a", "a", "b", "b", "bad", "bad", "c", "c"]
     assert project.status(x="bad")["usage"]["per_gpu"] == 1

@@ -1,4 +1,4 @@
-"""What only a real card can show. ``pytest -m gpu`` runs these, with PyTorch on the first GPU."""
+"""What only a real GPU can show. ``pytest -m gpu`` runs these, with PyTorch on the first GPU."""
 
 import sys
 
@@ -25,10 +25,10 @@ note("connected")
 
 @pytest.fixture
 def on_gpu(project):
-    cards = given_gpus({} if GIVEN_GPUS is None else {"CUDA_VISIBLE_DEVICES": GIVEN_GPUS})
-    if not cards:
+    gpus = given_gpus({} if GIVEN_GPUS is None else {"CUDA_VISIBLE_DEVICES": GIVEN_GPUS})
+    if not gpus:
         pytest.fail("this machine has no GPU")
-    project.env["CUDA_VISIBLE_DEVICES"] = cards[0].device
+    project.env["CUDA_VISIBLE_DEVICES"] = gpus[0].device
     before = _mps_processes()
     yield project
     assert _mps_processes() <= before, "a daemon has outlived its job"

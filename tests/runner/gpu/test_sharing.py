@@ -4,15 +4,15 @@ import os
 import shutil
 
 import pytest
-from support.mps_sweeps import CARD, all_connect_then_work, assert_no_daemon, sharing, sweep
+from support.mps_sweeps import GPU, all_connect_then_work, assert_no_daemon, sharing, sweep
 
 
 @pytest.mark.parametrize("reader", ["nvml", "nvidia-smi", "container"])
-def test_slices_use_mps_by_default_and_keep_their_cards_numbers(project, reader):
+def test_slices_use_mps_by_default_and_keep_their_gpus_numbers(project, reader):
     project.script(all_connect_then_work(4))
-    card = CARD | {"container": reader == "container"}
+    spec = GPU | {"container": reader == "container"}
     gpus = sweep(
-        project, range(4), card, card, node={"max_per_gpu": 2}, nvml=reader != "nvidia-smi"
+        project, range(4), spec, spec, node={"max_per_gpu": 2}, nvml=reader != "nvidia-smi"
     )
     assert "time-sliced" not in project.run()
     assert sharing(project, range(4)) == {"mps"}
@@ -23,11 +23,11 @@ def test_slices_use_mps_by_default_and_keep_their_cards_numbers(project, reader)
     assert_no_daemon(gpus)
 
 
-def test_a_job_that_has_later_cards_names_them_by_uuid(project):
+def test_a_job_that_has_later_gpus_names_them_by_uuid(project):
     project.script(all_connect_then_work(2))
     sweep(project, range(2))
     project.gpus.close()
-    project.fake_gpus(CARD, CARD)
+    project.fake_gpus(GPU, GPU)
     project.env["CUDA_VISIBLE_DEVICES"] = "1"
     project.run()
     assert {note["env"]["CUDA_VISIBLE_DEVICES"] for note in project.notes()} == {"GPU-fake-1"}
@@ -54,7 +54,7 @@ def test_only_mps_true_fences_memory(project):
 @pytest.mark.parametrize(
     "keys", [{"node": {"mps": False}}, {"resources": {"gpus": 1}}], ids=["off", "whole"]
 )
-def test_no_daemon_starts_where_it_is_turned_off_or_no_card_is_shared(project, keys):
+def test_no_daemon_starts_where_it_is_turned_off_or_no_gpu_is_shared(project, keys):
     project.script("Context().work(0.2)")
     gpus = sweep(project, range(2), **keys)
     assert "MPS" not in project.run()
@@ -68,8 +68,8 @@ def test_where_mps_does_not_work_trials_are_time_sliced_and_the_run_says_so_once
         pytest.skip("this machine has the real program")
     forget = "del os.environ['CUDA_MPS_PIPE_DIRECTORY']\n" if trouble == "unreachable" else ""
     project.script(forget + "Context().work(1)")
-    card = CARD | {"generation": 6 if trouble == "pascal" else 9}
-    gpus = sweep(project, range(3), card, mps=trouble != "missing")
+    spec = GPU | {"generation": 6 if trouble == "pascal" else 9}
+    gpus = sweep(project, range(3), spec, mps=trouble != "missing")
     gpus.is_broken = trouble == "server"
     if trouble == "fails":
         project.tool("nvidia-cuda-mps-control", "#!/bin/sh\necho Permission denied; exit 1")

@@ -29,12 +29,14 @@ def collect(logs, folders, objective):
         ),
     ],
 )
-def test_printed_metrics(tmp_path, printed, expected):
+def test_a_printed_name_and_number_is_a_metric_unless_it_is_a_time_a_version_or_a_place(
+    tmp_path, printed, expected
+):
     (tmp_path / "log").write_text(printed)
     assert collect([tmp_path / "log"], [], "Test accuracy") == expected
 
 
-def test_the_scripts_own_file_wins(tmp_path):
+def test_the_scripts_own_file_wins_over_what_it_prints(tmp_path):
     (tmp_path / "log").write_text("a: 1 b: 1")
     (tmp_path / "metrics.json").write_text(
         '{"a": [5, 2], "val": {"f1": NaN}, "note": "x", "ok": true, "matrix": [[1, 2], [3, 4]]}'

@@ -1,7 +1,7 @@
 """A broken GPU is told from trials that merely fail."""
 
 
-def test_a_card_on_which_everything_fails_is_not_fed(project):
+def test_a_gpu_on_which_every_trial_fails_gets_no_more(project):
     project.script("""
         if os.environ["CUDA_VISIBLE_DEVICES"] == "1":
             sys.exit("uncorrectable ECC error encountered")

@@ -4,7 +4,7 @@ import psutil
 
 
 def test_a_daemon_is_gone_before_the_slot_is_reused_and_a_neighbours_is_not(project):
-    """Report 5. The daemons leave their session and drop their environment."""
+    """A daemon ends with its trial, even if it leaves its session and drops its environment."""
     project.script("""
         import subprocess
         diary = Path(os.environ["DIARY"])

@@ -18,6 +18,7 @@ def test_gpu_memory_grows_to_a_whole_gpu_then_a_larger_one_and_then_ends():
         steps.append((need.gpus, need.gpu_memory // GIB))
         where = "small" if need.gpu_memory <= 16 * GIB else "large"
         status = {
+            "state": "failed",
             "cause": "out-of-memory",
             "exhausted": "gpu_memory",
             "attempts": len(steps),

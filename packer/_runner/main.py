@@ -6,9 +6,12 @@
 
 from __future__ import annotations
 
+import functools
 import signal
 import sys
 import tempfile
+import threading
+import traceback
 from pathlib import Path
 
 from packer._protocol.events import JobBegan, JobFailed, JobFinished
@@ -28,8 +31,11 @@ def main() -> None:
         from packer._runner.transfer.remote_job import remote_job
 
         outbox, inbox, *inputs = sys.argv[2:]
-        with remote_job(Path(inbox), Path(outbox), inputs) as paths:
-            _run(paths, scratch, supervisor_pid)
+        try:
+            with remote_job(Path(inbox), Path(outbox), inputs) as paths:
+                _run(paths, scratch, supervisor_pid)
+        except (FatalError, OSError) as error:  # No event can be sent, so the service must tell.
+            sys.exit(f"sweeppack: {error}")
     else:
         _run(JobPaths(Path(sys.argv[1]).absolute()), scratch, supervisor_pid)
 
@@ -40,6 +46,7 @@ def _run(paths: JobPaths, scratch: Path, supervisor_pid: int) -> None:
         sys.exit("sweeppack: this job was given up, and its trials have gone to another")
     events = EventLog(paths.events)
     events.emit(JobBegan())
+    threading.excepthook = functools.partial(_report_thread_error, events)
     try:
         node = Node(read_spec(paths.spec), paths.sweep, scratch, events)
         job = JobLoop(node, ControlReader(paths.control), supervisor_pid)
@@ -56,3 +63,12 @@ def _run(paths: JobPaths, scratch: Path, supervisor_pid: int) -> None:
         sys.exit(f"sweeppack: {error}")
     finally:
         remove(scratch)
+
+
+def _report_thread_error(events: EventLog, failure: threading.ExceptHookArgs) -> None:
+    """Tell the user that a bug has ended one of the threads that run beside the job's loop."""
+    traceback.print_exception(failure.exc_type, failure.exc_value, failure.exc_traceback)
+    events.note(
+        f"A bug in sweeppack ({failure.exc_value!r}) has ended early stopping, measuring or "
+        "uploading in this job. Its trials go on, and the traceback is in the job's log."
+    )

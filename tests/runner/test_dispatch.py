@@ -2,6 +2,8 @@
 
 import math
 
+from support.project import overlapping
+
 from packer._runner.dispatch import Capacity, Dispatcher, Need, QueuedTrial
 
 SLICE, PAIR = Need(0, 0, 8, 1, 0), Need(2, 0, 0, 1, 0)
@@ -54,3 +56,14 @@ def test_a_gpu_that_something_else_fills_is_used_only_by_what_fits_or_needs_them
             Capacity(8, math.inf, [1, 16], math.inf), [QueuedTrial("t", need, 1, gpus)]
         )
         assert started(rule, 0) == expected
+
+
+def test_53_fractions_never_run_more_than_six_to_a_card(project):
+    """Fractions count against each GPU, and not against the node's total."""
+    project.script("meet(48)")
+    nodes = {"n": project.node(gpus=8, gpu_memory="16GB", cpus=64, startup="1m")}
+    project.manifest(parameters={"x": list(range(53))}, resources={"gpus": 0.15}, nodes=nodes)
+    project.run()
+    for together in overlapping(project.spans()):
+        cards = [span["env"]["CUDA_VISIBLE_DEVICES"] for span in together]
+        assert max(map(cards.count, cards)) <= 6

@@ -1,6 +1,7 @@
 """A trial that starts ranks of its own, with torchrun or mpirun, meets no other trial's."""
 
 import importlib.util
+import json
 import shutil
 import sys
 
@@ -71,3 +72,24 @@ def test_six_2_gpu_trials_each_do_an_all_reduce(on_slurm, launcher):
     on_slurm.run()
     assert_in_pairs_on_disjoint_gpus(on_slurm)
     assert all(int(row["total"]) == 2 * int(row["x"]) for row in on_slurm.summary())
+
+
+def test_an_unchanged_argparse_script_gets_flags_lists_and_nulls(project):
+    """Values keep their text, a false flag or a null is left out, and variants are not crossed."""
+    project.script("""
+        import argparse, json
+        parser = argparse.ArgumentParser()
+        parser.add_argument("--amp", action="store_true")
+        parser.add_argument("--layers", nargs="+", type=int)
+        parser.add_argument("--momentum", default="unset")
+        parser.add_argument("--tag", default="unset")
+        Path("seen").write_text(json.dumps(list(vars(parser.parse_args()).values())))
+    """)
+    path = project.manifest(command="python3 train.py {--amp} {--layers} {--momentum} {--tag}")
+    grids = "[{amp: true, layers: [[64, 64]], momentum: 1e-2, tag: [695e0514, 008, 3.10]}, {amp: false, tag: null}]"
+    path.write_text(f"{path.read_text()}parameters: {grids}\n")
+    project.run()
+    seen = [json.loads(path.read_text()) for path in project.results.glob("trials/*/seen")]
+    expected = [[True, [64, 64], "1e-2", tag] for tag in ("695e0514", "008", "3.10")]
+    assert sorted(seen, key=str) == sorted([*expected, [False, None, "unset", "unset"]], key=str)
+    assert json.loads((project.folder(tag=8) / "params.json").read_text())["momentum"] == 0.01

@@ -27,3 +27,16 @@ def test_without_mps_a_gpu_in_exclusive_mode_runs_one_trial_at_a_time(project):
     _on_gpus(project, 3, {"total": 16384, "mode": "Exclusive_Process"}, mps=False)
     assert "exclusive-process mode" in project.run()
     assert max(map(len, overlapping(project.spans()))) == 1
+
+
+def test_device_names_are_handed_on_and_too_few_stop_the_job(project):
+    """The job's devices may be named by UUID, and not only by number."""
+    project.script("meet(2)")
+    nodes = {"n": project.node(gpus=2, gpu_memory="16GB")}
+    project.manifest(parameters={"x": [1, 2]}, resources={"gpus": 1}, nodes=nodes)
+    project.env["CUDA_VISIBLE_DEVICES"] = "NoDevFiles"
+    assert "the plan needs 2 GPU(s)" in project.run(code=1)
+    assert not project.notes()
+    project.env["CUDA_VISIBLE_DEVICES"] = "GPU-a,GPU-b"
+    project.run()
+    assert {note["env"]["CUDA_VISIBLE_DEVICES"] for note in project.notes()} == {"GPU-a", "GPU-b"}

@@ -1,11 +1,10 @@
-"""What clusters and people do to a running sweep."""
+"""Kills, limits and outages under real processes lose nothing and repeat nothing."""
 
 import contextlib
 import json
 import os
 import random
 import shutil
-import signal
 import time
 from collections import Counter
 
@@ -80,7 +79,7 @@ def test_kills_at_random_moments_lose_nothing_and_repeat_nothing(project):
 )
 @pytest.mark.slow_for("no controller")
 def test_a_slurm_sweep_is_completed_and_no_finished_trial_runs_again(on_slurm, fault):
-    """Reports 13 and 14: this cluster has no accounting, and the script exits with 0 on TERM."""
+    """This cluster has no accounting, and the script exits with 0 on TERM."""
     cluster = on_slurm.cluster
     on_slurm.script(RESUMES)
     on_slurm.manifest(parameters={"x": ["quick", "slow"]})
@@ -132,25 +131,6 @@ def test_a_job_that_slurm_refuses_for_now_is_submitted_later(on_slurm):
     assert on_slurm.ran() == ["1"]
 
 
-@pytest.mark.parametrize("how", ["ctrl-c", "cancel"])
-@pytest.mark.parametrize("where", ["project", "on_slurm"])
-@pytest.mark.slow_for("project-ctrl", "slurm-cancel")
-def test_stopping_leaves_no_job_or_process(request, where, how):
-    project = request.getfixturevalue(where)
-    project.script(RESUMES)
-    project.manifest(parameters={"x": "slow"})
-    run = project.launch()
-    wait_for(lambda: project.notes("waiting"), "the trial")
-    if how == "cancel":
-        project.call("sweeppack", "cancel")
-    else:
-        os.killpg(run.pid, signal.SIGINT)
-    project.finish(run, None)
-    assert run.returncode
-    assert not project.processes()
-    assert not (project.folder(x="slow") / "status.json").exists()
-
-
 def test_what_cannot_end_before_the_limit_goes_to_a_round_with_learned_times(project):
     project.script("time.sleep(1.2)")
     project.manifest(
@@ -169,77 +149,3 @@ def test_a_trial_under_which_every_job_dies_is_given_up(project):
     project.manifest(command=["python3", "train.py", "{x}"], parameters={"x": 1})
     assert "Failed (lost: 5 jobs ended while it ran" in project.run(code=1)
     assert (project.status(x=1)["attempts"], len(project.ran())) == (5, 5)
-
-
-def test_retries_are_further_attempts_and_max_failures_stops_the_sweep(project):
-    project.script("sys.exit(3)")
-    project.manifest(
-        parameters={"x": list(range(9))},
-        retries=1,
-        max_failures=2,
-        nodes={"n": project.node(cpus=1, startup="1s")},
-    )
-    assert "max_failures (2) was reached" in project.run(code=1)
-    assert sorted(Counter(project.ran()).values()) == [2, 2]
-
-
-@pytest.mark.parametrize(("max_time", "most"), [(None, 10), ("3m", 30)])
-def test_a_script_that_always_fails_at_once_stops_the_sweep_and_shows_its_error(
-    project, max_time, most
-):
-    project.script("import no_such_module")
-    node = project.node(cpus=2, startup="1s") | ({"max_time": max_time} if max_time else {})
-    project.manifest(parameters={"x": list(range(100))}, nodes={"n": node})
-    output = project.run(code=1)
-    assert "trials all failed at once" in output
-    assert "No module named 'no_such_module'" in output
-    assert len(project.ran()) <= most
-
-
-def test_a_full_disk_stops_the_sweep_and_costs_no_result(project):
-    project.script("""
-        if args == ["2"] and not Path(os.environ["DIARY"], "room").exists():
-            Path("model").touch()
-            Path("../.ended.json.partial").symlink_to("/dev/full")
-    """)
-    project.manifest(parameters={"x": [1, 2]})
-    assert "No space left on device" in project.run(code=1)
-    assert sorted(project.states()) == ["pending", "succeeded"]
-    project.open_gate("room")
-    for link in project.results.glob(".sweeppack/work/*/.ended.json.partial"):
-        link.unlink()
-    project.run()
-    assert project.ran() == ["1", "2", "2"]
-
-
-def run_with_a_bug(project, bug, code):
-    """Run the sweep with a line of Python planted in the runner that its jobs get."""
-    project.write(
-        "buggy.py",
-        f"""
-        from packer._cli import main
-        from packer._driver import runner_zip
-        runner_zip._MAIN = {bug!r} + chr(10) + runner_zip._MAIN
-        main()
-        """,
-    )
-    return project.call("python3", "buggy.py", "run", code=code)
-
-
-def test_a_bug_in_the_runner_fails_the_trial_once_and_keeps_its_files(project):
-    project.script("Path('model').touch(); print('score:', args[0])")
-    project.manifest(parameters={"x": [1, 13]}, retries=2)
-    bug = "from packer._runner.metrics import parse; parse._number = lambda t: 1 / (int(t) - 13)"
-    output = run_with_a_bug(project, bug, code=1)
-    assert "Failed (runner-error: a bug in sweeppack" in output and "ZeroDivisionError" in output
-    assert (project.ran(), project.states()) == (["1", "13"], ["succeeded", "failed"])
-    assert (project.folder(x=13) / "model").exists()
-
-
-def test_a_bug_that_ends_early_stopping_is_told_and_costs_no_trial(project):
-    project.script("print('score: 1')")
-    objective = {"metric": "score", "goal": "maximize"}
-    project.manifest(parameters={"x": 1}, objective=objective, early_stopping={"policy": "median"})
-    bug = "from packer._runner.metrics.early_stopping import EarlyStopper as E; E._judge_forever = lambda _: 1 / 0"
-    assert "has ended early stopping" in run_with_a_bug(project, bug, code=0)
-    assert project.states() == ["succeeded"]

@@ -1,14 +1,9 @@
-"""Savings and advice rest on what trials take alone."""
+"""A saving rests on what trials take alone."""
 
 import json
 import os
 
 import pytest
-from support.outcomes import outcome_of
-
-from packer._model.units import MIB
-from packer._sizing.advice import advise
-from packer._trials.expand import load_sweep
 
 
 def saving(project):
@@ -66,41 +61,3 @@ def test_a_saturated_card_gives_no_saving_until_a_trial_has_run_alone(project):
     assert 0.8 < found < 2.2, "the card gives 1.5, and the slowed times would claim 5"
     project.call("sweeppack", "report")
     assert f"<b>{found:.1f}x</b>A trial per GPU" in (project.results / "report.html").read_text()
-
-
-def advice(project, usage, resources, trials=32, seconds=60, **node):
-    nodes = {"n": project.node(**{"gpus": 1, "gpu_memory": "80GB", "cpus": 16} | node)}
-    manifest = project.manifest(
-        parameters={"x": list(range(trials))}, resources=resources, nodes=nodes
-    )
-    sweep = load_sweep(manifest)
-    status = {"state": "succeeded", "duration_s": seconds, "usage": usage, "gpu_sharing": "mps"}
-    return "\n".join(
-        advise(sweep, {t.id: outcome_of(status, {}) for t in sweep.trials}, sweep.nodes)
-    )
-
-
-_SPINS = {"cpu_s": 60, "gpu_memory": 1000 * MIB, "gpu_seen_s": 60, "gpu_use": 100, "per_gpu": 16}
-
-
-def test_advice_does_not_ask_for_denser_packing_on_a_saturated_card(project):
-    resources = {"gpu_memory": "4GB", "time": "1m"}
-    (line,) = advice(project, _SPINS | {"sm_activity": 98}, resources).splitlines()
-    assert "the GPU was saturated (98% busy with 16 trials at once)" in line
-    assert "busy core spins" in line
-
-
-def test_advice_does_not_take_away_a_core_that_a_trial_keeps_busy(project):
-    found = advice(project, _SPINS | {"sm_activity": 40}, {"gpu_memory": "1200MB", "time": "1m"})
-    assert "limited by CPUs, not by the GPU; use a node type with more" in found
-
-
-def test_threads_that_wait_for_a_gpu_are_not_taken_for_the_gil(project):
-    usage = _SPINS | {"sm_activity": 40, "busy_threads": 2, "top_process_share": 1}
-    found = advice(project, usage, {"gpu_memory": "1200MB", "time": "1m", "cpus": 4})
-    assert "used 1.0; set `cpus: 1`" in found and "GIL" not in found
-
-
-def test_a_wrong_time_is_priced_without_the_startup(project):
-    found = advice(project, {"cpu_s": 5}, {"time": "10m"}, 16, 5, gpus=0, startup="6m")
-    assert "the estimate was 0.17 node-hours too high" in found

@@ -40,7 +40,6 @@ def test_awkward_values_reach_the_script_unchanged(anywhere):
 
 
 def test_a_failure_costs_no_neighbour_and_each_rerun_does_only_what_is_missing(anywhere):
-    """Report 11."""
     anywhere.script("""
         meet(16)
         if args == ["3"] and not Path(os.environ["DIARY"], "fixed").exists():
@@ -72,7 +71,6 @@ def test_a_failure_costs_no_neighbour_and_each_rerun_does_only_what_is_missing(a
 
 
 def test_each_trial_has_its_own_files_and_the_users_folder_is_not_written(anywhere):
-    """Reports 9 and 10."""
     anywhere.script("""
         meet(8)
         Path("outputs/same").mkdir(parents=True)
@@ -128,7 +126,6 @@ def test_each_trial_has_its_own_files_and_the_users_folder_is_not_written(anywhe
 
 
 def test_whole_gpu_trials_run_together_each_on_its_own_card(anywhere):
-    """Report 6."""
     anywhere.script("meet(4)")
     nodes = {"n": anywhere.node(gpus=4, gpu_memory="16GB")}
     anywhere.manifest(

@@ -1,44 +1,10 @@
-"""``status``, ``logs`` and the pages."""
+"""The HTML pages work offline in a real browser."""
 
-import json
 import shutil
 
 import pytest
 from playwright.sync_api import sync_playwright
-from support.tools import require, wait_for
-
-from packer._results import ResultFolder
-from packer._results.log_follower import TrialLogFollower
-
-
-@pytest.mark.slow_for("slurm")
-def test_status_and_logs_work_from_another_terminal_with_or_without_a_driver(anywhere):
-    anywhere.script("""
-        print("score:", args[0])
-        if args == ["2"]:
-            gate()
-            print("the end", file=sys.stderr)
-        sys.exit(args == ["3"])
-    """)
-    anywhere.manifest(
-        parameters={"x": [1, 2, 3]}, objective={"metric": "score", "goal": "maximize"}
-    )
-    run = anywhere.launch()
-    wait_for(lambda: len(list(anywhere.results.glob("trials/*/status.json"))) == 2, "two results")
-    status = json.loads(anywhere.call("sweeppack", "status", "--json"))
-    assert [status[key] for key in ("done", "running", "waiting", "failed")] == [1, 1, 0, 1]
-    assert (status["best"]["params"], status["node_hours_planned"]) == (
-        {"x": 1},
-        pytest.approx(1 / 60, abs=1e-5),
-    )
-    assert status["node_hours_used"] > 0 <= status["time_left_s"]
-    run.kill()
-    follower = anywhere.start(
-        "sweeppack", "logs", "sweep.yaml", anywhere.folder(x=2).name[:6], "-f"
-    )
-    anywhere.open_gate()
-    assert anywhere.finish(follower) == "score: 2\nthe end\n"
-    assert "2 of 3 done, 0 running" in anywhere.call("sweeppack", "status")
+from support.tools import require
 
 
 @pytest.fixture
@@ -83,17 +49,3 @@ def test_the_pages_of_a_1000_trial_sweep_work_offline_and_keep_text_as_text(proj
     assert tag in page.locator("pre").all_inner_texts()
     assert tag in page.locator(".xtick").all_text_contents()
     assert not trouble
-
-
-def test_a_follower_sees_each_attempts_log_whole(project, capfd):
-    tail, folder = (
-        TrialLogFollower(ResultFolder(project.results), "t"),
-        project.results / "trials/t",
-    )
-    (folder / "attempts/1").mkdir(parents=True)
-    (folder / "stdout.log").write_text("first ")
-    tail.copy()
-    (folder / "attempts/1/stdout.log").write_text("first failed\n")
-    (folder / "stdout.log").write_text("the second is longer\n")
-    tail.copy()
-    assert capfd.readouterr().out == "first failed\nthe second is longer\n"

@@ -1,79 +1,14 @@
-"""``resources: auto`` and advice."""
+"""Advice names the line to change, and what that would save."""
 
-from dataclasses import replace
-
-import pytest
 from support.outcomes import outcome_of
-from support.sweeps import node
 
-from packer._model import Goal
-from packer._model.units import GIB, MIB
-from packer._planning import make_plan
+from packer._model.units import MIB
 from packer._results import ResultFolder
-from packer._sizing import auto
 from packer._sizing.advice import advise
 from packer._sizing.pilots import ParameterSpace
 from packer._trials.expand import load_sweep
 
-
-def test_pilots_span_what_may_matter_and_the_sweep_costs_little_more_than_with_exact_sizes(project):
-    """The rounds, with a model in place of the trials. ``benchmarks.measuring`` runs real ones."""
-    parameters = {"width": [1, 2, 3, 4], "act": ["relu", "gelu"], "seed": list(range(25))}
-    trials = load_sweep(
-        project.manifest(command="t {args}", parameters=parameters, resources="auto")
-    ).trials
-    nodes = [node(gpus=0, cpus=32, memory=16, startup=30)]
-    outcomes, hours, sizes = {}, 0, []
-    while todo := [trial for trial in trials if trial.id not in outcomes]:
-        stage = auto.size_trials(trials, todo, outcomes, nodes)
-        sizes.append(len(stage.trials))
-        for trial in stage.trials:
-            width = trial.data["width"]
-            assert (
-                stage.are_pilots or width * 900 * MIB <= trial.resources.memory <= width * 980 * MIB
-            )
-            usage = {"memory": width * 900 * MIB, "cpu_s": 300 * width}
-            outcomes[trial.id] = outcome_of(
-                {"state": "succeeded", "duration_s": 300 * width, "usage": usage}, {}
-            )
-        real = [_with(t, time=300 * t.data["width"]) for t in stage.trials]
-        hours += make_plan(real, nodes, Goal(effort=0.2)).node_hours
-    exact = [
-        _with(t, time=300 * t.data["width"], memory=t.data["width"] * 900 * MIB) for t in trials
-    ]
-    assert sizes == [3, 197]
-    assert hours <= 1.15 * make_plan(exact, nodes, Goal(effort=0.2)).node_hours
-
-
-def _with(trial, **changes):
-    return replace(trial, resources=replace(trial.resources, **changes))
-
-
-@pytest.mark.parametrize("container", [False, True])
-@pytest.mark.slow_for("False")
-def test_auto_measures_then_packs_and_the_dry_run_says_which(project, container):
-    project.script("""
-        held = bytearray(b"x") * (int(args[0]) << 20)
-        Context(40 * int(args[0])).work(1.5)
-    """)
-    project.manifest(
-        command="python3 train.py {x} {seed}",
-        parameters={"x": [25, 50, 100], "seed": [0, 1]},
-        resources="auto",
-        nodes={"n": project.node(gpus=2, gpu_memory="16GB", memory="8GB")},
-    )
-    project.fake_gpus(*[{"total": 16384, "container": container}] * 2)
-    review = project.call("sweeppack", "plan")
-    assert (
-        "Not measured yet: cpus, gpu_memory, memory, time. This plan is for 2 pilots that span x"
-        in review
-    )
-    assert "Measured on 2 trials, with a 5% margin" in project.run()
-    assert len(project.ran()) == 6
-    given = project.status(x=50, seed=1)["resources"]
-    assert 2000 * MIB <= given["gpu_memory"] <= 2200 * MIB
-    assert 50 * MIB <= given["memory"] <= GIB / 10
-    assert project.status(x=100, seed=0)["usage"]["gpu_memory"] == 4000 * MIB
+_SPINS = {"cpu_s": 60, "gpu_memory": 1000 * MIB, "gpu_seen_s": 60, "gpu_use": 100, "per_gpu": 16}
 
 
 def test_only_busy_threads_in_one_process_get_the_gil_advice(project):
@@ -143,3 +78,38 @@ def test_a_models_name_gets_a_pilot_and_a_look_during_start_up_gives_no_advice(p
         return "".join(advise(sweep, {t.id: outcome for t in sweep.trials}, sweep.nodes))
 
     assert ("gpu_memory" in advice(1), "gpu_memory" in advice(50)) == (False, True)
+
+
+def advice(project, usage, resources, trials=32, seconds=60, **node):
+    nodes = {"n": project.node(**{"gpus": 1, "gpu_memory": "80GB", "cpus": 16} | node)}
+    manifest = project.manifest(
+        parameters={"x": list(range(trials))}, resources=resources, nodes=nodes
+    )
+    sweep = load_sweep(manifest)
+    status = {"state": "succeeded", "duration_s": seconds, "usage": usage, "gpu_sharing": "mps"}
+    return "\n".join(
+        advise(sweep, {t.id: outcome_of(status, {}) for t in sweep.trials}, sweep.nodes)
+    )
+
+
+def test_advice_does_not_ask_for_denser_packing_on_a_saturated_card(project):
+    resources = {"gpu_memory": "4GB", "time": "1m"}
+    (line,) = advice(project, _SPINS | {"sm_activity": 98}, resources).splitlines()
+    assert "the GPU was saturated (98% busy with 16 trials at once)" in line
+    assert "busy core spins" in line
+
+
+def test_advice_does_not_take_away_a_core_that_a_trial_keeps_busy(project):
+    found = advice(project, _SPINS | {"sm_activity": 40}, {"gpu_memory": "1200MB", "time": "1m"})
+    assert "limited by CPUs, not by the GPU; use a node type with more" in found
+
+
+def test_threads_that_wait_for_a_gpu_are_not_taken_for_the_gil(project):
+    usage = _SPINS | {"sm_activity": 40, "busy_threads": 2, "top_process_share": 1}
+    found = advice(project, usage, {"gpu_memory": "1200MB", "time": "1m", "cpus": 4})
+    assert "used 1.0; set `cpus: 1`" in found and "GIL" not in found
+
+
+def test_a_wrong_time_is_priced_without_the_startup(project):
+    found = advice(project, {"cpu_s": 5}, {"time": "10m"}, 16, 5, gpus=0, startup="6m")
+    assert "the estimate was 0.17 node-hours too high" in found

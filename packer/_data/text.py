@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from packer._data.formats import DataError, kind_of, open_bytes, reading
+from packer._text import detect_encoding
 
 CHUNK = 2 << 20
 _LONGEST_RECORD = 256 << 20
@@ -27,9 +28,10 @@ class Records:
         self.path, self._kind = path, kind_of(path.name)
         with reading(path), open_bytes(path) as file:
             start = file.read(1 << 16)
-        if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) or b"\0" in start[:4]:
+        encoding = detect_encoding(start)
+        if not encoding.startswith("utf-8"):
             raise DataError(f"{path} is UTF-16, not UTF-8", "save it as UTF-8")
-        self.mark = codecs.BOM_UTF8 * start.startswith(codecs.BOM_UTF8)
+        self.mark = codecs.BOM_UTF8 if encoding == "utf-8-sig" else b""
         start = start[len(self.mark) :]
         hint = re.match(rb"sep=(.)\r?\n", start) if self._kind == "csv" else None
         self._skip = len(self.mark) + (hint.end() if hint else 0)

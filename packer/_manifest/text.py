@@ -1,20 +1,13 @@
 """The one place where a user's file becomes text."""
 
-import codecs
 import re
 from pathlib import Path
 
 from packer._model import Diagnostic, InputError, Location
 from packer._model.units import MIB, format_size
+from packer._text import detect_encoding
 
 MAX_FILE_SIZE = 32 * MIB
-
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
 
 
 def refuse(where: Location, cause: str, fix: str) -> InputError:
@@ -36,25 +29,13 @@ def read_text(path: Path, named_at: Location | None = None) -> str:
     if raw.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
         raise refuse(here, "this is a workbook or an archive, not text", "save it as CSV UTF-8")
     try:
-        text = raw.decode(_encoding(raw))
+        text = raw.decode(detect_encoding(raw))
     except UnicodeDecodeError as error:
-        # Legacy code pages cannot be told apart, and a wrong guess would change values silently.
-        where = Location(str(path), raw.count(b"\n", 0, error.start) + 1)
-        cause = f"the byte 0x{raw[error.start]:02x} is not {error.encoding.upper()}"
+        where = Location(str(path), error.object.count(b"\n", 0, error.start) + 1)
+        cause = f"the byte 0x{error.object[error.start]:02x} is not {error.encoding.upper()}"
         raise refuse(where, cause, "save the file as UTF-8") from None
     text = re.sub(r"\r+\n|\r", "\n", text).lstrip("\ufeff").rstrip("\x1a\0")
     if "\0" in text:
         where = Location(str(path), text.count("\n", 0, text.index("\0")) + 1)
         raise refuse(where, "the file holds a NUL byte, so it is not text", "save it as UTF-8")
     return text
-
-
-def _encoding(raw: bytes) -> str:
-    for mark, encoding in _MARKS:
-        if raw.startswith(mark):
-            return encoding
-    if len(raw) >= 4 and raw[1] == raw[3] == 0:
-        return "utf-16-le"
-    if len(raw) >= 4 and raw[0] == raw[2] == 0:
-        return "utf-16-be"
-    return "utf-8"

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from packer._data.formats import DataError, kind_of, open_bytes, reading
-from packer._text import detect_encoding
+from packer._text import detect_encoding, sniff_delimiter
 
 CHUNK = 2 << 20
 _LONGEST_RECORD = 256 << 20
@@ -39,9 +39,12 @@ class Records:
         first_break = re.search(rb"\r?\n|\r", bare)
         self.newline = first_break[0] if first_break else b"\n"
         names = bare[: first_break.start()] if first_break else bare
-        self._delimiter = (
-            hint[1][0] if hint else 9 if self._kind == "tsv" else max(b",;\t|", key=names.count)
-        )
+        if hint:
+            self._delimiter = hint[1][0]
+        elif self._kind == "tsv":
+            self._delimiter = ord("\t")
+        else:
+            self._delimiter = ord(sniff_delimiter(names.decode(errors="replace")))
         self.header = b""
         if has_header and self._kind != "lines" and (block := next(self._blocks(self._skip), None)):
             self.header = block.content[: block.ends[0]]

@@ -11,9 +11,9 @@ from packer._manifest.text import read_text, refuse
 from packer._manifest.tree import YamlNode, meaning
 from packer._manifest.yaml_file import parse_yaml
 from packer._model import Diagnostic, InputError, Location
+from packer._text import sniff_delimiter
 
 Row = tuple[int, list[str]]
-_DELIMITERS = ",;\t|"
 _DECIMAL_COMMA = re.compile(r"([-+]?[0-9]+),([0-9]+(?:[eE][-+]?[0-9]+)?)")
 _FRACTION = re.compile(r"[-+]?(0?\.[0-9]+|[0-9]+\.[0-9]{1,2})")
 _WORD = re.compile(r"[^\W\d][\w.-]*")
@@ -33,7 +33,7 @@ def read_trials(
     if hint := re.match(r'"?sep=(.)"?\n', text):
         delimiter, text = hint[1], text[hint.end() - 1 :]
     else:
-        delimiter = _delimiter(text)
+        delimiter = sniff_delimiter(text)
     rows: list[Row] = []
     for row in _rows(text, delimiter, file):
         rows.append(row)
@@ -88,24 +88,6 @@ def _rows(text: str, delimiter: str, file: str) -> Iterator[Row]:
     except csv.Error as error:
         fix = 'close the quote, and write a quote inside a cell as ""'
         raise refuse(Location(file, line), f"not valid CSV ({error})", fix) from None
-
-
-def _delimiter(text: str) -> str:
-    """The one that splits the most of the first lines, the header among them, alike."""
-
-    def score(delimiter: str) -> tuple[bool, int, bool]:
-        reader = csv.reader(io.StringIO(text[:50_000]), delimiter=delimiter, skipinitialspace=True)
-        rows = [row for row in reader if any(cell.strip() for cell in row)][:50]
-        widths = [len(row) for row in rows if len(row) > 1]
-        alike = widths.count(max(widths, key=widths.count)) if widths else 0
-        named = bool(widths) and any(
-            re.search(r"[^\W\deE]", cell) or cell.strip().isalpha()
-            for cell in next(row for row in rows if len(row) > 1)
-        )
-        return named and 2 * len(widths) > len(rows) - 2, alike, delimiter != ","
-
-    best = max(_DELIMITERS, key=score)
-    return best if score(best)[0] and score(best)[1] > 1 else ","
 
 
 def _header_index(rows: list[Row]) -> int:

@@ -6,11 +6,10 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
-from tqdm.auto import tqdm
-
 from packer._backends import DEFAULT_BACKEND, Backend
 from packer._backends.profiles import backend_of_profile
 from packer._pool.calls import Arguments, Calls, as_value_error
+from packer._pool.progress_bar import progress_bar
 
 T = TypeVar("T")
 Sizes = Mapping[str, Any] | str
@@ -99,9 +98,10 @@ class Pool:
         """
         if not (arguments := _arguments(iterables)):
             return
-        with self._calls(function, arguments, shared) as calls, self._bar(len(arguments)) as bar:
+        bar = progress_bar(len(arguments), enabled=self._progress)
+        with self._calls(function, arguments, shared) as calls, bar as count_call:
             for index, value, raised in calls.results():
-                bar.update()
+                count_call()
                 if raised and not return_exceptions:
                     raise value
                 yield index, value
@@ -142,10 +142,6 @@ class Pool:
     @property
     def _shares_disk(self) -> bool:
         return self._backend.shares_filesystem
-
-    def _bar(self, total: int) -> "tqdm[Any]":
-        is_watched = sys.stderr.isatty() or "ipykernel" in sys.modules
-        return tqdm(total=total, unit="call", disable=not (self._progress and is_watched))
 
     def _with(self, **settings: Any) -> Self:
         twin = copy.copy(self)

@@ -20,7 +20,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from packer import _data
-from packer._data import text
+from packer._data import records
 from packer._data.tables import open_table
 from packer._model.data import Data
 
@@ -62,7 +62,7 @@ def test_text_shards_put_together_are_the_input(
         assert header == ["a", "b\nc"]
         return [tuple(row) for row in rows]
 
-    with tempfile.TemporaryDirectory() as name, mock.patch.object(text, "CHUNK", chunk):
+    with tempfile.TemporaryDirectory() as name, mock.patch.object(records, "CHUNK", chunk):
         folder = Path(name)
         (folder / "in").mkdir()
         for number, rows in enumerate(files, 9):

@@ -21,14 +21,14 @@ class NoTable(DataError):
 
 
 @dataclass(frozen=True)
-class Found:
+class FoundFiles:
     files: dict[Path, Partition]
     """In natural order, so that part-2 comes before part-10."""
     doubts: list[tuple[str, str]]
     """Causes and fixes, for warnings."""
 
 
-def find_files(path: str, ours: Collection[Path] = ()) -> Found:
+def find_files(path: str, ours: Collection[Path] = ()) -> FoundFiles:
     """``ours`` are files and folders that no folder or pattern is taken to mean."""
     named, inside = set[Path](), set[Path]()
     is_pattern = not os.path.exists(path)
@@ -61,7 +61,7 @@ def find_files(path: str, ours: Collection[Path] = ()) -> Found:
         cause = f"'{partitions[0][0][0]}' stands in the folders' names only, so no shard has it"
         doubts.append((cause, "write it into the files, or use Parquet"))
         partitions = [()] * len(files)
-    return Found(dict(zip(files, partitions, strict=True)), doubts)
+    return FoundFiles(dict(zip(files, partitions, strict=True)), doubts)
 
 
 def _visible(top: Path) -> Iterator[Path]:

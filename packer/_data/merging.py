@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from packer._data.formats import DataError, ending
 from packer._data.pandas_index import with_index
-from packer._data.tables import ParquetTable, open_table, widened
+from packer._data.tables import ParquetTable, open_table, with_wide_timestamps
 
 _NO_HEADER = "set `output_header: false` if the outputs have no row of names"
 
@@ -45,7 +45,9 @@ def merge(
             raise DataError(cause, fix if schema else f"{fix}, or {_NO_HEADER}")
     if schema:
         files = [table for table in tables.values() if isinstance(table, ParquetTable)]
-        schema = with_index(widened(schema, files), [(f.schema, 0, f.measure()[0]) for f in files])
+        schema = with_index(
+            with_wide_timestamps(schema, files), [(f.schema, 0, f.measure()[0]) for f in files]
+        )
     has_names = rows_in and not schema and first.layout and len(tables) > 1
     if has_names and sum(table.measure()[0] + 1 for table in tables.values()) == rows_in:
         cause = f"each output is a row short, so its first line ({first.layout}) may be data"

@@ -11,10 +11,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from packer._data.finding import Found
+from packer._data.finding import FoundFiles
 from packer._data.formats import DataError, ending, reading
 from packer._data.pandas_index import with_index
-from packer._data.tables import ParquetTable, Table, open_table, widened
+from packer._data.tables import ParquetTable, TableFile, open_table, with_wide_timestamps
 from packer._model.data import Data, Piece, Shard
 
 _WORTH_CACHING = 16 << 20
@@ -26,7 +26,7 @@ class _Facts(NamedTuple):
     size: int
 
 
-def plan_shards(data: Data, found: Found, cache: Path, most: int) -> list[Shard]:
+def plan_shards(data: Data, found: FoundFiles, cache: Path, most: int) -> list[Shard]:
     """Reads the files, and writes nothing but a note of what it found in large ones."""
     facts = {file: _facts(file, data.header, cache) for file in found.files}
     files = [file for file in facts if facts[file].rows] or list(facts)[:1]
@@ -99,7 +99,7 @@ def _facts(file: Path, has_header: bool, cache: Path) -> _Facts:
 class _Cursor:
     """Goes through one file once, from start to end."""
 
-    def __init__(self, table: Table) -> None:
+    def __init__(self, table: TableFile) -> None:
         self.table, self._chunks = table, table.chunks()
         self._chunk: Any = None
         self._start = self._stop = 0
@@ -117,13 +117,14 @@ class _Cursor:
             at = stop
 
 
-def _schema_of(shard: Shard, first: Table) -> Any:
+def _schema_of(shard: Shard, first: TableFile) -> Any:
     if not isinstance(first, ParquetTable):
         return None
     tables = [first, *(ParquetTable(piece.file) for piece in shard.pieces[1:])]
     spans = zip(tables, shard.pieces, strict=True)
     return with_index(
-        widened(first.schema, tables), [(t.schema, piece.start, piece.stop) for t, piece in spans]
+        with_wide_timestamps(first.schema, tables),
+        [(t.schema, piece.start, piece.stop) for t, piece in spans],
     )
 
 

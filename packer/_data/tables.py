@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from packer._data.formats import DataError, create_bytes, kind_of, reading
-from packer._data.text import Block, Records
+from packer._data.records import RecordBlock, Records
 from packer._model.data import Partition
 
 _BATCH_BYTES = 16 << 20
@@ -102,7 +102,7 @@ def _reaches_far(path: Path, modified: int, columns: tuple[str, ...]) -> bool:
     return False
 
 
-def widened(schema: Any, tables: Sequence[ParquetTable]) -> Any:
+def with_wide_timestamps(schema: Any, tables: Sequence[ParquetTable]) -> Any:
     """With timestamps in microseconds, if one of the tables needs their range."""
     for table in (table for table in tables if table.is_wide):
         for at, (field, plain) in enumerate(zip(table.schema, table.plain, strict=False)):
@@ -126,7 +126,7 @@ class TextTable:
         return ((len(block.ends), block) for block in self._records)
 
     @staticmethod
-    def cut(chunk: Block, start: int, stop: int) -> Any:
+    def cut(chunk: RecordBlock, start: int, stop: int) -> Any:
         first = chunk.ends[start - 1] if start else 0
         return memoryview(chunk.content)[first : chunk.ends[stop - 1]]
 
@@ -147,9 +147,9 @@ class TextTable:
             yield write
 
 
-Table = ParquetTable | TextTable
+TableFile = ParquetTable | TextTable
 
 
-def open_table(path: Path, has_header: bool = True, partition: Partition = ()) -> Table:
+def open_table(path: Path, has_header: bool = True, partition: Partition = ()) -> TableFile:
     is_parquet = kind_of(path.name) == "parquet"
     return ParquetTable(path, partition) if is_parquet else TextTable(path, has_header)

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from packer._importing import azureml, wandb
-from packer._importing.draft import Draft
+from packer._importing.draft import ManifestDraft
 from packer._manifest.text import refuse
 from packer._manifest.yaml_file import read_yaml
 from packer._model import Diagnostic, InputError
@@ -17,7 +17,7 @@ def import_sweep(path: Path) -> tuple[str, list[Diagnostic]]:
     root = read_yaml(path, problems)
     if problems:
         raise InputError(*problems)
-    draft = Draft(path)
+    draft = ManifestDraft(path)
     if root.get("type").data == "sweep" or "search_space" in root.entries:
         azureml.convert(root, draft)
     elif "parameters" in root.entries and "version" not in root.entries:

@@ -8,12 +8,12 @@ from typing import Any
 from packer._backends.azureml.vm_sizes import VM_SIZES
 from packer._importing.draft import (
     DEFAULT_COUNT,
-    Draft,
-    exponent,
-    literal,
-    number,
+    ManifestDraft,
+    escape_braces,
     parameter_name,
-    plain,
+    plain_value,
+    read_log_bound,
+    read_number,
 )
 from packer._manifest.text import refuse
 from packer._manifest.tree import YamlNode
@@ -26,7 +26,7 @@ _KNOWN = (
 _REFERENCE = re.compile(r"\$\{\{\s*([\w-]+)\.([^{}\s]+)\s*\}\}")
 
 
-def convert(root: YamlNode, draft: Draft) -> None:
+def convert(root: YamlNode, draft: ManifestDraft) -> None:
     trial = root.get("trial")
     if not trial.get("command").text:
         cause = "trial has no command here" + (f" (it names {trial.text})" if trial.text else "")
@@ -34,21 +34,21 @@ def convert(root: YamlNode, draft: Draft) -> None:
             trial.where, cause, "copy the component's command, code and environment into it"
         )
     for key in ("name", "display_name"):
-        draft.name(root.get(key).text)
+        draft.set_name(root.get(key).text)
     if description := root.get("description").text:
         draft.comment("name", description)
-    draft.lose_others(root, _KNOWN)
-    draft.lose_others(
+    draft.warn_other_keys(root, _KNOWN)
+    draft.warn_other_keys(
         trial, ("command", "code", "environment", "environment_variables", "resources"), "trial."
     )
     code = trial.get("code")
     if ":" in code.text:
-        draft.lose(
+        draft.warn_not_carried(
             "code", code, f"the code is not local ({code.text})", "put it beside the manifest"
         )
-    elif code.text and not os.path.isdir(folder := draft.beside(code.text)):
+    elif code.text and not os.path.isdir(folder := draft.rebase_path(code.text)):
         fix = f"add `code: {code.text}` once it is there"
-        draft.lose("code", code, f"the code folder {folder} does not exist", fix)
+        draft.warn_not_carried("code", code, f"the code folder {folder} does not exist", fix)
     elif code.text:
         draft.keys["code"] = folder
     draft.keys["env"] = {k: v.text for k, v in trial.get("environment_variables").entries.items()}
@@ -71,21 +71,21 @@ def _axis(name: str, node: YamlNode) -> Any:
                     cause = f"a choice of '{name}' holds a distribution of its own, '{key}'"
                     fix = "make `parameters` a list, with a mapping of plain names for each choice"
                     raise refuse(inner.where, cause, fix)
-        return plain(node.get("values"))
+        return plain_value(node.get("values"))
     if kind == "randint":
-        return {"randint": [0, int(number(node, "upper")) - 1]}
+        return {"randint": [0, int(read_number(node, "upper")) - 1]}
     base = kind.removeprefix("q")
-    step = {"q": number(node, "q", 1)} if base != kind else {}
+    step = {"q": read_number(node, "q", 1)} if base != kind else {}
     if base in ("normal", "lognormal"):
-        return {base: [number(node, "mu"), number(node, "sigma")], **step}
+        return {base: [read_number(node, "mu"), read_number(node, "sigma")], **step}
     if base in ("uniform", "loguniform"):
-        read = exponent if base == "loguniform" else number
+        read = read_log_bound if base == "loguniform" else read_number
         return {base: [read(node, "min_value"), read(node, "max_value")], **step}
     cause = f"'{name}' has the unknown type '{node.get('type').text}'"
     raise refuse(node.where, cause, "use one of AzureML's distributions, such as choice")
 
 
-def _command(root: YamlNode, draft: Draft) -> str:
+def _command(root: YamlNode, draft: ManifestDraft) -> str:
     node = root.find(["trial", "command"])
     inputs, outputs = root.get("inputs").entries, root.get("outputs").entries
     folders: dict[str, None] = {}
@@ -115,17 +115,17 @@ def _command(root: YamlNode, draft: Draft) -> str:
     line = re.sub(r"[ \t]*(\\\n|\n(?=[ \t]*(-|\$\{\{)" + indented + r"))\s*", " ", line)
     line = re.sub(r"(?<![${])\{(search_space\.[\w.-]+)\}", r"${{\1}}", line)  # An older form.
     parts = _REFERENCE.split(line)
-    pieces = [literal(parts[0])]
+    pieces = [escape_braces(parts[0])]
     for side, name, text in zip(parts[1::3], parts[2::3], parts[3::3], strict=True):
-        pieces += [placeholder(side, name), literal(text)]
+        pieces += [placeholder(side, name), escape_braces(text)]
     for name, given in inputs.items():
         if ("inputs", name) not in _REFERENCE.findall(line):
-            draft.lose(
+            draft.warn_not_carried(
                 "inputs", given, f"the command does not use the input '{name}'", "it is left out"
             )
     for name, output in outputs.items():
         if output.get("path").text:
-            draft.lose(
+            draft.warn_not_carried(
                 "command",
                 output,
                 f"the output '{name}' has a path",
@@ -134,22 +134,26 @@ def _command(root: YamlNode, draft: Draft) -> str:
     return (f"mkdir -p {' '.join(folders)} && " if folders else "") + "".join(pieces)
 
 
-def _input(name: str, node: YamlNode, draft: Draft) -> str:
+def _input(name: str, node: YamlNode, draft: ManifestDraft) -> str:
     if "path" not in node.entries:
         value = next((node.entries[k] for k in ("default", "value") if k in node.entries), node)
         if isinstance(value.data, str) and re.search(r"(^|\s)-\S*\s|\s-", value.data.strip()):
-            return literal(value.data)  # Several arguments: AzureML pastes them into the line.
+            return escape_braces(
+                value.data
+            )  # Several arguments: AzureML pastes them into the line.
         key = parameter_name(name)
-        while key in draft.keys["parameters"] and draft.keys["parameters"][key] != plain(value):
+        while key in draft.keys["parameters"] and draft.keys["parameters"][key] != plain_value(
+            value
+        ):
             key = f"input_{key}"
-        draft.keys["parameters"][key] = plain(value)
+        draft.keys["parameters"][key] = plain_value(value)
         return f"{{{key}}}"
     path = node.get("path").text.removeprefix("file:")
-    entry = {"path": path if ":" in path else draft.beside(path)}
+    entry = {"path": path if ":" in path else draft.rebase_path(path)}
     if node.get("mode").text == "download":
         entry["mode"] = "download"
     elif node.get("mode").text not in ("", "ro_mount"):
-        draft.lose(
+        draft.warn_not_carried(
             "inputs", node, f"'{name}' has the mode {node.get('mode').text}", "it is mounted"
         )
     if (kind := node.get("type").text) in ("uri_file", "uri_folder", "mltable"):
@@ -158,7 +162,7 @@ def _input(name: str, node: YamlNode, draft: Draft) -> str:
     return f"{{inputs.{name}}}"
 
 
-def _sampling(root: YamlNode, draft: Draft) -> None:
+def _sampling(root: YamlNode, draft: ManifestDraft) -> None:
     algorithm, limits = root.get("sampling_algorithm"), root.get("limits")
     name = (algorithm.text or algorithm.get("type").text or "random").lower()
     method = {"bayesian": "tpe"}.get(name, name)
@@ -166,29 +170,29 @@ def _sampling(root: YamlNode, draft: Draft) -> None:
         method = "sobol"
     sampling: dict[str, Any] = {"method": method}
     if "max_total_trials" in limits.entries or method != "grid":
-        sampling["count"] = number(limits, "max_total_trials", DEFAULT_COUNT)
+        sampling["count"] = read_number(limits, "max_total_trials", DEFAULT_COUNT)
     if "max_total_trials" not in limits.entries and method != "grid":
         draft.comment("sampling", "A guess: the source sets no number of trials.")
     if "seed" in algorithm.entries:
-        sampling["seed"] = number(algorithm, "seed")
+        sampling["seed"] = read_number(algorithm, "seed")
         draft.comment(
             "sampling", "The seed repeats a sweep here, but draws other values than AzureML."
         )
     if method == "tpe":
         draft.comment("sampling", "TPE stands in for AzureML's Bayesian sampling.")
-    draft.lose_others(algorithm, ("type", "rule", "seed"), "sampling_algorithm.")
+    draft.warn_other_keys(algorithm, ("type", "rule", "seed"), "sampling_algorithm.")
     draft.keys["sampling"] = sampling
     if objective := root.get("objective").entries:
         goal = root.find(["objective", "goal"]).text.lower()
         metric = objective.get("primary_metric", root.get("objective")).text
         draft.keys["objective"] = {"metric": metric, "goal": goal}
     if "trial_timeout" in limits.entries:
-        draft.keys["resources"]["timeout"] = f"{number(limits, 'trial_timeout')}s"
+        draft.keys["resources"]["timeout"] = f"{read_number(limits, 'trial_timeout')}s"
     if "timeout" in limits.entries:
         cause = f"the whole sweep was cancelled after {limits.get('timeout').text} s"
         fix = "once resources.time is right, plan.deadline makes the plan end by then"
-        draft.lose("resources", limits.get("timeout"), cause, fix)
-    draft.lose_others(
+        draft.warn_not_carried("resources", limits.get("timeout"), cause, fix)
+    draft.warn_other_keys(
         limits,
         (
             "max_total_trials",
@@ -201,33 +205,35 @@ def _sampling(root: YamlNode, draft: Draft) -> None:
     )
 
 
-def _early_stopping(node: YamlNode, draft: Draft) -> None:
+def _early_stopping(node: YamlNode, draft: ManifestDraft) -> None:
     if not node.entries:
         return
     kind = (node.get("type").text or node.get("policy_type").text).lower()
     policy = next((p for p in ("bandit", "median", "truncation") if kind.startswith(p)), None)
     if not policy:
-        draft.lose("early_stopping", node, f"the policy '{kind}' is unknown", "it is left out")
+        draft.warn_not_carried(
+            "early_stopping", node, f"the policy '{kind}' is unknown", "it is left out"
+        )
         return
     names = {"evaluation_interval": "interval", "delay_evaluation": "delay"}
     if policy == "bandit":
-        slack = "slack_amount" if number(node, "slack_amount", 0) else "slack_factor"
+        slack = "slack_amount" if read_number(node, "slack_amount", 0) else "slack_factor"
         names[slack] = slack
     elif policy == "truncation":
         names["truncation_percentage"] = "percent"
-    given = {ours: number(node, theirs, 0) for theirs, ours in names.items()}
+    given = {ours: read_number(node, theirs, 0) for theirs, ours in names.items()}
     kept = {key: value for key, value in given.items() if value or key.startswith("slack")}
     draft.keys["early_stopping"] = {"policy": policy, **kept}
     known = (*names, "type", "policy_type", "slack_amount", "slack_factor")
-    draft.lose_others(node, known, "early_termination.")
+    draft.warn_other_keys(node, known, "early_termination.")
 
 
-def _nodes(root: YamlNode, draft: Draft) -> None:
+def _nodes(root: YamlNode, draft: ManifestDraft) -> None:
     block: dict[str, Any] = {}
     sizes = (
         root.get("resources") if "resources" in root.entries else root.find(["trial", "resources"])
     )
-    draft.lose_others(sizes, ("instance_type", "shm_size", "docker_args"), "resources.")
+    draft.warn_other_keys(sizes, ("instance_type", "shm_size", "docker_args"), "resources.")
     block |= {
         key: sizes.get(key).text for key in ("shm_size", "docker_args") if sizes.get(key).text
     }
@@ -252,14 +258,14 @@ def _nodes(root: YamlNode, draft: Draft) -> None:
     _identity_and_tier(root, block, draft)
     limit = root.find(["limits", "max_concurrent_trials"])
     if limit.data:
-        node["max_count"] = number(root.get("limits"), "max_concurrent_trials")
+        node["max_count"] = read_number(root.get("limits"), "max_concurrent_trials")
         draft.comment(
             "nodes", "max_count is max_concurrent_trials: as many nodes, each with several trials."
         )
     draft.keys["nodes"] = {"azure": node | {"startup": "5m", "azureml": block}}
 
 
-def _environment(node: YamlNode, draft: Draft) -> str | dict[str, str] | None:
+def _environment(node: YamlNode, draft: ManifestDraft) -> str | dict[str, str] | None:
     if node.text and not node.text.startswith("file:"):
         return node.text
     if "image" not in node.entries:
@@ -269,20 +275,22 @@ def _environment(node: YamlNode, draft: Draft) -> str | dict[str, str] | None:
                 if node.text
                 else "the environment names no image"
             )
-            draft.lose("nodes", node, cause, "register it and name it, or give its `image`")
+            draft.warn_not_carried(
+                "nodes", node, cause, "register it and name it, or give its `image`"
+            )
         return None
-    draft.lose_others(node, ("image", "conda_file"), "trial.environment.")
+    draft.warn_other_keys(node, ("image", "conda_file"), "trial.environment.")
     conda = node.get("conda_file")
     if conda.entries:
         fix = "save it to a file, and name that as the environment's `conda_file`"
-        draft.lose("nodes", conda, "the conda specification is written inline", fix)
+        draft.warn_not_carried("nodes", conda, "the conda specification is written inline", fix)
     found = {"image": node.get("image").text}
     return found | (
-        {"conda_file": draft.beside(conda.text.removeprefix("file:"))} if conda.text else {}
+        {"conda_file": draft.rebase_path(conda.text.removeprefix("file:"))} if conda.text else {}
     )
 
 
-def _identity_and_tier(root: YamlNode, block: dict[str, Any], draft: Draft) -> None:
+def _identity_and_tier(root: YamlNode, block: dict[str, Any], draft: ManifestDraft) -> None:
     identity, queue = root.get("identity"), root.get("queue_settings")
     kind = identity.get("type").text.lower()
     if kind.startswith("managed"):
@@ -290,7 +298,7 @@ def _identity_and_tier(root: YamlNode, block: dict[str, Any], draft: Draft) -> N
         block["identity"] = {"client_id": client} if client else "managed"
     elif kind.startswith("user"):
         block["identity"] = "user"
-    draft.lose_others(identity, ("type", "client_id"), "identity.")
+    draft.warn_other_keys(identity, ("type", "client_id"), "identity.")
     if queue.get("job_tier").text.lower() == "spot":
         block["priority"] = "spot"
-    draft.lose_others(queue, ("job_tier",), "queue_settings.")
+    draft.warn_other_keys(queue, ("job_tier",), "queue_settings.")

@@ -22,19 +22,19 @@ _ORDER = (
 )
 
 
-class Typed(str):
+class Verbatim(str):
     """A number or a truth value, spelt as the source spelt it."""
 
 
-def plain(node: YamlNode) -> Any:
+def plain_value(node: YamlNode) -> Any:
     if isinstance(node.data, list):
-        return [plain(item) for item in node.items]
+        return [plain_value(item) for item in node.items]
     if isinstance(node.data, dict):
-        return {key: plain(child) for key, child in node.entries.items()}
-    return node.data if isinstance(node.data, str) else Typed(node.text or "null")
+        return {key: plain_value(child) for key, child in node.entries.items()}
+    return node.data if isinstance(node.data, str) else Verbatim(node.text or "null")
 
 
-def number(node: YamlNode, key: str, default: float | None = None) -> float:
+def read_number(node: YamlNode, key: str, default: float | None = None) -> float:
     child = node.get(key)
     found = default if child.data is None else meaning(child.text.strip())
     if type(found) not in (int, float):
@@ -42,9 +42,9 @@ def number(node: YamlNode, key: str, default: float | None = None) -> float:
     return found  # type: ignore[return-value]
 
 
-def exponent(node: YamlNode, key: str, sign: int = 1) -> float:
+def read_log_bound(node: YamlNode, key: str, sign: int = 1) -> float:
     """A bound that the source gives as a natural logarithm."""
-    power = sign * number(node, key)
+    power = sign * read_number(node, key)
     if abs(power) > 700:
         cause = f"{key} is an exponent here, and e to the {power:g} is out of range"
         raise refuse(node.get(key).where, cause, "give the logarithm of the bound")
@@ -56,47 +56,49 @@ def parameter_name(name: str) -> str:
     return f"{name}_" if name in ("args", "output_dir") else name
 
 
-def literal(text: str) -> str:
+def escape_braces(text: str) -> str:
     """For a command, where braces mark placeholders. ``${VAR}`` is the shell's."""
     return re.sub(r"(\$\{\w[^{}]*\})|[{}]", lambda m: m[1] or m[0] * 2, text)
 
 
-class Draft:
+class ManifestDraft:
     def __init__(self, source: Path) -> None:
         self._source = source
         self._home = source.absolute().parent
         self.keys: dict[str, Any] = {"version": 1, "resources": {"cpus": 1, "time": "10m"}}
         self.warnings: list[Diagnostic] = []
         self._comments: dict[str, list[str]] = {}
-        self.name(source.stem)
+        self.set_name(source.stem)
         self.comment(
             "resources",
             "A guess: the source does not say what a trial needs. For a GPU, add its share, such "
             "as `gpu_memory: 2GB`; or write `resources: auto` to measure.",
         )
 
-    def name(self, text: str) -> None:
+    def set_name(self, text: str) -> None:
         if text:
             self.keys["name"] = re.sub(r"[^A-Za-z0-9_.-]+", "-", text).strip("-._")[:60] or "sweep"
 
-    def beside(self, path: str) -> str:
+    def rebase_path(self, path: str) -> str:
         """A path in the source, for a manifest that is saved in the working folder."""
         return path if self._home == Path.cwd() else os.path.normpath(self._home / path)
 
     def comment(self, key: str, text: str) -> None:
         self._comments.setdefault(key, []).append(text)
 
-    def lose(self, key: str, node: YamlNode, cause: str, fix: str) -> None:
+    def warn_not_carried(self, key: str, node: YamlNode, cause: str, fix: str) -> None:
         """Something is not carried over as it is. The comment goes above ``key``."""
         self.warnings.append(node.problem(cause, fix))
         self.comment(key, f"Not carried over: {cause}; {fix}.")
 
-    def lose_others(self, node: YamlNode, known: Collection[str], prefix: str = "") -> None:
+    def warn_other_keys(self, node: YamlNode, known: Collection[str], prefix: str = "") -> None:
         for key, child in node.entries.items():
             if key not in known:
                 shown = f": {child.text[:60]}" if child.text else ""
                 cause = f"`{prefix}{key}{shown}` has no counterpart"
-                self.lose("version", YamlNode(None, node.keys[key]), cause, "it is left out")
+                self.warn_not_carried(
+                    "version", YamlNode(None, node.keys[key]), cause, "it is left out"
+                )
 
     def text(self) -> str:
         lines = []
@@ -136,6 +138,6 @@ def _flow(value: Any) -> str:
     if isinstance(value, list):
         return "[" + ", ".join(map(_flow, value)) + "]"
     is_word = isinstance(value, str) and re.fullmatch(r"[A-Za-z_0-9][\w./-]*", value, re.ASCII)
-    if isinstance(value, Typed) or (is_word and isinstance(meaning(value), str)):
+    if isinstance(value, Verbatim) or (is_word and isinstance(meaning(value), str)):
         return str(value)
     return json.dumps(value, ensure_ascii=not str(value).isprintable())

@@ -8,13 +8,13 @@ from typing import Any
 
 from packer._importing.draft import (
     DEFAULT_COUNT,
-    Draft,
-    Typed,
-    exponent,
-    literal,
-    number,
+    ManifestDraft,
+    Verbatim,
+    escape_braces,
     parameter_name,
-    plain,
+    plain_value,
+    read_log_bound,
+    read_number,
 )
 from packer._manifest.text import refuse
 from packer._manifest.tree import YamlNode
@@ -32,8 +32,8 @@ _PREFIXES = {
 }
 
 
-def convert(root: YamlNode, draft: Draft) -> None:
-    draft.name(root.get("name").text)
+def convert(root: YamlNode, draft: ManifestDraft) -> None:
+    draft.set_name(root.get("name").text)
     if description := root.get("description").text:
         draft.comment("name", description)
     method = {"bayes": "tpe"}.get(name := root.get("method").text, name)
@@ -49,7 +49,7 @@ def convert(root: YamlNode, draft: Draft) -> None:
         cause = "the sweep names no program or command"
         cause += f", only the W&B Launch job {root.get('job').text}" * ("job" in root.entries)
         raise refuse(root.where, cause, "add `program: train.py` with the script that it runs")
-    draft.lose_others(root, _KNOWN)
+    draft.warn_other_keys(root, _KNOWN)
     leaves = dict(_leaves(root.get("parameters"), ()))
     as_json = any(item.text.startswith("${args_json") for item in command.items)
     # Inside a mapping, a value is a literal. Texts of one kind get their quotes from the command.
@@ -67,7 +67,7 @@ def convert(root: YamlNode, draft: Draft) -> None:
         for key in ("project", "entity")
         if root.get(key).text
     }
-    draft.lose(
+    draft.warn_not_carried(
         "command",
         root,
         "no W&B agent fills in wandb.config, and wandb.log is not read",
@@ -75,7 +75,7 @@ def convert(root: YamlNode, draft: Draft) -> None:
     )
     draft.keys["sampling"] = {"method": method}
     if "run_cap" in root.entries or method != "grid":
-        draft.keys["sampling"]["count"] = number(root, "run_cap", DEFAULT_COUNT)
+        draft.keys["sampling"]["count"] = read_number(root, "run_cap", DEFAULT_COUNT)
     if "run_cap" not in root.entries and method != "grid":
         draft.comment("sampling", "A guess: with no run_cap, W&B goes on until it is stopped.")
     if method == "tpe":
@@ -83,7 +83,7 @@ def convert(root: YamlNode, draft: Draft) -> None:
     if metric := root.get("metric").get("name").text:
         goal = root.find(["metric", "goal"]).text or "minimize"
         draft.keys["objective"] = {"metric": metric, "goal": goal}
-        draft.lose_others(root.get("metric"), ("name", "goal"), "metric.")
+        draft.warn_other_keys(root.get("metric"), ("name", "goal"), "metric.")
     _early_stopping(root.get("early_terminate"), draft)
     draft.comment(
         "nodes", "With no `nodes`, trials run on this machine. Add a cluster's node types here."
@@ -116,10 +116,10 @@ def _as_python(node: YamlNode, spell: Callable[[Any], str] | None) -> Any:
     if spell:
         return spell(node.data)
     if isinstance(node.data, bool):
-        return Typed(node.data)
+        return Verbatim(node.data)
     if node.data is None or isinstance(node.data, list | dict):
         return str(node.data)
-    return plain(node)
+    return plain_value(node)
 
 
 def _axis(node: YamlNode, method: str, spell: Callable[[Any], str] | None) -> Any:
@@ -129,34 +129,42 @@ def _axis(node: YamlNode, method: str, spell: Callable[[Any], str] | None) -> An
     if "values" in has:
         values = [_as_python(item, spell) for item in has["values"].items]
         if "probabilities" in has and method != "grid":
-            return {"choice": values, "weights": plain(has["probabilities"])}
+            return {"choice": values, "weights": plain_value(has["probabilities"])}
         return values
     if not kind and "min" in has and "max" in has:
         kind = (
             "int_uniform" if {type(has[key].data) for key in ("min", "max")} == {int} else "uniform"
         )
     base = kind.removeprefix("q_")
-    step = {"q": number(node, "q", 1)} if base != kind else {}
+    step = {"q": read_number(node, "q", 1)} if base != kind else {}
     if base in ("normal", "log_normal"):
-        return {base.replace("_", ""): [number(node, "mu", 0), number(node, "sigma", 1)], **step}
+        return {
+            base.replace("_", ""): [read_number(node, "mu", 0), read_number(node, "sigma", 1)],
+            **step,
+        }
     if base == "beta":
-        return {"beta": [number(node, "a", 1), number(node, "b", 1)], **step}
+        return {"beta": [read_number(node, "a", 1), read_number(node, "b", 1)], **step}
     if base == "log_uniform":
-        return {"loguniform": [exponent(node, "min"), exponent(node, "max")], **step}
+        return {"loguniform": [read_log_bound(node, "min"), read_log_bound(node, "max")], **step}
     if base == "inv_log_uniform":
-        return {"loguniform": [exponent(node, "max", -1), exponent(node, "min", -1)], **step}
+        return {
+            "loguniform": [read_log_bound(node, "max", -1), read_log_bound(node, "min", -1)],
+            **step,
+        }
     names = {"uniform": "uniform", "int_uniform": "randint"}
     names |= dict.fromkeys(("log_uniform_values", "inv_log_uniform_values"), "loguniform")
     if base not in names:
         cause = f"the distribution '{kind}' is unknown" if kind else "the parameter has no values"
         raise refuse(node.where, cause, "give value, values, or min and max")
-    low, high = number(node, "min"), number(node, "max")
+    low, high = read_number(node, "min"), read_number(node, "max")
     if step and method == "grid" and (count := int((high - low) / step["q"] + 1e-9) + 1) < 10**5:
         return [round(low + index * step["q"], 12) for index in range(count)]
     return {names[base]: [low, high], **step}
 
 
-def _command(root: YamlNode, paths: list[tuple[str, ...]], literals: set[str], draft: Draft) -> str:
+def _command(
+    root: YamlNode, paths: list[tuple[str, ...]], literals: set[str], draft: ManifestDraft
+) -> str:
     """The values of ``literals`` are spelt already."""
     tree: dict[str, Any] = {}
     for path in paths:
@@ -229,21 +237,23 @@ def _command(root: YamlNode, paths: list[tuple[str, ...]], literals: set[str], d
 
 
 def _word(text: str) -> str:
-    return literal(shlex.quote(text))
+    return escape_braces(shlex.quote(text))
 
 
-def _early_stopping(node: YamlNode, draft: Draft) -> None:
+def _early_stopping(node: YamlNode, draft: ManifestDraft) -> None:
     if not node.entries:
         return
     if node.get("type").text != "hyperband" or "objective" not in draft.keys:
         cause = f"early_terminate ({json.dumps(node.data)}) is not Hyperband on a named metric"
-        draft.lose("early_stopping", node, cause, "it is left out")
+        draft.warn_not_carried("early_stopping", node, cause, "it is left out")
         return
-    factor = number(node, "eta", 3)
-    first = number(node, "min_iter", 0) or number(node, "max_iter") / factor ** number(node, "s", 1)
+    factor = read_number(node, "eta", 3)
+    first = read_number(node, "min_iter", 0) or read_number(
+        node, "max_iter"
+    ) / factor ** read_number(node, "s", 1)
     draft.keys["early_stopping"] = {
         "policy": "halving",
         "delay": max(1, int(first)),
         "factor": factor,
     }
-    draft.lose_others(node, ("type", "eta", "min_iter", "max_iter", "s"), "early_terminate.")
+    draft.warn_other_keys(node, ("type", "eta", "min_iter", "max_iter", "s"), "early_terminate.")

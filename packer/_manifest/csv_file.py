@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from packer._manifest.csv_doubts import find_doubts
+from packer._manifest.csv_checks import check_cells
 from packer._manifest.text import read_text, refuse
 from packer._manifest.tree import YamlNode, meaning
 from packer._manifest.yaml_file import parse_yaml
@@ -67,7 +67,7 @@ def read_trials(
         problems.append(
             Diagnostic(Location(file, line), cause, f"write it with a point, or as [{cell}]")
         )
-    find_doubts(trials.items, pointed, problems, warnings)
+    check_cells(trials.items, pointed, problems, warnings)
     return trials
 
 

@@ -12,7 +12,7 @@ _POINT_THOUSANDS = re.compile(r"[-+]?[1-9][0-9]{0,2}(\.[0-9]{3})+")
 _SHEET_ERROR = re.compile(r"#(DIV/0!|N/A|NAME\?|NULL!|NUM!|REF!|VALUE!)")
 
 
-def find_doubts(
+def check_cells(
     rows: Sequence[YamlNode],
     pointed: Collection[str],
     problems: list[Diagnostic],

@@ -17,7 +17,7 @@ _LONGEST_RECORD = 256 << 20
 _QUOTE, _CR, _LF = b'"\r\n'
 
 
-class Block(NamedTuple):
+class RecordBlock(NamedTuple):
     content: bytes
     ends: NDArray[np.int64]
     """Just past each record. Blank lines are no records, and go with the next one."""
@@ -52,17 +52,17 @@ class Records:
         self.preamble = self.mark + (hint[0] if hint else b"") + self.header
         """All that stands above the first row."""
 
-    def __iter__(self) -> Iterator[Block]:
+    def __iter__(self) -> Iterator[RecordBlock]:
         return self._blocks(self._skip)
 
-    def _blocks(self, skip: int) -> Iterator[Block]:
+    def _blocks(self, skip: int) -> Iterator[RecordBlock]:
         rest, rows = b"", 0
         with reading(self.path), open_bytes(self.path) as file:
             file.read(skip)
             while more := file.read(max(CHUNK, len(rest))):
                 content = rest + more
                 if len(ends := self._ends(content)):
-                    yield Block(content, ends)
+                    yield RecordBlock(content, ends)
                     rows += len(ends)
                 rest = content[ends[-1] :] if len(ends) else content
                 if len(rest) > _LONGEST_RECORD:
@@ -71,7 +71,7 @@ class Records:
             if not len(self._ends(rest + self.newline)):
                 cause = f"a quote in row {rows + 1:,} of {self.path} is never closed"
                 raise DataError(cause, 'close it, and write a quote inside a cell as ""')
-            yield Block(rest, np.array([len(rest)]))
+            yield RecordBlock(rest, np.array([len(rest)]))
 
     def _ends(self, content: bytes) -> NDArray[np.int64]:
         codes = np.frombuffer(content, np.uint8)

@@ -1,4 +1,4 @@
-"""Settings from the ``parameters`` block: every combination, or seeded draws."""
+"""Makes settings from the ``parameters`` block: every combination, or seeded draws."""
 
 import hashlib
 import itertools
@@ -6,59 +6,84 @@ import math
 from collections.abc import Iterator, Sequence
 
 from packer._manifest.tree import YamlNode
-from packer._model import Diagnostic
+from packer._model import Diagnostic, Value
 from packer._model.axis import BOUNDED, Axis, Grid, Setting
 
 _BITS = 30
+_GRID_CHOICE = ""
+"""The name of the dimension that picks one of several grids. No parameter can have it."""
 
 
 def read_grids(parameters: YamlNode, problems: list[Diagnostic]) -> list[Grid]:
-    return [
-        {name: _axis(name, node, problems) for name, node in grid.entries.items()}
+    """Read a mapping of parameters, or a list of them. With none, there is one empty grid."""
+    grids: list[Grid] = [
+        {name: _read_axis(name, node, problems) for name, node in grid.entries.items()}
         for grid in parameters.listed()
-    ] or [{}]
+    ]
+    return grids or [{}]
 
 
-def _axis(name: str, node: YamlNode, problems: list[Diagnostic]) -> Axis:
-    where = node.where
+def _read_axis(name: str, node: YamlNode, problems: list[Diagnostic]) -> Axis:
+    """Read one parameter: a value, a list of values or a distribution."""
     if not isinstance(node.data, dict):
-        return Axis(where, choices=tuple(item.value() for item in node.items or [node]))
-
-    def fault(cause: str, fix: str) -> Axis:
-        problems.append(node.problem(cause, fix))
-        return Axis(where, choices=(node.value(),))
-
+        return Axis(node.where, choices=_values(node.items or [node]))
     kinds = [key for key in node.entries if key not in ("q", "weights")]
-    if len(kinds) != 1:
-        return fault(
-            f"'{name}' has {len(kinds)} distributions", "give one, such as uniform: [0, 1]"
-        )
-    kind, step, weights = kinds[0], node.get("q").data, node.get("weights").data
+    if problem := _distribution_problem(name, node, kinds):
+        problems.append(problem)
+        # One value, so that the other checks can go on.
+        return Axis(node.where, choices=_values([node]))
+    kind = kinds[0]
     numbers = node.entries[kind]
-    if (step and kind in ("choice", "randint")) or (weights and kind != "choice"):
-        return fault(f"{kind} takes no {'q' if step else 'weights'}", "remove it")
     if kind == "choice":
-        if weights and (len(weights) != len(numbers.items) or not any(weights)):
-            return fault(f"the weights of '{name}' do not fit its values", "give one for each")
-        return Axis(
-            where, choices=tuple(i.value() for i in numbers.items), weights=tuple(weights or ())
-        )
+        weights = tuple(node.get("weights").data or ())
+        return Axis(node.where, choices=_values(numbers.items), weights=weights)
     first, second = numbers.data
-    if kind not in BOUNDED and (second <= 0 or (kind == "beta" and first <= 0)):
-        return fault(f"the spread or shape of '{name}' is not above 0", "give a positive number")
     if kind in BOUNDED and first > second:
         problems.append(numbers.problem(f"the bounds of '{name}' are reversed", "swap them"))
     if kind in BOUNDED and first >= second:
-        return Axis(where, choices=(numbers.items[0].value(),))
-    return Axis(where, kind, first=first, second=second, step=step)
+        return Axis(node.where, choices=_values(numbers.items[:1]))
+    return Axis(node.where, kind, first=first, second=second, step=node.get("q").data)
+
+
+def _values(nodes: Sequence[YamlNode]) -> tuple[Value, ...]:
+    return tuple(node.value() for node in nodes)
+
+
+def _distribution_problem(name: str, node: YamlNode, kinds: list[str]) -> Diagnostic | None:
+    """Find what makes a distribution unusable, although it has passed the schema."""
+    if len(kinds) != 1:
+        cause = f"'{name}' has {len(kinds)} distributions"
+        return node.problem(cause, "give one, such as uniform: [0, 1]")
+    kind = kinds[0]
+    step = node.get("q").data
+    weights = node.get("weights").data
+    if (step and kind in ("choice", "randint")) or (weights and kind != "choice"):
+        return node.problem(f"{kind} takes no {'q' if step else 'weights'}", "remove it")
+    if kind == "choice":
+        if weights and (len(weights) != len(node.get(kind).items) or not any(weights)):
+            cause = f"the weights of '{name}' do not fit its values"
+            return node.problem(cause, "give one for each")
+    elif kind not in BOUNDED:
+        first, second = node.get(kind).data
+        if second <= 0 or (kind == "beta" and first <= 0):
+            cause = f"the spread or shape of '{name}' is not above 0"
+            return node.problem(cause, "give a positive number")
+    return None
 
 
 def size_of(grids: Sequence[Grid]) -> float:
+    """Count the settings of these grids, which is infinite with a continuous distribution."""
     sizes = [[axis.size for axis in grid.values()] for grid in grids]
-    return math.inf if any(math.inf in s for s in sizes) else sum(map(math.prod, sizes))
+    if any(math.inf in of_grid for of_grid in sizes):
+        return math.inf
+    return sum(map(math.prod, sizes))
 
 
 def every_setting(grids: Sequence[Grid]) -> Iterator[Setting]:
+    """Yield every combination of each grid, with the last parameter changing fastest.
+
+    ``itertools.product`` would first list each axis, and a ``randint`` may be too long for that.
+    """
     for grid in grids:
         last_first = [(name, axis, int(axis.size)) for name, axis in reversed(list(grid.items()))]
         for number in range(math.prod(size for _, _, size in last_first)):
@@ -70,27 +95,33 @@ def every_setting(grids: Sequence[Grid]) -> Iterator[Setting]:
 
 
 def draws(grids: Sequence[Grid], method: str, seed: int) -> Iterator[Setting]:
-    """An endless stream. It depends on no library's generator, so trial ids outlive upgrades."""
+    """Yield random or Sobol settings without end.
+
+    They depend on no library's generator, so trial ids outlive upgrades.
+    """
     names = sorted({name for grid in grids for name, axis in grid.items() if axis.size > 1})
     if len(grids) > 1:
-        names.insert(0, "")
-    for point in (_sobol if method == "sobol" else _random)(names, seed):
+        names.insert(0, _GRID_CHOICE)
+    make_points = _sobol_points if method == "sobol" else _random_points
+    for point in make_points(names, seed):
         quantiles = dict(zip(names, point, strict=True))
-        grid = grids[int(quantiles.get("", 0) * len(grids))]
+        grid = grids[int(quantiles.get(_GRID_CHOICE, 0) * len(grids))]
         yield {name: axis.at(quantiles.get(name, 0)) for name, axis in grid.items()}
 
 
-def _hashed(*key: object) -> int:
-    """52 bits that depend on the key alone."""
-    return int.from_bytes(hashlib.sha256("\0".join(map(str, key)).encode()).digest()[:7]) >> 4
+def _hashed(*parts: object) -> int:
+    """Hash the parts to a number of 52 bits."""
+    return int.from_bytes(hashlib.sha256("\0".join(map(str, parts)).encode()).digest()[:7]) >> 4
 
 
-def _random(names: list[str], seed: int) -> Iterator[list[float]]:
+def _random_points(names: list[str], seed: int) -> Iterator[list[float]]:
+    """Yield points with an independent quantile for each name."""
     for index in itertools.count():
         yield [_hashed(seed, name, index) / 2**52 for name in names]
 
 
-def _sobol(names: list[str], seed: int) -> Iterator[list[float]]:
+def _sobol_points(names: list[str], seed: int) -> Iterator[list[float]]:
+    """Yield the points of a Sobol sequence, with a quantile for each name."""
     from scipy.stats import qmc  # Takes most of a second to import.
 
     # A digital shift keeps the sequence's balance, and leaves SciPy nothing random to do.

@@ -38,12 +38,14 @@ _LIMITS = {
 
 @functools.cache
 def manifest_schema() -> dict[str, Any]:
+    """Load the JSON Schema of the manifest."""
     schema: dict[str, Any] = json.loads(asset("schemas/manifest.schema.json").read_bytes())
     return schema
 
 
 @functools.cache
 def _validator(definition: str | None) -> Draft202012Validator:
+    """Make the validator of the whole manifest, or of one of the schema's definitions."""
     schema = manifest_schema()
     if definition:
         schema = {**schema["$defs"][definition], "$defs": schema["$defs"]}
@@ -51,19 +53,21 @@ def _validator(definition: str | None) -> Draft202012Validator:
 
 
 def check(root: YamlNode, definition: str | None = None) -> Iterator[tuple[str, Diagnostic]]:
-    """Each fault, with the top-level key that it makes unusable ('' for none)."""
+    """Yield each fault, with the top-level key that it makes unusable ('' for none)."""
     for error in _validator(definition).iter_errors(root.data):
         path = list(error.absolute_path)
         name = ".".join(str(step) for step in path if isinstance(step, str))
+        top_key = str(path[0]) if path else ""
         for problem in _explain(error, root.find(path), name or definition or "the manifest"):
-            yield (str(path[0]) if path else ""), problem
+            yield top_key, problem
 
 
 def _explain(error: ValidationError, node: YamlNode, name: str) -> Iterator[Diagnostic]:
+    """Word one of the validator's errors as a cause and a fix. ``name`` is the node's path."""
     schema: Any = error.schema
     limit: Any = error.validator_value
     examples = " or ".join(str(example) for example in schema.get("examples", ()))
-    shown = f"'{node.text[:60]}'" if node.text else _kind(node.data)
+    shown = _describe(node)
     if "propertyNames" in error.schema_path:
         cause = f"'{error.instance}' is not a valid name in {name}"
         yield Diagnostic(node.keys[str(error.instance)], cause, f"write one like {examples}")
@@ -90,18 +94,24 @@ def _explain(error: ValidationError, node: YamlNode, name: str) -> Iterator[Diag
         fix = "remove the quotes" if node.text in choices else suggest(node.text, choices)
         yield node.problem(f"{name} cannot be {shown}", fix)
     elif error.validator == "type":
-        wanted = " or ".join(_TYPES[t] for t in ([limit] if isinstance(limit, str) else limit))
-        quote = ", in quotes" if "string" in limit and isinstance(node.data, dict | float) else ""
-        yield node.problem(f"{name} is {shown}", f"write {wanted}{quote}")
+        types = [limit] if isinstance(limit, str) else limit
+        fix = "write " + " or ".join(_TYPES[kind] for kind in types)
+        if "string" in types and isinstance(node.data, dict | float):
+            fix += ", in quotes"
+        yield node.problem(f"{name} is {shown}", fix)
     elif error.validator == "pattern":
         yield node.problem(f"{name} cannot be {shown}", f"write something like {examples}")
     else:
-        wanted = _LIMITS.get(str(error.validator), "what the schema asks").format(limit)
-        like = f", such as {examples}" if examples and error.validator != "const" else ""
-        yield node.problem(f"{name} is {shown}", f"write {wanted}{like}")
+        fix = "write " + _LIMITS.get(str(error.validator), "what the schema asks").format(limit)
+        if examples and error.validator != "const":
+            fix += f", such as {examples}"
+        yield node.problem(f"{name} is {shown}", fix)
 
 
-def _kind(data: Any) -> str:
-    if isinstance(data, list):
-        return f"a list of {len(data)}"
-    return "a mapping" if isinstance(data, dict) and data else "empty"
+def _describe(node: YamlNode) -> str:
+    """Show a scalar's text, or say what kind of value the node is."""
+    if node.text:
+        return f"'{node.text[:60]}'"
+    if isinstance(node.data, list):
+        return f"a list of {len(node.data)}"
+    return "a mapping" if node.entries else "empty"

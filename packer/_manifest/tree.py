@@ -20,56 +20,65 @@ _WORDS: dict[str, bool | None] = {
 
 
 def meaning(text: str) -> Any:
-    """An unquoted scalar under YAML 1.2's core schema. What JSON cannot hold stays text."""
+    """Parse an unquoted scalar by YAML 1.2's core schema. What JSON cannot hold stays text."""
     if text in _WORDS:
         return _WORDS[text]
     if _INTEGER.fullmatch(text):
         return int(text)
     if _OTHER_BASE.fullmatch(text):
         return int(text, 0)
-    if _FLOAT.fullmatch(text) and math.isfinite(number := float(text)):
-        return number
+    if _FLOAT.fullmatch(text) and math.isfinite(float(text)):
+        return float(text)
     return text
 
 
 @dataclass(slots=True)
 class YamlNode:
-    """A scalar, list or mapping. ``data`` is its plain form."""
+    """A scalar, list or mapping, and where it stands. ``data`` is its plain form."""
 
     data: Any
     where: Location
     text: str = ""
+    """A scalar as it was typed, without its quotes."""
     items: list["YamlNode"] = field(default_factory=list)
     entries: dict[str, "YamlNode"] = field(default_factory=dict)
     keys: dict[str, Location] = field(default_factory=dict)
+    """Where each key of a mapping stands."""
 
     def put(self, key: str, where: Location, child: "YamlNode") -> None:
-        self.data[key], self.entries[key], self.keys[key] = child.data, child, where
+        """Add an entry to a mapping. ``where`` is the place of its key."""
+        self.data[key] = child.data
+        self.entries[key] = child
+        self.keys[key] = where
 
     def append(self, child: "YamlNode") -> None:
+        """Add an item to a list."""
         self.data.append(child.data)
         self.items.append(child)
 
     def get(self, key: str) -> "YamlNode":
-        """The entry, or an empty node that stands where this one does."""
+        """Return the entry, or else an empty node that stands where this one does."""
         return self.entries.get(key) or YamlNode(None, self.where)
 
     def find(self, path: Iterable[str | int]) -> "YamlNode":
+        """Follow a path of keys and list indexes, as ``get`` follows one key."""
         node = self
         for step in path:
             node = node.items[step] if isinstance(step, int) else node.get(step)
         return node
 
     def listed(self) -> list["YamlNode"]:
-        """For keys that take one thing or a list of them."""
+        """Return the items of a key that takes one thing or a list of them."""
         if isinstance(self.data, list):
             return self.items
         return [] if self.data is None else [self]
 
     def problem(self, cause: str, fix: str) -> Diagnostic:
+        """Make a diagnostic that points at this node."""
         return Diagnostic(self.where, cause, fix)
 
     def value(self) -> Value:
+        """Convert this node to a parameter's value, which keeps its spelling."""
         if isinstance(self.data, list):
             return Value.of_items(tuple(item.value() for item in self.items))
         if isinstance(self.data, dict):

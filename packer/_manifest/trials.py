@@ -1,216 +1,288 @@
-"""Crosses parameters with explicit trials, drops what is excluded, and sizes what is left."""
+"""Crosses parameters with listed trials, drops what is excluded, and gives each its resources."""
 
+import functools
 import hashlib
 import itertools
 import json
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from packer._manifest import sampling
-from packer._manifest.resources import AUTO, MEASURABLE, Match, read_amounts
+from packer._manifest.conditions import Condition
+from packer._manifest.resources import AUTO, MEASURABLE, read_amounts
 from packer._manifest.tree import YamlNode
-from packer._model import Diagnostic, Resources, Trial, suggest
-from packer._model.axis import Grid, Search, Setting
+from packer._model import Diagnostic, Location, Resources, Trial, suggest
+from packer._model.axis import Search, Setting
 
 MAX_TRIALS = 250_000
-_RESERVED = ("args", "output_dir")
-_SAMPLE = 50
-_PATIENCE = 20_000
+_RESERVED_NAMES = ("args", "output_dir")
+_RESERVED_PREFIXES = ("inputs.", "resources.", "-")
+_SEARCH_SAMPLE = 50
+"""Settings of a search that are drawn at once, only to check them."""
+_MAX_MISSES = 20_000
 """Draws in a row that may bring nothing new before the space counts as used up."""
 
 
 @dataclass
 class Expansion:
+    """The trials that a manifest stands for."""
+
     trials: list[Trial] = field(default_factory=list)
     blocks: dict[Resources, list[YamlNode]] = field(default_factory=dict)
-    """The ``resources`` blocks behind each size, the one that wins last."""
+    """The ``resources`` blocks from which each came. A later block wins over an earlier one."""
     search: Search | None = None
     """With one, ``trials`` are only a sample to check."""
 
 
+class _ListedTrial(NamedTuple):
+    """An item of ``trials``: its parameters, and its own ``resources`` block."""
+
+    params: Setting
+    resources: YamlNode
+
+
+class _Override(NamedTuple):
+    """An item of ``overrides``."""
+
+    when: Condition
+    resources: YamlNode
+
+
 class Expander:
+    """Makes the trials of one manifest. ``rows`` is its ``trials`` list, inline or from a file."""
+
     def __init__(
         self, root: YamlNode, rows: YamlNode, problems: list[Diagnostic], warnings: list[Diagnostic]
     ) -> None:
-        self.root, self.problems, self.warnings = root, problems, warnings
-        self.grids = sampling.read_grids(root.get("parameters"), problems)
-        self.rows = [
-            (
-                {name: n.value() for name, n in row.entries.items() if name != "resources"},
-                row.get("resources"),
-            )
-            for row in rows.items
-        ] or [({}, YamlNode(None, root.where))]
-        self.repeats = sampling.read_grids(root.get("repeat"), problems)
-        self.excludes = [Match(node) for node in root.get("exclude").items]
-        self.overrides = [
-            (Match(node.get("when")), node.get("resources")) for node in root.get("overrides").items
+        self._root = root
+        self._problems = problems
+        self._warnings = warnings
+        self._grids = sampling.read_grids(root.get("parameters"), problems)
+        self._repeats = sampling.read_grids(root.get("repeat"), problems)
+        self._listed = [_read_listed(row) for row in rows.items or [YamlNode({}, root.where)]]
+        self._excludes = [Condition(node) for node in root.get("exclude").items]
+        self._overrides = [
+            _Override(Condition(node.get("when")), node.get("resources"))
+            for node in root.get("overrides").items
         ]
-        self.matches = [*self.excludes, *(match for match, _ in self.overrides)]
-        self.names = self._names(rows)
-        self.amounts: dict[int, dict[str, Any]] = {}
+        self._conditions = [*self._excludes, *(override.when for override in self._overrides)]
+        self._id_prefix = _id_prefix(root)
+        self._amounts_by_block: dict[int, dict[str, Any]] = {}
+        self._expansion = Expansion()
+        self.names = self._check_names(rows)
+        """The names of all parameters."""
+        self._check_conditions()
 
-    def _names(self, rows: YamlNode) -> list[str]:
-        swept = {
-            k: at for grid in self.root.get("parameters").listed() for k, at in grid.keys.items()
-        }
-        listed = {k: at for row in reversed(rows.items) for k, at in row.keys.items()}
+    def expand(self) -> Expansion:
+        """Make the trials. There are none if the sampling is impossible or too large."""
+        options = self._root.get("sampling")
+        method = options.get("method").data or "grid"
+        count = options.get("count").data
+        if problems := self._sampling_problems(method, count) or self._size_problems(method, count):
+            self._problems += problems
+            return self._expansion
+        if method == "tpe":
+            self._expansion.search = self._search(count)
+            count = min(self._expansion.search.count, _SEARCH_SAMPLE)
+        settings = self._collect_trials(method, count)
+        if not self._expansion.trials:
+            exclude = self._root.get("exclude")
+            self._problems.append(exclude.problem("no trial is left", "exclude less"))
+        if method != "tpe":  # A search's sample says nothing of its later trials.
+            self._warn_of_unmet(count, settings)
+        return self._expansion
+
+    def trials_of(self, setting: Setting) -> list[Trial]:
+        """Make the trials of one setting: one for each listed trial and repeat."""
+        return [trial for trial, _ in self._cross(setting)]
+
+    def _check_names(self, rows: YamlNode) -> list[str]:
+        """Report the parameters that stand in two blocks or have a reserved name; return all."""
+        swept: dict[str, Location] = {}
+        for grid in self._root.get("parameters").listed():
+            swept |= grid.keys
+        listed: dict[str, Location] = {}
+        for row in reversed(rows.items):  # So that a name's place is that in its first row.
+            listed |= row.keys
         listed.pop("resources", None)
-        for name, where in self.root.get("repeat").keys.items():
+        for name, where in self._root.get("repeat").keys.items():
             if name in swept or name in listed:
-                self.problems.append(
-                    Diagnostic(where, f"'{name}' is repeated and swept", "keep one")
-                )
+                cause = f"'{name}' is repeated and swept"
+                self._problems.append(Diagnostic(where, cause, "keep one"))
             swept[name] = where
         for name, where in (swept | listed).items():
             if name in swept and name in listed:
                 cause = f"'{name}' is in both parameters and trials"
-                self.problems.append(Diagnostic(swept[name], cause, "keep it in one of them"))
-            if not name or name in _RESERVED or name.startswith(("inputs.", "resources.", "-")):
+                self._problems.append(Diagnostic(swept[name], cause, "keep it in one of them"))
+            if not name or name in _RESERVED_NAMES or name.startswith(_RESERVED_PREFIXES):
                 cause = f"'{name}' cannot name a parameter, as placeholders use it"
-                self.problems.append(Diagnostic(where, cause, "rename it"))
-        names = list(listed | swept)
-        for match in self.matches:
-            for name, where in match.node.keys.items():
-                if name not in names:
+                self._problems.append(Diagnostic(where, cause, "rename it"))
+        return list(listed | swept)
+
+    def _check_conditions(self) -> None:
+        """Report the names in ``exclude`` and ``overrides`` that no parameter has."""
+        for condition in self._conditions:
+            for name, where in condition.node.keys.items():
+                if name not in self.names:
                     cause = f"no parameter is named '{name}'"
-                    self.problems.append(Diagnostic(where, cause, suggest(name, names)))
-                    match.used = True
-        return names
+                    self._problems.append(Diagnostic(where, cause, suggest(name, self.names)))
+                    condition.has_matched = True  # It needs no warning on top of the error.
 
-    def expand(self) -> Expansion:
-        options = self.root.get("sampling")
-        wanted = options.get("count").data
-        method = options.get("method").data or "grid"
-        found = Expansion()
-        if not self._feasible(method, wanted):
-            return found
-        self._prefix, self._found = self._id_prefix(), found
-        self._repeated = list(sampling.every_setting(self.repeats))
-        if method == "tpe":
-            seed, batch = (options.get(key).data for key in ("seed", "batch"))
-            count = int(min(wanted, sampling.size_of(self.grids)))
-            excluded = repr(self.root.get("exclude").data)
-            found.search = Search(self.grids, count, seed or 0, batch, self.trials_of, excluded)
-            wanted = min(count, _SAMPLE)
-        seen: dict[str, Trial] = {}
-        settings = misses = 0
-        for setting in self._settings(method, wanted):
-            before = len(seen)
-            for trial, own in self._crossed(setting):
-                if seen.setdefault(trial.id, trial) is not trial and method == "grid":
-                    self._twice(trial, own)
-            settings += len(seen) > before
-            misses = 0 if len(seen) > before else misses + 1
-            if settings == wanted or (method != "grid" and misses > _PATIENCE):
-                break
-        found.trials = list(seen.values())
-        if not seen:
-            self.problems.append(
-                self.root.get("exclude").problem("no trial is left", "exclude less")
-            )
-        elif wanted and settings < wanted and not found.search:
-            cause = f"there are only {settings} different settings"
-            self.warnings.append(options.get("count").problem(cause, "all of them run"))
-        for match in self.matches:
-            if not match.used and not found.search:
-                self.warnings.append(
-                    match.node.problem("this matches no trial", "check its values")
-                )
-        return found
-
-    def trials_of(self, setting: Setting) -> list[Trial]:
-        return [trial for trial, _ in self._crossed(setting)]
-
-    def _crossed(self, setting: Setting) -> Iterator[tuple[Trial, YamlNode]]:
-        """Each with its row's own ``resources``."""
-        for (row, own), repeat in itertools.product(self.rows, self._repeated):
-            params = row | setting | repeat
-            if not any([exclude(params) for exclude in self.excludes]):  # noqa: C419
-                need = self._resources(params, own, self._found)
-                yield Trial(_trial_id(self._prefix, params), params, need), own
-
-    def _twice(self, trial: Trial, own: YamlNode) -> None:
-        if len(self.rows) > 1 and len(self.warnings) < 10:
-            cause = f"the trial {trial.describe()} is listed twice"
-            self.warnings.append(own.problem(cause, "it runs once; add a seed to run it again"))
-
-    def _feasible(self, method: str, wanted: int | None) -> bool:
-        """Everything that must hold before a single setting is made."""
-        faults = []
+    def _sampling_problems(self, method: str, count: int | None) -> list[Diagnostic]:
+        """Find the distributions that a grid cannot list, or the count that draws lack."""
+        problems = []
         if method == "grid":
-            faults += [
-                Diagnostic(
-                    axis.where,
-                    f"'{name}' is a distribution, and a grid cannot list its values",
-                    "add `sampling: {method: random, count: 20}`, or give a list",
-                )
-                for grid in self.grids
-                for name, axis in grid.items()
-                if axis.size == math.inf
-            ]
-        elif wanted is None:
-            options = self.root.get("sampling")
-            faults.append(options.problem(f"{method} sampling needs a count", "add `count: 20`"))
-        each = len(self.rows) * sampling.size_of(self.repeats)
-        total = min(sampling.size_of(self.grids), wanted or math.inf) * each
-        if method == "grid" and self.excludes and not faults:
-            total = sampling.size_of(self.grids) * each
-        if not faults and total > MAX_TRIALS:
-            key = next(
-                k for k in ("sampling", "parameters", "trials", "repeat") if k in self.root.entries
-            )
-            shown = f"{int(total):,}" if total < 10**18 else "over 10^18"
-            cause = f"the sweep has {shown} trials, and the limit is {MAX_TRIALS:,}"
-            fix = "draw fewer with `sampling: {method: sobol, count: 1000}`"
-            faults.append(self.root.get(key).problem(cause, fix))
-        self.problems += faults
-        return not faults
+            fix = "add `sampling: {method: random, count: 20}`, or give a list"
+            for grid in self._grids:
+                for name, axis in grid.items():
+                    if axis.size == math.inf:
+                        cause = f"'{name}' is a distribution, and a grid cannot list its values"
+                        problems.append(Diagnostic(axis.where, cause, fix))
+        elif count is None:
+            cause = f"{method} sampling needs a count"
+            problems.append(self._root.get("sampling").problem(cause, "add `count: 20`"))
+        return problems
 
-    def _settings(self, method: str, wanted: int | None) -> Iterator[Setting]:
-        grids: list[Grid] = self.grids
-        size = sampling.size_of(grids)
-        if method == "grid" or (wanted and size <= wanted):
-            return sampling.every_setting(grids)
-        drawn = sampling.draws(grids, method, int(self.root.find(["sampling", "seed"]).data or 0))
-        return itertools.islice(drawn, 100 * (int(wanted or 0) + _PATIENCE))
+    def _size_problems(self, method: str, count: int | None) -> list[Diagnostic]:
+        """Find out, before any trial is made, whether there would be too many."""
+        settings = sampling.size_of(self._grids)
+        # With exclusions, all of a grid may have to be gone through to find that many.
+        if count and not (method == "grid" and self._excludes):
+            settings = min(settings, count)
+        trials_per_setting = len(self._listed) * sampling.size_of(self._repeats)
+        total = settings * trials_per_setting
+        if total <= MAX_TRIALS:
+            return []
+        blamed = ("sampling", "parameters", "trials", "repeat")
+        key = next(key for key in blamed if key in self._root.entries)
+        shown = f"{int(total):,}" if total < 10**18 else "over 10^18"
+        cause = f"the sweep has {shown} trials, and the limit is {MAX_TRIALS:,}"
+        fix = "draw fewer with `sampling: {method: sobol, count: 1000}`"
+        return [self._root.get(key).problem(cause, fix)]
 
-    def _id_prefix(self) -> str:
-        command = self.root.get("command")
-        env = self.root.get("env").entries
-        inputs = self.root.get("inputs").entries
-        return json.dumps(
-            [
-                [item.text for item in command.items] or command.text.strip(),
-                {name: node.text for name, node in env.items() if node.data is not None},
-                {name: node.text or node.get("path").text for name, node in inputs.items()},
-            ],
-            sort_keys=True,
+    def _search(self, count: int) -> Search:
+        """Describe the TPE search, whose settings are suggested while the sweep runs."""
+        options = self._root.get("sampling")
+        return Search(
+            grids=self._grids,
+            count=int(min(count, sampling.size_of(self._grids))),
+            seed=options.get("seed").data or 0,
+            batch=options.get("batch").data,
+            trials_of=self.trials_of,
+            excluded=repr(self._root.get("exclude").data),
         )
 
-    def _resources(self, params: Setting, own: YamlNode, found: Expansion) -> Resources:
-        blocks = [block for match, block in self.overrides if match(params)]
-        blocks = [self.root.get("resources"), *blocks, own]
+    def _collect_trials(self, method: str, count: int | None) -> int:
+        """Add the trials of up to ``count`` different settings, and return how many there were."""
+        by_id: dict[str, Trial] = {}
+        settings = 0
+        misses = 0
+        for setting in self._settings(method, count):
+            before = len(by_id)
+            for trial, listed in self._cross(setting):
+                if trial.id not in by_id:
+                    by_id[trial.id] = trial
+                elif method == "grid":
+                    self._warn_of_duplicate(trial, listed)
+            if len(by_id) > before:
+                settings += 1
+                misses = 0
+            else:
+                misses += 1
+            if settings == count or (method != "grid" and misses > _MAX_MISSES):
+                break
+        self._expansion.trials = list(by_id.values())
+        return settings
+
+    def _settings(self, method: str, count: int | None) -> Iterator[Setting]:
+        """Yield every setting if all are wanted, and otherwise draws, which may repeat."""
+        if method == "grid" or (count and sampling.size_of(self._grids) <= count):
+            return sampling.every_setting(self._grids)
+        seed = int(self._root.find(["sampling", "seed"]).data or 0)
+        max_draws = 100 * (int(count or 0) + _MAX_MISSES)
+        return itertools.islice(sampling.draws(self._grids, method, seed), max_draws)
+
+    @functools.cached_property
+    def _repeat_settings(self) -> list[Setting]:
+        return list(sampling.every_setting(self._repeats))
+
+    def _cross(self, setting: Setting) -> Iterator[tuple[Trial, _ListedTrial]]:
+        """Yield the setting's trials that are not excluded, each with its item of ``trials``."""
+        for listed, repeat in itertools.product(self._listed, self._repeat_settings):
+            params = listed.params | setting | repeat
+            # Every condition is asked, so that each knows whether it has matched a trial.
+            matching = [exclude for exclude in self._excludes if exclude.matches(params)]
+            if not matching:
+                resources = self._resources(params, listed)
+                yield Trial(_trial_id(self._id_prefix, params), params, resources), listed
+
+    def _resources(self, params: Setting, listed: _ListedTrial) -> Resources:
+        """Merge the manifest's ``resources``, the overrides that match, and the trial's own."""
+        overrides = [item.resources for item in self._overrides if item.when.matches(params)]
+        blocks = [self._root.get("resources"), *overrides, listed.resources]
         blocks = [block for block in blocks if block.entries or block.data == AUTO]
         merged: dict[str, Any] = {}
         for block in blocks:
-            if id(block) not in self.amounts:
-                self.amounts[id(block)] = read_amounts(block, self.problems)
-                if block.data == AUTO:
-                    self.amounts[id(block)] = dict.fromkeys(MEASURABLE, AUTO)
-            merged |= self.amounts[id(block)]
+            merged |= self._amounts(block)
         auto = frozenset(key for key, amount in merged.items() if amount == AUTO)
         given = {key: amount for key, amount in merged.items() if key not in auto}
-        # Until it is measured, a time must keep the trial off no node type.
-        unknown: dict[str, Any] = {"time": 0.001} if "time" in auto else {}
-        resources = Resources(**given, **unknown, time_known="time" in given, auto=auto)
-        found.blocks.setdefault(resources, blocks)
+        time_known = "time" in given
+        if "time" in auto:
+            given["time"] = 0.001  # Until it is measured, it must keep the trial off no node type.
+        resources = Resources(**given, time_known=time_known, auto=auto)
+        self._expansion.blocks.setdefault(resources, blocks)
         return resources
+
+    def _amounts(self, block: YamlNode) -> dict[str, Any]:
+        """Read a ``resources`` block once, however many trials it applies to."""
+        if block.data == AUTO:
+            return dict.fromkeys(MEASURABLE, AUTO)
+        if id(block) not in self._amounts_by_block:
+            self._amounts_by_block[id(block)] = read_amounts(block, self._problems)
+        return self._amounts_by_block[id(block)]
+
+    def _warn_of_duplicate(self, trial: Trial, listed: _ListedTrial) -> None:
+        """Warn that a trial is listed twice, unless there are many warnings already."""
+        if len(self._listed) > 1 and len(self._warnings) < 10:
+            cause = f"the trial {trial.describe()} is listed twice"
+            fix = "it runs once; add a seed to run it again"
+            self._warnings.append(listed.resources.problem(cause, fix))
+
+    def _warn_of_unmet(self, count: int | None, settings: int) -> None:
+        """Warn if there were fewer settings than asked for, or a condition matched no trial."""
+        if count and 0 < settings < count:
+            cause = f"there are only {settings} different settings"
+            node = self._root.find(["sampling", "count"])
+            self._warnings.append(node.problem(cause, "all of them run"))
+        for condition in self._conditions:
+            if not condition.has_matched:
+                warning = condition.node.problem("this matches no trial", "check its values")
+                self._warnings.append(warning)
+
+
+def _read_listed(row: YamlNode) -> _ListedTrial:
+    params = {name: node.value() for name, node in row.entries.items() if name != "resources"}
+    return _ListedTrial(params, row.get("resources"))
+
+
+def _id_prefix(root: YamlNode) -> str:
+    """Write out what every trial's id covers: the command, ``env`` and the inputs' paths."""
+    command = root.get("command")
+    env = root.get("env").entries
+    inputs = root.get("inputs").entries
+    return json.dumps(
+        [
+            [item.text for item in command.items] or command.text.strip(),
+            {name: node.text for name, node in env.items() if node.data is not None},
+            {name: node.text or node.get("path").text for name, node in inputs.items()},
+        ],
+        sort_keys=True,
+    )
 
 
 def _trial_id(prefix: str, params: Setting) -> str:
-    """Stored results are found by this hash: it must never change."""
+    """Hash the prefix and the parameters. Stored results are found by it: it must never change."""
     values = json.dumps({name: value.identity for name, value in params.items()}, sort_keys=True)
     return hashlib.sha256((prefix + values).encode()).hexdigest()[:12]

@@ -1,4 +1,4 @@
-"""Parameters that are valid YAML, but probably not what was meant."""
+"""Finds parameters that are valid YAML, but probably not what was meant."""
 
 import re
 from collections.abc import Iterator
@@ -8,18 +8,23 @@ from packer._model import Diagnostic
 
 _NUMBER = r"-?[0-9.]*[0-9](?:e-?[0-9]+)?"
 _NUMBERS = re.compile(rf"{_NUMBER}(?:(?:, | ){_NUMBER})+")
+_MAX_CHECKED = 1000
 
 
 def find_slips(root: YamlNode) -> Iterator[Diagnostic]:
-    for block in (*root.get("parameters").listed(), *root.get("trials").items[:1000]):
+    """Yield a warning for each name that lacks a space, and for a parameter's first odd value."""
+    for block in (*root.get("parameters").listed(), *root.get("trials").items[:_MAX_CHECKED]):
         for name, node in block.entries.items():
             if ":" in name and node.data is None:
                 yield node.problem(f"'{name}' is read as a name", "put a space after the colon")
-            if found := next(filter(None, map(_slip, node.listed()[:1000])), None):
-                yield found
+            for value in node.listed()[:_MAX_CHECKED]:
+                if warning := _value_warning(value):
+                    yield warning
+                    break
 
 
-def _slip(value: YamlNode) -> Diagnostic | None:
+def _value_warning(value: YamlNode) -> Diagnostic | None:
+    """Warn of a thousands separator, of several numbers in one text, or of curly quotes."""
     text = value.text[:200]
     if value.data == 0 and text == "000":
         return value.problem("000 is a value of its own", "leave out the thousands separator")

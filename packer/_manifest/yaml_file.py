@@ -1,9 +1,12 @@
-"""YAML with 1.2 meaning, built from PyYAML's events so that limits hold before expansion."""
+"""Parses YAML with the meaning of version 1.2, and keeps each value's place and spelling.
+
+The tree is built from PyYAML's events, so that the limits hold before aliases are expanded.
+"""
 
 import re
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import yaml
 
@@ -18,6 +21,7 @@ MAX_ALIAS_GROWTH = 8_000_000
 
 _LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _TAG = "tag:yaml.org,2002:"
+_SUPPORTED_TAGS = ("", "!", "str", "int", "float", "bool", "null", "seq", "map")
 
 
 def read_yaml(path: Path, problems: list[Diagnostic], named_at: Location | None = None) -> YamlNode:
@@ -26,22 +30,25 @@ def read_yaml(path: Path, problems: list[Diagnostic], named_at: Location | None 
 
 
 def parse_yaml(text: str, file: str, problems: list[Diagnostic]) -> YamlNode:
+    """Parse the text of the named file, and report its faults as ``read_yaml`` does."""
     try:
-        return _Builder(file, yaml.parse(text, _LOADER), problems).document()
+        return _TreeBuilder(file, yaml.parse(text, _LOADER), problems).read_document()
     except yaml.MarkedYAMLError as error:
         mark = error.problem_mark or error.context_mark
         where = Location(file, mark.line + 1, mark.column + 1) if mark else Location(file)
-        if "nesting depth" in str(error.problem):
+        if "nesting depth" in str(error.problem):  # libyaml's own limit has no type of error.
             raise refuse(where, f"nested more than {MAX_DEPTH} levels deep", "flatten it") from None
         cause = f"not valid YAML: {error.problem or error.context}"
         raise refuse(where, cause, _syntax_fix(text, error)) from None
     except yaml.YAMLError:
-        odd = yaml.reader.Reader.NON_PRINTABLE.search(text)
-        where = Location(file, text.count("\n", 0, odd.start() if odd else 0) + 1)
+        control = yaml.reader.Reader.NON_PRINTABLE.search(text)
+        position = control.start() if control else 0
+        where = Location(file, text.count("\n", 0, position) + 1)
         raise refuse(where, "the line holds a control character", "remove it") from None
 
 
 def _syntax_fix(text: str, error: yaml.MarkedYAMLError) -> str:
+    """Suggest the likeliest fix for a syntax error, from the lines at which it was found."""
     lines = text.split("\n")
     marks = [mark for mark in (error.context_mark, error.problem_mark) if mark]
     near = "\n".join(lines[mark.line] for mark in marks if mark.line < len(lines))
@@ -56,85 +63,117 @@ def _syntax_fix(text: str, error: yaml.MarkedYAMLError) -> str:
     return "check the indentation, and quote a value that holds ': ' or starts with { [ * or &"
 
 
-class _Builder:
-    def __init__(self, file: str, events: Iterator[Any], problems: list[Diagnostic]) -> None:
-        self.file, self.events, self.problems = file, events, problems
-        self.anchors: dict[str, tuple[YamlNode, int, int]] = {}
-        self.values = self.size = self.growth = self.deepest = 0
+class _Anchor(NamedTuple):
+    """A value that aliases can name, with what each alias adds to the size and the depth."""
 
-    def document(self) -> YamlNode:
+    node: YamlNode
+    size: int
+    height: int
+
+
+class _TreeBuilder:
+    """Builds the tree of one file from the parser's events, and enforces the limits."""
+
+    def __init__(self, file: str, events: Iterator[Any], problems: list[Diagnostic]) -> None:
+        self.file = file
+        self.events = events
+        self.problems = problems
+        self.anchors: dict[str, _Anchor] = {}
+        self.value_count = 0
+        self.size = 0
+        """Characters so far, with aliases expanded."""
+        self.alias_growth = 0
+        self.deepest = 0
+        """The greatest depth so far inside the value that is being read."""
+
+    def read_document(self) -> YamlNode:
+        """Read the file's one document. Empty ones are passed over."""
         root = YamlNode(None, Location(self.file))
         for event in self.events:
             if isinstance(event, yaml.DocumentStartEvent):
-                node = self.node(next(self.events), 0)
+                node = self._read_value(next(self.events), 0)
                 if root.data is None:
                     root = node
                 elif node.data is not None:
                     raise refuse(node.where, "a second YAML document", "keep one in a file")
         return root
 
-    def node(self, event: Any, depth: int) -> YamlNode:
+    def _read_value(self, event: Any, depth: int) -> YamlNode:
+        """Read the scalar, list, mapping or alias that starts with this event."""
         where = Location(self.file, event.start_mark.line + 1, event.start_mark.column + 1)
         if isinstance(event, yaml.AliasEvent):
-            return self.alias(event.anchor or "", where, depth)
-        self.values += 1
-        if self.values > MAX_VALUES:
+            return self._resolve_alias(event.anchor or "", where, depth)
+        self.value_count += 1
+        if self.value_count > MAX_VALUES:
             raise refuse(where, f"more than {MAX_VALUES:,} values", "put trials in a CSV file")
-        size, deepest, self.deepest = self.size, self.deepest, 0
-        self.reach(depth, where)
+        size_before = self.size
+        deepest_before = self.deepest
+        self.deepest = 0
+        self._check_depth(depth, where)
         self.size += 10
         tag = (event.tag or "").removeprefix(_TAG)
-        if tag not in ("", "!", "str", "int", "float", "bool", "null", "seq", "map"):
+        if tag not in _SUPPORTED_TAGS:
             raise refuse(where, f"the YAML tag {tag} is not supported", "remove it")
         if isinstance(event, yaml.ScalarEvent):
-            self.size += len(event.value)
-            is_text = tag in ("str", "!") or (event.style and not tag)
-            node = YamlNode(event.value if is_text else meaning(event.value), where, event.value)
-            if re.search("[\0\ud800-\udfff]", event.value):
-                raise refuse(where, "a NUL or a lone surrogate cannot reach a script", "remove it")
+            node = self._read_scalar(event, tag, where)
         elif isinstance(event, yaml.SequenceStartEvent):
-            node = YamlNode([], where)
-            while not isinstance(item := next(self.events), yaml.SequenceEndEvent):
-                node.append(self.node(item, depth + 1))
+            node = self._read_list(where, depth + 1)
         else:
-            node = self.mapping(where, depth + 1)
+            node = self._read_mapping(where, depth + 1)
         if event.anchor:
-            self.anchors[event.anchor] = node, self.size - size, self.deepest - depth
-        self.deepest = max(self.deepest, deepest)
+            height = self.deepest - depth
+            self.anchors[event.anchor] = _Anchor(node, self.size - size_before, height)
+        self.deepest = max(self.deepest, deepest_before)
         return node
 
-    def reach(self, depth: int, where: Location) -> None:
+    def _check_depth(self, depth: int, where: Location) -> None:
+        """Note that this depth is reached, and refuse it if it is past the limit."""
         if depth > MAX_DEPTH:
             raise refuse(where, f"nested more than {MAX_DEPTH} levels deep", "flatten it")
         self.deepest = max(self.deepest, depth)
 
-    def alias(self, anchor: str, where: Location, depth: int) -> YamlNode:
-        if anchor not in self.anchors:
-            fix = f"define &{anchor} above, or quote the value"
-            raise refuse(where, f"the alias *{anchor} names no finished anchor", fix)
-        node, size, height = self.anchors[anchor]
-        self.reach(depth + height, where)
-        self.size += size
-        self.growth += size
-        if self.growth > MAX_ALIAS_GROWTH:
+    def _resolve_alias(self, name: str, where: Location, depth: int) -> YamlNode:
+        """Return the anchored value, and count it against the limits as if it stood here."""
+        if name not in self.anchors:
+            fix = f"define &{name} above, or quote the value"
+            raise refuse(where, f"the alias *{name} names no finished anchor", fix)
+        anchor = self.anchors[name]
+        self._check_depth(depth + anchor.height, where)
+        self.size += anchor.size
+        self.alias_growth += anchor.size
+        if self.alias_growth > MAX_ALIAS_GROWTH:
             cause = f"aliases expand past the limit of {MAX_ALIAS_GROWTH:,} characters"
             raise refuse(where, cause, "use fewer aliases inside aliases")
+        return anchor.node
+
+    def _read_scalar(self, event: Any, tag: str, where: Location) -> YamlNode:
+        """Read a scalar, which is text if it is quoted or tagged as such."""
+        self.size += len(event.value)
+        if re.search("[\0\ud800-\udfff]", event.value):
+            raise refuse(where, "a NUL or a lone surrogate cannot reach a script", "remove it")
+        is_text = tag in ("str", "!") or (event.style and not tag)
+        return YamlNode(event.value if is_text else meaning(event.value), where, event.value)
+
+    def _read_list(self, where: Location, depth: int) -> YamlNode:
+        """Read the items up to the end of the list."""
+        node = YamlNode([], where)
+        for event in self.events:
+            if isinstance(event, yaml.SequenceEndEvent):
+                break
+            node.append(self._read_value(event, depth))
         return node
 
-    def mapping(self, where: Location, depth: int) -> YamlNode:
+    def _read_mapping(self, where: Location, depth: int) -> YamlNode:
+        """Read the entries up to the end of the mapping, and add those that ``<<`` merges in."""
         node = YamlNode({}, where)
         merged: list[YamlNode] = []
-        while not isinstance(event := next(self.events), yaml.MappingEndEvent):
-            key = self.node(event, depth)
-            child = self.node(next(self.events), depth)
-            if isinstance(key.data, list | dict):
-                fix = "quote the value if it starts with a placeholder such as {name}"
-                raise refuse(key.where, "a key must be plain text", fix)
-            if key.text.startswith("\u00a0"):
-                raise refuse(
-                    key.where, "the line is indented with no-break spaces", "use plain ones"
-                )
-            if key.text == "<<" and all(isinstance(n.data, dict) for n in child.listed()):
+        for event in self.events:
+            if isinstance(event, yaml.MappingEndEvent):
+                break
+            key = self._read_value(event, depth)
+            child = self._read_value(next(self.events), depth)
+            _check_key(key)
+            if key.text == "<<" and all(isinstance(item.data, dict) for item in child.listed()):
                 merged += child.listed()
             elif key.text in node.entries:
                 cause = f"duplicate key '{key.text}' (also on line {node.keys[key.text].line})"
@@ -146,3 +185,12 @@ class _Builder:
                 if name not in node.entries:
                     node.put(name, source.keys[name], child)
         return node
+
+
+def _check_key(key: YamlNode) -> None:
+    """Refuse a key that is a list or a mapping, or that starts with a no-break space."""
+    if isinstance(key.data, list | dict):
+        fix = "quote the value if it starts with a placeholder such as {name}"
+        raise refuse(key.where, "a key must be plain text", fix)
+    if key.text.startswith("\u00a0"):
+        raise refuse(key.where, "the line is indented with no-break spaces", "use plain ones")

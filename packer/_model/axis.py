@@ -12,12 +12,15 @@ from packer._model.errors import Location
 from packer._model.trial import Trial, Value
 
 Setting = dict[str, Value]
+"""One value for each parameter."""
 BOUNDED = ("uniform", "loguniform", "randint")
 _EDGE = 1e-12
 
 
 @dataclass(frozen=True)
 class Axis:
+    """One parameter's choices, or the distribution from which its values are drawn."""
+
     where: Location
     kind: str = "choice"
     choices: tuple[Value, ...] = ()
@@ -30,29 +33,43 @@ class Axis:
 
     @property
     def size(self) -> float:
+        """The number of values, which is infinite for a continuous distribution."""
         if self.kind == "randint":
             return int(self.second) - int(self.first) + 1
         return len(self.choices) or math.inf
 
     def nth(self, index: int) -> Value:
+        """Return a value of a finite axis by its index."""
         return self.choices[index] if self.choices else Value.of(int(self.first) + index)
 
     def at(self, quantile: float) -> Value:
+        """Return the value at this quantile of the distribution, from 0 to 1."""
         if self.weights:
             sums = list(itertools.accumulate(self.weights))
             return self.nth(min(bisect.bisect(sums, quantile * sums[-1]), len(sums) - 1))
         if self.size < math.inf:
             return self.nth(min(int(quantile * self.size), int(self.size) - 1))
-        number, low, high = self._number(quantile), self.first, self.second
+        return Value.of(self._round(self._inverse_cdf(quantile)))
+
+    def _round(self, number: float) -> float:
+        """Round to the step, or else to six digits of the distribution's range.
+
+        That is readable, and the same whatever the platform's ``exp`` rounds to.
+        """
         if self.step:
             rounded = round(number / self.step) * self.step
-            return Value.of(rounded if isinstance(self.step, int) else float(f"{rounded:.12g}"))
-        # Six digits of the range: readable, and the same whatever the platform's exp() rounds to.
-        narrow = max(abs(low), abs(high)) / (high - low if self.kind in BOUNDED else high)
-        number = float(f"{number:.{min(17, 6 + max(0, int(math.log10(narrow))))}g}")
-        return Value.of(float(min(max(number, low), high)) if self.kind in BOUNDED else number)
+            return rounded if isinstance(self.step, int) else float(f"{rounded:.12g}")
+        is_bounded = self.kind in BOUNDED
+        spread = self.second - self.first if is_bounded else self.second
+        magnitude = max(abs(self.first), abs(self.second))
+        digits = min(17, 6 + max(0, int(math.log10(magnitude / spread))))
+        number = float(f"{number:.{digits}g}")
+        if is_bounded:
+            return float(min(max(number, self.first), self.second))
+        return number
 
-    def _number(self, quantile: float) -> float:
+    def _inverse_cdf(self, quantile: float) -> float:
+        """Compute the number at this quantile of a continuous distribution."""
         first, second = self.first, self.second
         if self.kind == "uniform":
             return (1 - quantile) * first + quantile * second
@@ -66,42 +83,49 @@ class Axis:
         return math.exp(min(number, 700)) if self.kind == "lognormal" else number
 
     def named(self, text: str) -> Value | None:
-        """The value that is written so, if this axis has it."""
+        """Find the value that is written as this text, if the axis has it."""
         if self.choices:
             return next((value for value in self.choices if value.text == text), None)
         try:
             number = json.loads(text)
         except ValueError:
             return None
-        if type(number) not in ((int,) if self.kind == "randint" else (int, float)):
-            return None
-        return Value(number, text) if self.at(0).data <= number <= self.at(1).data else None
+        allowed_types = (int,) if self.kind == "randint" else (int, float)
+        if type(number) in allowed_types and self.at(0).data <= number <= self.at(1).data:
+            return Value(number, text)
+        return None
 
     def quantile(self, value: Value) -> float:
-        """The middle of those that give this number."""
+        """Return the middle of the quantiles at which the axis gives this number."""
+        lowest = self._bisect(lambda number: number < value.data)
+        highest = self._bisect(lambda number: number <= value.data)
+        return (lowest + highest) / 2
 
-        def edge(is_below: Callable[[float], bool]) -> float:
-            low, high = 0.0, 1.0
-            for _ in range(24):
-                middle = (low + high) / 2
-                low, high = (middle, high) if is_below(self.at(middle).data) else (low, middle)
-            return (low + high) / 2
-
-        return (edge(lambda n: n < value.data) + edge(lambda n: n <= value.data)) / 2
+    def _bisect(self, is_below: Callable[[float], bool]) -> float:
+        """Find the quantile from which the axis's numbers no longer pass the test."""
+        low, high = 0.0, 1.0
+        for _ in range(24):
+            middle = (low + high) / 2
+            if is_below(self.at(middle).data):
+                low = middle
+            else:
+                high = middle
+        return (low + high) / 2
 
 
 Grid = Mapping[str, Axis]
+"""Parameters that are crossed with each other, by name."""
 
 
 @dataclass(frozen=True)
 class Search:
-    """``sampling: {method: tpe}``."""
+    """A search that suggests settings from earlier results: ``sampling: {method: tpe}``."""
 
     grids: Sequence[Grid]
     count: int
     seed: int
     batch: int | None
     trials_of: Callable[[Setting], list[Trial]]
-    """With its repeats; none for a setting that is excluded."""
+    """Makes a setting's trials, with its repeats. An excluded setting has none."""
     excluded: str = ""
     """The manifest's ``exclude``, as text that changes when it does."""

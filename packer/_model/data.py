@@ -25,7 +25,7 @@ Partition = tuple[tuple[str, str, int | str | None], ...]
 
 @dataclass(frozen=True, slots=True)
 class Piece:
-    """Rows of one file, counted from 0, without the header and without ``stop``."""
+    """A range of rows in one file, counted from 0 below the header. It excludes ``stop``."""
 
     file: Path
     start: int
@@ -35,6 +35,8 @@ class Piece:
 
 @dataclass(frozen=True, slots=True)
 class Shard:
+    """The rows that one trial gets, which may come from several files."""
+
     number: int
     name: str
     """A file name that follows from the contents."""

@@ -1,4 +1,4 @@
-"""Sizes and times, read and written as the manifest spells them."""
+"""Reads and writes sizes and times as the manifest spells them."""
 
 import math
 import re
@@ -11,6 +11,7 @@ _NUMBER = r"(?:[0-9]{1,15}(?:\.[0-9]{0,20})?|\.[0-9]{1,20})"
 _SIZE = re.compile(rf"({_NUMBER})\s*(?:([kmgt])(?:i?b?)|b)", re.IGNORECASE)
 _CLOCK = re.compile(r"(?:([0-9]{1,4})-)?([0-9]{1,5}):([0-5]?[0-9]):([0-5]?[0-9])")
 _TERM = re.compile(rf"({_NUMBER})\s*([a-z]+)\s*")
+_BYTES = {"": 1, "k": 1 << 10, "m": MIB, "g": GIB, "t": 1 << 40}
 _SECONDS: dict[str, Fraction] = {
     name: Fraction(seconds)
     for names, seconds in (
@@ -25,31 +26,36 @@ _SECONDS: dict[str, Fraction] = {
 
 
 def parse_size(text: str) -> int:
-    """Bytes, with binary prefixes. Raises ValueError."""
+    """Convert a size such as ``1.5GB`` to bytes, with binary prefixes. Raises ValueError."""
     match = _SIZE.fullmatch(text.strip())
     if not match:
         raise ValueError(text)
-    power = " kmgt".index((match[2] or " ").lower())
+    prefix = (match[2] or "").lower()
     # Rounded down, so that ten trials of 1.6GB still fit 16GB.
-    return int(Fraction(match[1]) * 1024**power)
+    return int(Fraction(match[1]) * _BYTES[prefix])
 
 
 def parse_time(text: str) -> float:
-    """Seconds. Raises ValueError."""
+    """Convert a time such as ``1h30m`` or ``1:30:00`` to seconds. Raises ValueError."""
     text = text.strip().lower()
     if clock := _CLOCK.fullmatch(text):
         days, hours, minutes, seconds = (int(part or 0) for part in clock.groups())
         return float(((days * 24 + hours) * 60 + minutes) * 60 + seconds)
-    total, position = Fraction(0), 0
-    while (term := _TERM.match(text, position)) and term[2] in _SECONDS:
+    if not text:
+        raise ValueError(text)
+    total = Fraction(0)
+    position = 0
+    while position < len(text):
+        term = _TERM.match(text, position)
+        if not term or term[2] not in _SECONDS:
+            raise ValueError(text)
         total += Fraction(term[1]) * _SECONDS[term[2]]
         position = term.end()
-    if not text or position < len(text):
-        raise ValueError(text)
     return float(total)
 
 
 def format_size(size: float) -> str:
+    """Write bytes as GB if that is exact or large, and otherwise as MB or KB."""
     if size >= GIB and (size % (GIB // 4) == 0 or size >= 64 * GIB):
         return f"{round(size / GIB, 2):g}GB"
     if size >= MIB:
@@ -58,7 +64,7 @@ def format_size(size: float) -> str:
 
 
 def format_time(seconds: float) -> str:
-    """Rounded up to the second, so that a limit written this way is still met."""
+    """Write seconds as in ``1h30m``, rounded up so that a limit written this way is still met."""
     if 0 < seconds < 1:
         return f"{seconds:.3g}s"
     minutes, rest = divmod(math.ceil(seconds - 1e-6), 60)
@@ -68,5 +74,6 @@ def format_time(seconds: float) -> str:
 
 
 def count(number: float, noun: str) -> str:
+    """Write a number with its noun, as in ``1 trial`` and ``2 trials``."""
     shown = f"{number:,}" if isinstance(number, int) else f"{number:g}"
     return f"{shown} {noun}{'' if number == 1 else 's'}"

@@ -218,7 +218,7 @@ def test_a_folder_means_its_tables_and_says_what_else_it_holds(tmp_path):
         (tmp_path / name).touch()
     found = _data.find_files(str(tmp_path), [tmp_path / "results/s"])
     assert list(found.files) == [tmp_path / "a.csv"]
-    assert "README.txt and 1 more, which is passed over" in found.doubts[0][0]
+    assert "README.txt and 1 more, which is passed over" in found.warnings[0][0]
 
 
 def test_a_shard_with_no_output_fails_and_outputs_with_no_header_lose_no_row(project):

@@ -1,4 +1,4 @@
-"""Which files a path, a folder or a pattern stands for."""
+"""Finds the files that a path, a folder or a pattern stands for."""
 
 import glob
 import itertools
@@ -14,73 +14,121 @@ from packer._data.formats import KINDS, DataError, ending, kind_of
 from packer._model.data import Partition
 
 _NULL = "__HIVE_DEFAULT_PARTITION__"
+_INT64 = re.compile(r"0|-?[1-9][0-9]{0,17}")
 
 
 class NoTable(DataError):
-    pass
+    """The path names no table, perhaps because it has yet to be made."""
 
 
 @dataclass(frozen=True)
 class FoundFiles:
+    """The tables to split, and what the user should know of how they were picked."""
+
     files: dict[Path, Partition]
-    """In natural order, so that part-2 comes before part-10."""
-    doubts: list[tuple[str, str]]
-    """Causes and fixes, for warnings."""
+    """Each with its partition columns. In natural order, so that part-2 comes before part-10."""
+    warnings: list[tuple[str, str]]
+    """A cause and a fix each."""
 
 
-def find_files(path: str, ours: Collection[Path] = ()) -> FoundFiles:
-    """``ours`` are files and folders that no folder or pattern is taken to mean."""
-    named, inside = set[Path](), set[Path]()
-    is_pattern = not os.path.exists(path)
-    for top in map(Path, glob.glob(path, recursive=True) if is_pattern else [path]):
-        if top.is_file():
-            named.add(top)
-        else:
-            inside.update(_visible(top))
+def find_files(path: str, excluded: Collection[Path] = ()) -> FoundFiles:
+    """Find the tables that a file's path, a folder or a pattern stands for. Raises DataError.
+
+    ``excluded`` are the sweep's own files and folders, which no folder or pattern is taken to mean.
+    """
+    named, in_folders = _list_files(path)
     if not os.path.isfile(path):
-        mine = {file for file in named | inside for own in ours if file.is_relative_to(own)}
-        named, inside = named - mine, inside - mine
-    tables = {file for file in inside if kind_of(file.name)}
-    texts = {file for file in tables if ending(file.name).lower().startswith(".txt")}
-    files = sorted(named | (tables - texts or tables), key=_natural)
+        named = _without(named, excluded)
+        in_folders = _without(in_folders, excluded)
+    files = sorted(named | _tables_among(in_folders), key=_natural_order)
     if not files:
         raise NoTable(f"there is no table at {path}", "check the path")
+    _check_formats(files)
+    warnings = []
+    if passed := sorted(in_folders - set(files)):
+        more = f" and {len(passed) - 1:,} more" if len(passed) > 1 else ""
+        cause = f"the folder also holds {passed[0].name}{more}, which is passed over"
+        warnings.append((cause, "convert what holds rows, or name the tables with a pattern"))
+    partitions = _partitions(files, _fixed_depth(path))
+    if partitions[0] and kind_of(files[0].name) != "parquet":
+        column, _, _ = partitions[0][0]
+        cause = f"'{column}' stands in the folders' names only, so no shard has it"
+        warnings.append((cause, "write it into the files, or use Parquet"))
+        partitions = [()] * len(files)
+    return FoundFiles(dict(zip(files, partitions, strict=True)), warnings)
+
+
+def _list_files(path: str) -> tuple[set[Path], set[Path]]:
+    """List the files that the path or pattern names, and those in the folders that it names."""
+    matches = [path] if os.path.exists(path) else glob.glob(path, recursive=True)
+    named: set[Path] = set()
+    in_folders: set[Path] = set()
+    for match in map(Path, matches):
+        if match.is_file():
+            named.add(match)
+        else:
+            in_folders.update(_visible_files(match))
+    return named, in_folders
+
+
+def _without(files: set[Path], excluded: Collection[Path]) -> set[Path]:
+    return {file for file in files if not any(map(file.is_relative_to, excluded))}
+
+
+def _tables_among(files: set[Path]) -> set[Path]:
+    """Pick the tables in a folder. A ``.txt`` file counts only if there is no other table."""
+    tables = {file for file in files if kind_of(file.name)}
+    texts = {file for file in tables if ending(file.name).lower().startswith(".txt")}
+    return (tables - texts) or texts
+
+
+def _check_formats(files: Sequence[Path]) -> None:
+    """Raise DataError unless all files are of one known format."""
     for file in files:
         if not kind_of(file.name):
             raise DataError(f"{file} is of no known format", f"name it {', '.join(KINDS)} or .gz")
         if kind_of(file.name) != kind_of(files[0].name):
             raise DataError(f"{file} and {files[0]} differ in format", "pick one with a pattern")
-    doubts = []
-    if passed := sorted(inside - set(files)):
-        more = f" and {len(passed) - 1:,} more" if len(passed) > 1 else ""
-        fix = "convert what holds rows, or name the tables with a pattern"
-        doubts.append((f"the folder also holds {passed[0].name}{more}, which is passed over", fix))
-    fixed = itertools.takewhile(lambda part: not glob.has_magic(part), Path(path).parts)
-    partitions = _partitions(files, len(list(fixed) if is_pattern else Path(path).parts))
-    if partitions[0] and kind_of(files[0].name) != "parquet":
-        cause = f"'{partitions[0][0][0]}' stands in the folders' names only, so no shard has it"
-        doubts.append((cause, "write it into the files, or use Parquet"))
-        partitions = [()] * len(files)
-    return FoundFiles(dict(zip(files, partitions, strict=True)), doubts)
 
 
-def _visible(top: Path) -> Iterator[Path]:
-    for file in top.rglob("*"):
-        if file.is_file() and not any(name[0] in "._" for name in file.relative_to(top).parts):
+def _fixed_depth(path: str) -> int:
+    """Count the parts of the path before the first wildcard."""
+    parts = Path(path).parts
+    if os.path.exists(path):
+        return len(parts)
+    return len(list(itertools.takewhile(lambda part: not glob.has_magic(part), parts)))
+
+
+def _visible_files(folder: Path) -> Iterator[Path]:
+    """Yield the files under a folder, except where a name starts with ``.`` or ``_``."""
+    for file in folder.rglob("*"):
+        is_hidden = any(name.startswith((".", "_")) for name in file.relative_to(folder).parts)
+        if file.is_file() and not is_hidden:
             yield file
 
 
-def _natural(file: Path) -> tuple[list[Any], Path]:
-    return [int(p) if n % 2 else p for n, p in enumerate(re.split(r"([0-9]+)", str(file)))], file
+def _natural_order(file: Path) -> tuple[list[Any], Path]:
+    """Make a sort key that compares runs of digits as numbers."""
+    parts: list[Any] = re.split(r"([0-9]+)", str(file))
+    parts[1::2] = map(int, parts[1::2])
+    return parts, file
 
 
 def _partitions(files: Sequence[Path], depth: int) -> list[Partition]:
-    """As Hive, Spark and pandas write them: whole numbers if all are, and otherwise text."""
-    pairs = [dict(p.split("=", 1) for p in file.parts[depth:-1] if "=" in p) for file in files]
+    """Read each file's columns from its folders below ``depth``, such as ``year=2024``.
+
+    As in Hive, Spark and pandas, a column is of whole numbers if all its values are, or else text.
+    """
+    texts_by_file = [
+        dict(folder.split("=", 1) for folder in file.parts[depth:-1] if "=" in folder)
+        for file in files
+    ]
     columns = []
-    for name in dict.fromkeys(name for named in pairs for name in named):
-        texts = [urllib.parse.unquote(named.get(name, _NULL)) for named in pairs]
-        is_whole = all(re.fullmatch(rf"0|-?[1-9][0-9]{{0,17}}|{_NULL}", text) for text in texts)
+    for name in dict.fromkeys(itertools.chain.from_iterable(texts_by_file)):
+        texts = [urllib.parse.unquote(of_file.get(name, _NULL)) for of_file in texts_by_file]
+        is_whole = all(text == _NULL or _INT64.fullmatch(text) for text in texts)
         kind, read = ("int64", int) if is_whole else ("string", str)
         columns.append([(name, kind, None if text == _NULL else read(text)) for text in texts])
-    return list(zip(*columns, strict=True)) or [()] * len(files)
+    if not columns:
+        return [()] * len(files)
+    return list(zip(*columns, strict=True))

@@ -1,10 +1,10 @@
-"""Which kind of table a file is, and how its bytes are opened."""
+"""Tells which kind of table a file is, and opens its bytes."""
 
 import contextlib
 import gzip
 from collections.abc import Iterator
 from pathlib import Path
-from typing import IO, cast
+from typing import IO, NamedTuple, cast
 
 import pyarrow as pa
 
@@ -20,9 +20,19 @@ KINDS = {
 
 
 class DataError(Exception):
+    """A table cannot be found, read or joined. The caller adds the manifest's line."""
+
     def __init__(self, cause: str, fix: str) -> None:
         super().__init__(f"{cause}; {fix}")
-        self.cause, self.fix = cause, fix
+        self.cause = cause
+        self.fix = fix
+
+
+class TableSize(NamedTuple):
+    """How much a table holds."""
+
+    rows: int
+    bytes: int
 
 
 def is_gzip(name: str) -> bool:
@@ -30,18 +40,20 @@ def is_gzip(name: str) -> bool:
 
 
 def ending(name: str) -> str:
-    """Such as ``.csv`` or ``.csv.gz``."""
+    """Return the part of a name that tells its format, such as ``.csv`` or ``.csv.gz``."""
     plain = name[:-3] if is_gzip(name) else name
     return Path(plain).suffix + name[len(plain) :]
 
 
 def kind_of(name: str) -> str | None:
+    """Tell a file's format from its name: a value of ``KINDS``, or None if it is no table."""
     kind = KINDS.get(ending(name).lower().removesuffix(".gz"))
     return None if kind == "parquet" and is_gzip(name) else kind
 
 
 @contextlib.contextmanager
 def reading(path: Path) -> Iterator[None]:
+    """Turn the errors of reading this file into a DataError."""
     try:
         yield
     except (OSError, EOFError, pa.ArrowException) as error:
@@ -49,10 +61,12 @@ def reading(path: Path) -> Iterator[None]:
 
 
 def open_bytes(path: Path) -> IO[bytes]:
+    """Open a file for reading, and unpack it on the way if it is gzipped."""
     return cast("IO[bytes]", pa.input_stream(str(path), "gzip" if is_gzip(path.name) else None))
 
 
 def create_bytes(path: Path) -> IO[bytes]:
+    """Open a file for writing, gzipped if its name says so. Equal rows give equal bytes."""
     if is_gzip(path.name):
         return cast("IO[bytes]", gzip.GzipFile(path, "wb", compresslevel=1, mtime=0))
     return path.open("wb")

@@ -1,4 +1,7 @@
-"""pandas stores an index that is a range as three numbers in the schema, and not as a column."""
+"""Keeps a pandas range index right when rows are split or joined.
+
+pandas stores such an index as three numbers in the schema, and not as a column.
+"""
 
 import json
 from collections.abc import Sequence
@@ -6,7 +9,7 @@ from typing import Any
 
 
 def with_index(schema: Any, spans: Sequence[tuple[Any, int, int]]) -> Any:
-    """The schema for some rows of each of some files, given as its schema, start and stop.
+    """Return the schema with the index of these spans: a file's schema, a start and a stop each.
 
     An index that merely counts from 0 is left alone, so that each shard counts from 0 too.
     """
@@ -32,6 +35,7 @@ def with_index(schema: Any, spans: Sequence[tuple[Any, int, int]]) -> Any:
 
 
 def _range_in(schema: Any) -> dict[str, Any]:
+    """Return the schema's description of a range index, or nothing if it has another kind."""
     match (schema.pandas_metadata or {}).get("index_columns"):
         case [{"kind": "range"} as index]:
             return dict(index)

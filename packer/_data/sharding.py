@@ -1,150 +1,125 @@
-"""From files to shards: which rows each has, and the files that trials read."""
+"""Plans the shards of a table: which rows of which files each one has."""
 
 import bisect
 import contextlib
 import hashlib
 import itertools
 import json
-import math
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from packer._data.finding import FoundFiles
 from packer._data.formats import DataError, ending, reading
-from packer._data.pandas_index import with_index
-from packer._data.tables import ParquetTable, TableFile, open_table, with_wide_timestamps
+from packer._data.tables import open_table
 from packer._model.data import Data, Piece, Shard
 
 _WORTH_CACHING = 16 << 20
 
 
-class _Facts(NamedTuple):
+class _FileFacts(NamedTuple):
+    """A file's SHA-256, and its size in rows and in bytes."""
+
     digest: str
     rows: int
     size: int
 
 
-def plan_shards(data: Data, found: FoundFiles, cache: Path, most: int) -> list[Shard]:
-    """Reads the files, and writes nothing but a note of what it found in large ones."""
-    facts = {file: _facts(file, data.header, cache) for file in found.files}
+def plan_shards(data: Data, found: FoundFiles, cache: Path, max_shards: int) -> list[Shard]:
+    """Decide which rows each shard has. Raises DataError.
+
+    It reads every file, and writes nothing but the digests and sizes of large ones, to ``cache``.
+    """
+    facts = {file: _read_facts(file, data.header, cache) for file in found.files}
     files = [file for file in facts if facts[file].rows] or list(facts)[:1]
-    starts = [0, *itertools.accumulate(facts[file].rows for file in files)]
     if data.by != "files" or data.amount > 1:
-        _check_alike(files, data.header)
-    total = starts[-1]
-    step = data.amount
-    if data.by == "size":
-        step = max(1, data.amount * total // max(1, sum(facts[file].size for file in files)))
-    count = math.ceil((len(files) if data.by == "files" else total) / step)
-    count = max(1, min(data.amount, total) if data.by == "shards" else count)
-    if count > most:
-        raise DataError(
-            f"that makes {count:,} shards, and the limit is {most:,}", "make them larger"
-        )
-    edges = [
-        starts[n * step]
-        if data.by == "files"
-        else n * total // count
-        if data.by == "shards"
-        else n * step
-        for n in range(count)
-    ]
+        _check_same_columns(files, data.header)
+    file_edges = [0, *itertools.accumulate(facts[file].rows for file in files)]
+    total_bytes = sum(facts[file].size for file in files)
+    edges = [*_first_rows(data, file_edges, total_bytes, max_shards), file_edges[-1]]
     shards = []
-    for number, (start, stop) in enumerate(itertools.pairwise([*edges, total])):
-        pieces = []
-        first = min(bisect.bisect_right(starts, start), len(files)) - 1
-        for at in range(first, max(first + 1, bisect.bisect_left(starts, stop))):
-            low, high = starts[at], starts[at + 1]
-            rows = max(start, low) - low, min(stop, high) - low
-            pieces.append(Piece(files[at], *rows, found.files[files[at]]))
-        contents = [(facts[p.file].digest, p.start, p.stop, *p.partition) for p in pieces]
-        name = hashlib.sha256(json.dumps([contents, data.header]).encode()).hexdigest()[:20]
-        shards.append(Shard(number, name + ending(pieces[0].file.name), start, tuple(pieces)))
+    for number, (start, stop) in enumerate(itertools.pairwise(edges)):
+        pieces = tuple(
+            Piece(files[index], first, last, found.files[files[index]])
+            for index, first, last in _rows_by_file(file_edges, start, stop)
+        )
+        shards.append(Shard(number, _shard_name(pieces, facts, data.header), start, pieces))
     return shards
 
 
-def _check_alike(files: Sequence[Path], has_header: bool) -> None:
+def _first_rows(data: Data, file_edges: list[int], total_bytes: int, max_shards: int) -> list[int]:
+    """List the row at which each shard starts. Even a table with no rows has one shard.
+
+    ``file_edges`` are the rows at which the files start, and last the number of all rows.
+    """
+    total_rows = file_edges[-1]
+    if data.by == "shards":
+        count = max(1, min(data.amount, total_rows))
+        _check_count(count, max_shards)
+        return [number * total_rows // count for number in range(count)]
+    starts: Sequence[int]
+    if data.by == "files":
+        starts = file_edges[: -1 : data.amount]
+    elif data.by == "size":
+        rows_each = max(1, data.amount * total_rows // max(1, total_bytes))
+        starts = range(0, total_rows, rows_each)
+    else:
+        starts = range(0, total_rows, data.amount)
+    _check_count(len(starts), max_shards)
+    return list(starts) or [0]
+
+
+def _check_count(count: int, max_shards: int) -> None:
+    if count > max_shards:
+        cause = f"that makes {count:,} shards, and the limit is {max_shards:,}"
+        raise DataError(cause, "make them larger")
+
+
+def _rows_by_file(file_edges: list[int], start: int, stop: int) -> Iterator[tuple[int, int, int]]:
+    """Split a range of all rows by file: yield a file's index, and a start and a stop in it."""
+    file_count = len(file_edges) - 1
+    first = min(bisect.bisect_right(file_edges, start), file_count) - 1
+    end = max(first + 1, bisect.bisect_left(file_edges, stop))
+    for index in range(first, end):
+        low, high = file_edges[index : index + 2]
+        yield index, max(start, low) - low, min(stop, high) - low
+
+
+def _shard_name(pieces: Sequence[Piece], facts: Mapping[Path, _FileFacts], has_header: bool) -> str:
+    """Name a shard's file by its contents. Trial ids cover the name, so it must never change."""
+    contents = [
+        (facts[piece.file].digest, piece.start, piece.stop, *piece.partition) for piece in pieces
+    ]
+    digest = hashlib.sha256(json.dumps([contents, has_header]).encode()).hexdigest()
+    return digest[:20] + ending(pieces[0].file.name)
+
+
+def _check_same_columns(files: Sequence[Path], has_header: bool) -> None:
+    """Raise DataError if the rows of these files could not share a shard."""
     first = open_table(files[0], has_header).layout
     for file in files[1:]:
-        if (layout := open_table(file, has_header).layout) != first:
+        layout = open_table(file, has_header).layout
+        if layout != first:
             cause = f"{file} has the columns {layout}, and {files[0]} has {first}"
             raise DataError(cause, "make them agree, or split with `files: 1`")
 
 
-def _stamp(file: Path) -> list[int]:
-    found = file.stat()
-    return [found.st_size, found.st_mtime_ns, found.st_ctime_ns, found.st_ino]
-
-
-def _facts(file: Path, has_header: bool, cache: Path) -> _Facts:
+def _read_facts(file: Path, has_header: bool, cache: Path) -> _FileFacts:
+    """Hash and measure a file, or take the answer from the cache if the file is unchanged."""
+    entry = cache / hashlib.sha256(os.fsencode(f"{file} {has_header}")).hexdigest()[:32]
     with reading(file):
-        stamp = _stamp(file)
-        note = cache / hashlib.sha256(os.fsencode(f"{file} {has_header}")).hexdigest()[:32]
+        stat = file.stat()
+        version = [stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns, stat.st_ino]
         with contextlib.suppress(OSError, ValueError):
-            noted, *facts = json.loads(note.read_bytes())
-            if noted == stamp:
-                return _Facts(*facts)
+            cached_version, *cached = json.loads(entry.read_bytes())
+            if cached_version == version:
+                return _FileFacts(*cached)
         with file.open("rb") as content:
             digest = hashlib.file_digest(content, "sha256").hexdigest()
-        found = _Facts(digest, *open_table(file, has_header).measure())
-    if stamp[0] > _WORTH_CACHING:
+        facts = _FileFacts(digest, *open_table(file, has_header).measure())
+    if stat.st_size > _WORTH_CACHING:
         with contextlib.suppress(OSError):
             cache.mkdir(parents=True, exist_ok=True)
-            note.write_text(json.dumps([stamp, *found]))
-    return found
-
-
-class _Cursor:
-    """Goes through one file once, from start to end."""
-
-    def __init__(self, table: TableFile) -> None:
-        self.table, self._chunks = table, table.chunks()
-        self._chunk: Any = None
-        self._start = self._stop = 0
-
-    def rows(self, piece: Piece) -> Iterator[Any]:
-        at = piece.start
-        while at < piece.stop:
-            while self._stop <= at:
-                size, self._chunk = next(self._chunks, (0, None))
-                if self._chunk is None:
-                    raise DataError(f"{piece.file} has changed meanwhile", "run the sweep again")
-                self._start, self._stop = self._stop, self._stop + size
-            stop = min(piece.stop, self._stop)
-            yield self.table.cut(self._chunk, at - self._start, stop - self._start)
-            at = stop
-
-
-def _schema_of(shard: Shard, first: TableFile) -> Any:
-    if not isinstance(first, ParquetTable):
-        return None
-    tables = [first, *(ParquetTable(piece.file) for piece in shard.pieces[1:])]
-    spans = zip(tables, shard.pieces, strict=True)
-    return with_index(
-        with_wide_timestamps(first.schema, tables),
-        [(t.schema, piece.start, piece.stop) for t, piece in spans],
-    )
-
-
-def write_shards(shards: Iterable[Shard], folder: Path, has_header: bool) -> None:
-    """Those that are not in the folder yet, in one pass over the input."""
-    folder.mkdir(parents=True, exist_ok=True)
-    cursor = None
-    for shard in sorted(set(shards), key=lambda shard: shard.number):
-        if (folder / shard.name).exists():
-            continue
-        partial = folder / f".partial{ending(shard.name)}"
-        with contextlib.ExitStack() as stack:
-            write = None
-            for piece in shard.pieces:
-                if not cursor or cursor.table.path != piece.file:
-                    cursor = _Cursor(open_table(piece.file, has_header, piece.partition))
-                if not write:
-                    schema = _schema_of(shard, cursor.table)
-                    write = stack.enter_context(cursor.table.writer(partial, schema))
-                for rows in cursor.rows(piece):
-                    write(rows)
-        partial.chmod(0o444)  # Several trials may read one shard.
-        partial.replace(folder / shard.name)
+            entry.write_text(json.dumps([version, *facts]))
+    return facts

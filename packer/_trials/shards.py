@@ -65,7 +65,7 @@ def with_shards(sweep: Sweep) -> Sweep:
             key = hashlib.sha256(f"{trial.id} {mark}".encode()).hexdigest()[:12]
             seconds = max(0.001, round(trial.resources.time * shard.rows / largest, 3))
             trials.append(Trial(key, trial.params, replace(trial.resources, time=seconds), shard))
-    doubts = (Diagnostic(sweep.locate("data", "path"), *doubt) for doubt in found.doubts)
+    doubts = (Diagnostic(sweep.locate("data", "path"), *doubt) for doubt in found.warnings)
     return replace(sweep, trials=tuple(trials), warnings=(*doubts, *sweep.warnings))
 
 

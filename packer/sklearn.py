@@ -25,24 +25,25 @@ _SMALL_ROWS = 1000
 
 
 class _OnPool:
+    """Makes a scikit-learn search run its fits through ``PoolBackend``."""
+
     pool: Pool | None
 
     def fit(self, X: Any, y: Any = None, **params: Any) -> Self:
-        """Fits every candidate on every split on the pool, and refits the best one here."""
-        rows = getattr(X, "shape", None) or (len(X) if hasattr(X, "__len__") else 0,)
-        backend = PoolBackend(self.pool, is_small=(rows[0] or 0) <= _SMALL_ROWS)
+        """Fit every candidate on every split on the pool, and refit the best one here."""
+        backend = PoolBackend(self.pool, is_small=_row_count(X) <= _SMALL_ROWS)
         try:
-            with contextlib.ExitStack() as self._choosing:
-                self._choosing.enter_context(joblib.parallel_config(backend=backend))
+            with contextlib.ExitStack() as self._backend_scope:
+                self._backend_scope.enter_context(joblib.parallel_config(backend=backend))
                 super().fit(X, y, **params)  # type: ignore[misc]
         finally:
-            del self._choosing
+            del self._backend_scope
         return self
 
     @functools.wraps(model_selection.GridSearchCV._run_search)  # Its signature is inspected.
     def _run_search(self, evaluate_candidates: Callable[..., Any], **more: Any) -> None:
         # The search has its backend by now. The estimators' own parallel work must not get it.
-        self._choosing.close()
+        self._backend_scope.close()
         super()._run_search(evaluate_candidates, **more)  # type: ignore[misc]
 
 
@@ -69,7 +70,7 @@ class GridSearchCV(_OnPool, model_selection.GridSearchCV):  # type: ignore[misc]
         return_train_score: bool = False,
         pool: Pool | None = None,
     ) -> None:
-        super().__init__(**_theirs(locals()))
+        super().__init__(**_sklearn_arguments(locals()))
         self.pool = pool
 
 
@@ -98,9 +99,17 @@ class RandomizedSearchCV(_OnPool, model_selection.RandomizedSearchCV):  # type: 
         return_train_score: bool = False,
         pool: Pool | None = None,
     ) -> None:
-        super().__init__(**_theirs(locals()))
+        super().__init__(**_sklearn_arguments(locals()))
         self.pool = pool
 
 
-def _theirs(arguments: dict[str, Any]) -> dict[str, Any]:
+def _row_count(X: Any) -> int:
+    """Count the samples, or return 0 if ``X`` does not say how many it has."""
+    if shape := getattr(X, "shape", None):
+        return shape[0] or 0
+    return len(X) if hasattr(X, "__len__") else 0
+
+
+def _sklearn_arguments(arguments: dict[str, Any]) -> dict[str, Any]:
+    """Pick, from the locals of an ``__init__``, the arguments of scikit-learn's own class."""
     return {k: value for k, value in arguments.items() if k not in ("self", "pool", "__class__")}

@@ -1,4 +1,7 @@
-"""Calls as files, each named by all that could change its result."""
+"""Pickles calls into files, each named by a hash of all that could change its result.
+
+Stored results are found by these names, so what goes into the hash must never change.
+"""
 
 import contextlib
 import copyreg
@@ -16,32 +19,36 @@ import cloudpickle
 
 from packer._protocol.files import write_atomically
 
-_LARGE = 64 << 10
+_LARGE_BYTES = 64 << 10
 """From this many bytes on, an object is stored once, however many calls hold it."""
-_DOTTED = re.compile(r"[^\W\d]\w*(\.\w+)*")
-_OF_CODE = (
+_DOTTED_NAME = re.compile(r"[^\W\d]\w*(\.\w+)*")
+_CODE_ATTRIBUTES = (
     *("code", "consts", "names", "varnames", "freevars", "cellvars", "flags"),
     *("argcount", "posonlyargcount", "kwonlyargcount", "exceptiontable"),
 )
 
 
 class Freezer:
+    """Writes objects to the folder ``store``, and notes which modules they need."""
+
     def __init__(self, store: Path) -> None:
         self.store = store
         self.modules: set[str] = set()
-        """Those that the calls refer to or import."""
+        """The modules that the calls refer to or import."""
         self.words: set[str] = set()
         """Texts that could name a module, as Hydra's ``_target_`` does."""
-        self._names: dict[int, tuple[object, str]] = {}
+        self._shared: dict[int, tuple[object, str]] = {}
+        """Names by ``id``. The object is kept, so that no other gets its ``id``."""
 
     def share(self, thing: object) -> str:
-        """Stores it. Wherever it turns up later, only its name is stored."""
-        if id(thing) not in self._names:
-            self._names[id(thing)] = thing, self.freeze(thing)
-        return self._names[id(thing)][1]
+        """Store an object and return its name, which stands for it in all that is stored later."""
+        if id(thing) not in self._shared:
+            self._shared[id(thing)] = thing, self.freeze(thing)
+        return self._shared[id(thing)][1]
 
     def freeze(self, thing: object) -> str:
-        digest = _Digest()
+        """Store an object, unless it is there already, and return its file's name."""
+        digest = _HashingFile()
         _Fingerprinter(digest, self, thing).dump(thing)
         name = digest.hash.hexdigest()[:24]
         if not (self.store / name).exists():
@@ -50,36 +57,45 @@ class Freezer:
             write_atomically(self.store / name, content.getvalue())
         return name
 
-    def name_of(self, thing: object) -> str | None:
-        return self.share(thing) if id(thing) in self._names or _is_large(thing) else None
+    def shared_name(self, thing: object) -> str | None:
+        """Return the name of an object that is shared, or large enough to become so."""
+        if id(thing) in self._shared or _is_large(thing):
+            return self.share(thing)
+        return None
 
 
-class _Digest:
+class _HashingFile:
+    """A file to pickle into, which keeps only a hash of what is written."""
+
     def __init__(self) -> None:
         self.hash = hashlib.sha256()
         self.write = self.hash.update
 
 
 def _is_large(thing: Any) -> bool:
+    """Tell whether a text, a collection or an array is worth a file of its own."""
     kind = type(thing)
     if kind in (bytes, bytearray, str):
-        return len(thing) >= _LARGE
+        return len(thing) >= _LARGE_BYTES
     if kind in (list, dict):
-        return len(thing) >= _LARGE // 8
+        return len(thing) >= _LARGE_BYTES // 8
     if kind.__module__.partition(".")[0] in ("numpy", "pandas", "scipy", "torch", "pyarrow"):
         with contextlib.suppress(Exception):
             size = thing.numel() if hasattr(thing, "numel") else thing.size
-            return isinstance(size, int) and size >= _LARGE // 8
+            return isinstance(size, int) and size >= _LARGE_BYTES // 8
     return False
 
 
 class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
-    def __init__(self, file: BinaryIO | _Digest, freezer: Freezer, root: object) -> None:
+    """Pickles ``root``, with names in place of shared objects, and notes the modules it meets."""
+
+    def __init__(self, file: BinaryIO | _HashingFile, freezer: Freezer, root: object) -> None:
         super().__init__(file, protocol=5)
-        self.freezer, self.root = freezer, root
+        self.freezer = freezer
+        self.root = root
 
     def persistent_id(self, thing: object) -> object:
-        return None if thing is self.root else self.freezer.name_of(thing)
+        return None if thing is self.root else self.freezer.shared_name(thing)
 
     def reducer_override(self, thing: Any) -> Any:
         if isinstance(thing, types.ModuleType):
@@ -94,33 +110,39 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
 
 
 class _Fingerprinter(_Pickler):
-    """Leaves out what differs between two runs of one script: line numbers, the order of sets."""
+    """Pickles for the hash, without what differs between runs: line numbers, the order of sets."""
 
     def persistent_id(self, thing: object) -> object:
         if isinstance(thing, types.CodeType):
             self._note_imports(thing)
-            return [getattr(thing, f"co_{part}") for part in _OF_CODE]
-        if type(thing) is str and len(thing) < 200 and _DOTTED.fullmatch(thing):
+            return [getattr(thing, f"co_{part}") for part in _CODE_ATTRIBUTES]
+        if type(thing) is str and len(thing) < 200 and _DOTTED_NAME.fullmatch(thing):
             self.freezer.words.add(thing)
         if type(thing) is dict and "__firstlineno__" in thing:  # A class's, from Python 3.13 on.
             return [item for item in thing.items() if item[0] != "__firstlineno__"]
         if type(thing).__module__ == "torch.storage":  # Its pickle holds its address.
             return _storage_digest(thing)
         if isinstance(thing, set | frozenset) and all(type(item) is str for item in thing):
-            return (
-                [type(thing).__name__, *sorted(thing)] if type(thing) in (set, frozenset) else None
-            )
+            is_subclass = type(thing) not in (set, frozenset)
+            return None if is_subclass else [type(thing).__name__, *sorted(thing)]
         return super().persistent_id(thing)
 
     def _note_imports(self, code: types.CodeType) -> None:
+        """Note the modules that the code imports when it runs."""
         steps = [step for step in dis.get_instructions(code) if step.opname != "EXTENDED_ARG"]
+        package = getattr(sys.modules["__main__"], "__package__", None)
+        # An import's level, which is above 0 if it is relative, is loaded two steps before it.
         for level, step in zip(steps, steps[2:], strict=False):
-            if step.opname == "IMPORT_NAME":
-                package = getattr(sys.modules["__main__"], "__package__", None)
-                self.freezer.modules.add(package if level.argval and package else step.argval)
+            if step.opname != "IMPORT_NAME":
+                continue
+            if level.argval and package:
+                self.freezer.modules.add(package)
+            else:
+                self.freezer.modules.add(step.argval)
 
 
 def _storage_digest(storage: Any) -> bytes:
+    """Hash the contents and the type of a PyTorch storage."""
     torch = sys.modules["torch"]
     raw = getattr(storage, "_untyped_storage", storage).cpu()
     content = torch.empty(0, dtype=torch.uint8).set_(raw).numpy()
@@ -128,23 +150,29 @@ def _storage_digest(storage: Any) -> bytes:
 
 
 def thaw(content: bytes) -> Any:
-    """What a node sent back. Its copy of a class must not replace the methods of ours."""
-    live = set(getattr(cloudpickle.cloudpickle, "_DYNAMIC_CLASS_TRACKER_BY_CLASS", ()))
+    """Unpickle a result or an exception that a node sent back."""
+    return _ResultUnpickler(content).load()
 
-    class Unpickler(pickle.Unpickler):
-        def find_class(self, module: str, name: str) -> Any:
-            found = super().find_class(module, name)
-            if module.startswith("cloudpickle") and name == "_class_setstate":
-                return lambda cls, state: cls if cls in live else found(cls, state)
-            return found
 
-    return Unpickler(io.BytesIO(content)).load()
+class _ResultUnpickler(pickle.Unpickler):
+    """Keeps the node's copy of a class from replacing the methods of the caller's own."""
+
+    def __init__(self, content: bytes) -> None:
+        super().__init__(io.BytesIO(content))
+        tracked = getattr(cloudpickle.cloudpickle, "_DYNAMIC_CLASS_TRACKER_BY_CLASS", ())
+        self._existing_classes = set(tracked)
+
+    def find_class(self, module: str, name: str) -> Any:
+        found = super().find_class(module, name)
+        if module.startswith("cloudpickle") and name == "_class_setstate":
+            return lambda cls, state: cls if cls in self._existing_classes else found(cls, state)
+        return found
 
 
 def _keep_identity(cls: type) -> None:
-    """cloudpickle knows a class from ``__main__`` by a random id.
+    """Give a class from ``__main__`` an id that follows from its name, in cloudpickle's tables.
 
-    With one that follows from its name, a stored result still comes back as an instance of it.
+    With cloudpickle's random id, a stored result would not come back as an instance of it.
     """
     inner = cloudpickle.cloudpickle
     by_class = getattr(inner, "_DYNAMIC_CLASS_TRACKER_BY_CLASS", None)

@@ -1,4 +1,4 @@
-"""What the Hydra launcher does: a multirun's jobs, as calls on a pool."""
+"""Runs the jobs of a Hydra multirun as calls on a pool."""
 
 import contextlib
 import copy
@@ -26,53 +26,68 @@ def launch(
     task: Any,
     config: Any,
     overrides: Sequence[Sequence[str]],
-    first: int,
+    first_number: int,
 ) -> list[JobReturn]:
+    """Run one job for each list of overrides, and return their outcomes in that order."""
     setup_globals()
     configure_log(config.hydra.hydra_logging, config.hydra.verbose)
     folder = Path(str(config.hydra.sweep.dir)).absolute()
     log.info(f"Launching {len(overrides)} jobs with sweeppack, profile {settings['profile']}")
     jobs = []
-    for number, own in enumerate(overrides, first):
-        log.info(f"\t#{number} : {' '.join(filter_overrides(own))}")
-        jobs.append(context.config_loader.load_sweep_config(config, list(own)))
-        with open_dict(jobs[-1]):
-            jobs[-1].hydra.job.id = jobs[-1].hydra.job.num = number
-    # Hydra runs a job again when it is asked to, so no earlier result may stand in for it.
-    env: dict[str, Any] = {"SWEEPPACK_LAUNCH": secrets.token_hex(4)}
-    own_envs = [_env(job) for job in jobs]
-    # What all jobs share is set before Python starts, in time for anything that reads it.
-    for name, text in own_envs[0].items() if jobs else ():
-        if all(name in other and other[name] == text for other in own_envs):
-            env[name] = text
-    varied = [{k: text for k, text in own.items() if k not in env} for own in own_envs]
-    mine: dict[str, Any] = {"resources": _resources, "env": env, "results": folder / ".sweeppack"}
-    pool = Pool(**settings | mine)
+    for number, of_job in enumerate(overrides, first_number):
+        log.info(f"\t#{number} : {' '.join(filter_overrides(of_job))}")
+        job = context.config_loader.load_sweep_config(config, list(of_job))
+        with open_dict(job):
+            job.hydra.job.id = job.hydra.job.num = number
+        jobs.append(job)
+    common_env, job_envs = _split_envs([_env(job) for job in jobs])
+    fixed: dict[str, Any] = {
+        "resources": _resources,
+        "env": common_env,
+        "results": folder / ".sweeppack",
+    }
+    pool = Pool(**settings | fixed)
     home = str(Path.cwd()) if pool._shares_disk else None
     shared = {"task": task, "context": context, "state": Singleton.get_state(), "home": home}
     returned: dict[int, JobReturn] = {}
-    with pool._calls(run_hydra_job, list(zip(jobs, varied, strict=True)), shared) as calls:
+    with pool._calls(run_hydra_job, list(zip(jobs, job_envs, strict=True)), shared) as calls:
         for index, value, raised in calls.results():
             returned[index] = _failure(jobs[index], value) if raised else value
-            made = calls.folder_of(index) / "hydra"
-            if not home and made.is_dir():
+            downloaded = calls.folder_of(index) / "hydra"
+            if not home and downloaded.is_dir():
                 target = _output_dir(jobs[index])
-                shutil.copytree(made, target, dirs_exist_ok=True)
-                shutil.rmtree(made)
+                shutil.copytree(downloaded, target, dirs_exist_ok=True)
+                shutil.rmtree(downloaded)
                 returned[index].working_dir = str(target if config.hydra.job.chdir else Path.cwd())
     return [returned[index] for index in range(len(jobs))]
 
 
+def _split_envs(envs: list[dict[str, Any]]) -> tuple[dict[str, Any], list[dict[str, Any]]]:
+    """Split the jobs' variables into those that all share, and the rest of each job's.
+
+    The shared ones are set before Python starts, in time for anything that reads them.
+    """
+    # Hydra runs a job again when it is asked to, so no earlier result may stand in for it.
+    common: dict[str, Any] = {"SWEEPPACK_LAUNCH": secrets.token_hex(4)}
+    if envs:
+        for name, text in envs[0].items():
+            if all(name in env and env[name] == text for env in envs):
+                common[name] = text
+    rests = [{name: text for name, text in env.items() if name not in common} for env in envs]
+    return common, rests
+
+
 def _resources(job: Any, _: object) -> Any:
-    need = job.hydra.launcher.resources
-    if isinstance(need, str):
-        return need
-    return {key: need[key] for key in need if need[key] is not None}
+    """Read the resources that a job's own config sets."""
+    resources = job.hydra.launcher.resources
+    if isinstance(resources, str):
+        return resources
+    return {key: resources[key] for key in resources if resources[key] is not None}
 
 
 @contextlib.contextmanager
 def _as_current(job: Any) -> Iterator[None]:
-    """For interpolations such as ``${hydra:job.num}``."""
+    """Make the job Hydra's current one, so that ``${hydra:job.num}`` and the like resolve."""
     current = HydraConfig.instance()
     before = current.cfg
     current.set_config(job)
@@ -83,18 +98,21 @@ def _as_current(job: Any) -> Iterator[None]:
 
 
 def _env(job: Any) -> dict[str, Any]:
+    """Resolve the environment variables that a job's own config sets."""
     with _as_current(copy.deepcopy(job)):  # Hydra makes the current config read-only.
         return dict(job.hydra.launcher.env or {})
 
 
 def _output_dir(job: Any) -> Path:
+    """Resolve the folder in which Hydra expects a job's output."""
     with _as_current(job):
         return Path(str(job.hydra.sweep.dir), str(job.hydra.sweep.subdir)).absolute()
 
 
 def _failure(job: Any, error: BaseException) -> JobReturn:
-    own = copy.deepcopy(job)
-    with read_write(own), open_dict(own):
-        del own["hydra"]
+    """Make Hydra's record of a job that raised this exception."""
+    task_config = copy.deepcopy(job)
+    with read_write(task_config), open_dict(task_config):
+        del task_config["hydra"]
     overrides = list(job.hydra.overrides.task)
-    return JobReturn(overrides, own, job, None, job.hydra.job.name, JobStatus.FAILED, error)
+    return JobReturn(overrides, task_config, job, None, job.hydra.job.name, JobStatus.FAILED, error)

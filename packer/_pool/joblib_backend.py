@@ -18,29 +18,38 @@ from packer._pool.on_node import Task, run_batch
 from packer._pool.pool import Pool
 
 _BATCH_SECONDS = 60
-_BATCHES_ELSEWHERE = 32
-"""On a cluster, when nothing says how long a task takes."""
+_BATCHES_ON_CLUSTER = 32
+"""The number of batches when nothing says how long a task takes."""
 _START_SECONDS = 2
 """About what it takes to start a sweep."""
 
 
 class PoolBackend(ParallelBackendBase):  # type: ignore[misc]
+    """A joblib backend that collects the tasks, and runs them when results are asked for.
+
+    With no pool, small work starts in this process and leaves it only if it lasts.
+    """
+
     supports_retrieve_callback = True
 
     def __init__(self, pool: Pool | None, *, is_small: bool) -> None:
-        """With no pool, small work starts in this process and leaves it only if it lasts."""
         super().__init__(nesting_level=0)
-        self._pool, self._tries_here = pool or Pool(), pool is None and is_small
+        self._pool = pool or Pool()
+        self._starts_in_process = pool is None and is_small
         self._waiting: list[tuple[list[Task], Callable[..., Any]]] = []
 
     def effective_n_jobs(self, n_jobs: int | None) -> int:
+        """Claim more than one worker, or joblib would run the tasks itself."""
         return 2
 
     def configure(self, n_jobs: int = 1, parallel: Any = None, **_: Any) -> int:
-        self.parallel, parallel.pre_dispatch = parallel, "all"
+        """Make joblib submit every task before it waits for one."""
+        self.parallel = parallel
+        parallel.pre_dispatch = "all"
         return 2
 
     def submit(self, func: Any, callback: Callable[..., Any]) -> None:
+        """Note a group of tasks, to be run with all the others."""
         self._waiting.append((list(func.items), callback))
 
     apply_async = submit
@@ -50,78 +59,103 @@ class PoolBackend(ParallelBackendBase):  # type: ignore[misc]
 
     @contextlib.contextmanager
     def retrieval_context(self) -> Iterator[None]:
-        """joblib enters this when it has submitted everything."""
+        """Run the tasks. joblib enters this when it has submitted everything."""
         while self._waiting:
             self._run_waiting()
         yield
 
     def _run_waiting(self) -> None:
-        waiting, self._waiting = self._waiting, []
-        tasks = [task for some, _ in waiting for task in some]
-        results: list[Any] = []
-        deadline = time.monotonic() + _START_SECONDS
-        while self._tries_here and len(results) < len(tasks) and time.monotonic() < deadline:
-            function, arguments, options = tasks[len(results)]
-            results.append(function(*arguments, **options))
-        found = iter(results + self._on_pool(tasks[len(results) :]))
-        for some, callback in waiting:
-            callback([next(found) for _ in some])
+        """Run all submitted tasks, and call back with the results of each submission."""
+        submissions = self._waiting
+        self._waiting = []
+        tasks = [task for submitted, _ in submissions for task in submitted]
+        results = _run_in_process(tasks) if self._starts_in_process else []
+        results += self._run_on_pool(tasks[len(results) :])
+        remaining = iter(results)
+        for submitted, callback in submissions:
+            callback([next(remaining) for _ in submitted])
 
-    def _on_pool(self, tasks: Sequence[Task]) -> list[Any]:
+    def _run_on_pool(self, tasks: Sequence[Task]) -> list[Any]:
+        """Run the tasks in batches, repeat their warnings here, and return the results in order."""
         if not tasks:
             return []
-        pool, count = self._batched(len(tasks))
-        need = pool._settings.get("resources")
-        if isinstance(need, dict) and "timeout" in need:
-            seconds = _seconds(need, "timeout") * math.ceil(len(tasks) / count)
-            pool = pool._with(resources=need | {"timeout": f"{seconds:.3f}s"})
-        # Neighbours in the list take about as long as each other, so they are dealt out in turn.
-        places = [range(start, len(tasks), count) for start in range(count)]
+        resources = self._pool._settings.get("resources")
+        if callable(resources):
+            raise ValueError("a search's pool takes fixed resources, not a function of the item")
+        per_task = resources if isinstance(resources, dict) else {}
+        count = self._batch_count(len(tasks), per_task)
+        per_batch = _batch_resources(per_task, math.ceil(len(tasks) / count))
+        # Neighbours in the list take about as long as each other, so they go to different batches.
+        batches = [list(tasks[number::count]) for number in range(count)]
         # Results are not kept: an estimator with no fixed seed must not get an earlier fit's.
-        parent = pool._settings["results"]
-        is_new = not parent.exists()
-        parent.mkdir(parents=True, exist_ok=True)
-        scratch = tempfile.mkdtemp(prefix="search-", dir=parent)
-        try:
-            batches = [[tasks[at] for at in place] for place in places]
-            answers = pool._with(results=Path(scratch)).map(run_batch, batches)
-        finally:
-            shutil.rmtree(scratch, ignore_errors=True)
-            if is_new and not any(parent.iterdir()):
-                parent.rmdir()
-        found: dict[int, Any] = {}
-        for place, (results, caught) in zip(places, answers, strict=True):
-            found.update(zip(place, results, strict=True))
+        with _temporary_folder(self._pool._settings["results"]) as folder:
+            pool = self._pool._with(resources=per_batch or resources, results=folder)
+            answers = pool.map(run_batch, batches)
+        results: list[Any] = [None] * len(tasks)
+        for number, (of_batch, caught) in enumerate(answers):
+            results[number::count] = of_batch
             for message, category in caught:
                 warnings.warn(message, category, stacklevel=2)
-        return [found[at] for at in range(len(tasks))]
+        return results
 
-    def _batched(self, tasks: int) -> tuple[Pool, int]:
-        """The pool's ``resources.time`` is that of one task, and becomes that of a batch."""
-        pool = self._pool
-        need = pool._settings.get("resources")
-        if callable(need):
-            raise ValueError("a search's pool takes fixed resources, not a function of the item")
-        need = need if isinstance(need, dict) else {}
-        if need.get("time", "auto") != "auto":
-            each = _seconds(need, "time")
-            size = max(1, int(_BATCH_SECONDS / each))
-            count = max(math.ceil(tasks / size), min(tasks, _cores()))
-            seconds = f"{each * math.ceil(tasks / count):.3f}s"
-            return pool._with(resources=need | {"time": seconds}), count
-        if "nodes" in pool._settings or need.keys() & {"gpus", "gpu_memory"}:
-            return pool, min(tasks, _BATCHES_ELSEWHERE)
-        cpus = need.get("cpus", 1)
-        slots = max(1, int(_cores() / (cpus if isinstance(cpus, int | float) and cpus else 1)))
-        return pool, slots if tasks >= 4 * slots else tasks
+    def _batch_count(self, tasks: int, resources: dict[str, Any]) -> int:
+        """Choose the number of batches: of about a minute each, if a task's time is known."""
+        if resources.get("time", "auto") != "auto":
+            batch_size = max(1, int(_BATCH_SECONDS / _seconds(resources, "time")))
+            return max(math.ceil(tasks / batch_size), min(tasks, _cores()))
+        if "nodes" in self._pool._settings or resources.keys() & {"gpus", "gpu_memory"}:
+            return min(tasks, _BATCHES_ON_CLUSTER)
+        cpus = resources.get("cpus")
+        if not cpus or not isinstance(cpus, int | float):
+            cpus = 1
+        at_once = max(1, int(_cores() / cpus))
+        return at_once if tasks >= 4 * at_once else tasks
 
 
-def _seconds(need: dict[str, Any], key: str) -> float:
+def _run_in_process(tasks: Sequence[Task]) -> list[Any]:
+    """Run the first tasks here, for as long as a sweep would take to start."""
+    results = []
+    deadline = time.monotonic() + _START_SECONDS
+    for function, arguments, options in tasks:
+        if time.monotonic() >= deadline:
+            break
+        results.append(function(*arguments, **options))
+    return results
+
+
+def _batch_resources(per_task: dict[str, Any], batch_size: int) -> dict[str, Any]:
+    """Scale one task's ``time`` and ``timeout`` to those of a batch."""
+    per_batch = dict(per_task)
+    if per_task.get("time", "auto") != "auto":
+        per_batch["time"] = f"{_seconds(per_task, 'time') * batch_size:.3f}s"
+    if "timeout" in per_task:
+        per_batch["timeout"] = f"{_seconds(per_task, 'timeout') * batch_size:.3f}s"
+    return per_batch
+
+
+@contextlib.contextmanager
+def _temporary_folder(parent: Path) -> Iterator[Path]:
+    """Yield a new folder, and remove it afterwards, with its parent if that was made for it."""
+    is_new = not parent.exists()
+    parent.mkdir(parents=True, exist_ok=True)
+    folder = Path(tempfile.mkdtemp(prefix="search-", dir=parent))
     try:
-        return parse_time(str(need[key]))
+        yield folder
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
+        if is_new and not any(parent.iterdir()):
+            parent.rmdir()
+
+
+def _seconds(resources: dict[str, Any], key: str) -> float:
+    """Read one of the times in ``resources``. Raises ValueError."""
+    try:
+        return parse_time(str(resources[key]))
     except ValueError:
-        raise ValueError(f"resources.{key} is {need[key]!r}; give it a unit, as in '5m'") from None
+        cause = f"resources.{key} is {resources[key]!r}"
+        raise ValueError(f"{cause}; give it a unit, as in '5m'") from None
 
 
 def _cores() -> int:
+    """Count the cores that this process may use."""
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

@@ -1,11 +1,10 @@
-"""The user's own modules that a call needs, which no node has installed."""
+"""Finds the user's own modules that a call needs, which no node has installed."""
 
 import ast
 import contextlib
 import functools
 import importlib.metadata
 import importlib.util
-import itertools
 import os
 import sys
 import sysconfig
@@ -13,45 +12,70 @@ from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 
 _NEVER_OWN = {"", "None", "__main__", "packer", *sys.stdlib_module_names}
-_MOST_DATA = 1 << 20
+_MAX_DATA_BYTES = 1 << 20
 """Other files of a package go along if they are this small, as settings and templates are."""
 
 
 def own_files(names: Iterable[str]) -> dict[str, Path]:
-    """By their path under an import root: these modules' files, and those of what they import."""
+    """Find the files of the user's modules among these, and of the user's modules they import.
+
+    They are returned by their path under an import root.
+    """
     files: dict[str, Path] = {}
-    waiting = {name.partition(".")[0] for name in names}
     seen = set(_NEVER_OWN)
-    while waiting := waiting - seen:
-        seen.add(name := min(waiting))
-        for place in _places(name):
-            for path in _files_of(place):
-                files[path.relative_to(place.parent).as_posix()] = path
+    waiting = set(map(_top_level, names)) - seen
+    while waiting:
+        name = min(waiting)
+        seen.add(name)
+        for location in _own_locations(name):
+            for path in _files_of(location):
+                files[path.relative_to(location.parent).as_posix()] = path
                 waiting.update(_imports(path))
+        waiting -= seen
     return files
 
 
 def named_by(words: Collection[str]) -> set[str]:
-    """The user's modules that these dotted names start with, other than the running script."""
+    """Find the user's modules that these dotted names start with, other than the running script.
+
+    The package that holds the script counts only if a word names something inside it.
+    """
     script = Path(getattr(sys.modules["__main__"], "__file__", "")).absolute()
-    tops = {word.partition(".")[0] for word in words}
-    packages = {word.partition(".")[0] for word in words if "." in word}
+    named = set(map(_top_level, words))
+    named_with_dot = {_top_level(word) for word in words if "." in word}
     found = set()
-    for root in filter(_is_own, (Path(entry).absolute() for entry in sys.path)):
-        for path in root.iterdir() if os.access(root, os.R_OK) and root.is_dir() else ():
-            if path.stem in (packages if script.is_relative_to(path) else tops) and path != script:
-                inside = itertools.chain(path.glob("*.py"), path.glob("*/__init__.py"))
-                found |= {path.stem} if path.suffix == ".py" or any(inside) else set()
+    for path in _entries_of_own_roots():
+        wanted = named_with_dot if script.is_relative_to(path) else named
+        if path.stem in wanted and path != script and _holds_python(path):
+            found.add(path.stem)
     return found
 
 
+def _entries_of_own_roots() -> Iterator[Path]:
+    """Yield the files and folders in the user's own folders on ``sys.path``."""
+    for entry in sys.path:
+        root = Path(entry).absolute()
+        if _is_own(root) and os.access(root, os.R_OK) and root.is_dir():
+            yield from root.iterdir()
+
+
+def _holds_python(path: Path) -> bool:
+    """Tell whether the path is a module, or a folder of modules or packages."""
+    return path.suffix == ".py" or any(path.glob("*.py")) or any(path.glob("*/__init__.py"))
+
+
+def _top_level(name: str) -> str:
+    return name.partition(".")[0]
+
+
 def versions(names: Iterable[str]) -> dict[str, str]:
-    """Of the installed ones, whether or not they have been imported."""
-    tops = {name.partition(".")[0] for name in names} - _NEVER_OWN
-    return {top: _version(top) for top in sorted(tops) if not _places(top)}
+    """Look up the versions of the installed modules among these, without importing them."""
+    tops = set(map(_top_level, names)) - _NEVER_OWN
+    return {top: _version(top) for top in sorted(tops) if not _own_locations(top)}
 
 
 def _version(top: str) -> str:
+    """Look up the version of the distribution of that name, or of those that hold the module."""
     try:
         return importlib.metadata.version(top)
     except importlib.metadata.PackageNotFoundError:
@@ -61,38 +85,58 @@ def _version(top: str) -> str:
 _distributions = functools.cache(importlib.metadata.packages_distributions)
 
 
-def _places(name: str) -> list[Path]:
+def _own_locations(name: str) -> list[Path]:
+    """Find a module's file or a package's folders, unless it is installed or missing."""
     try:
         spec = importlib.util.find_spec(name)
     except (ImportError, ValueError):
         return []
-    found = spec and (spec.submodule_search_locations or (spec.has_location and [str(spec.origin)]))
-    return list(filter(_is_own, (Path(str(place)).absolute() for place in found or ())))
+    if spec is None:
+        return []
+    locations = list(spec.submodule_search_locations or ())
+    if not locations and spec.has_location:
+        locations = [str(spec.origin)]
+    paths = (Path(location).absolute() for location in locations)
+    return [path for path in paths if _is_own(path)]
 
 
 def _is_own(path: Path) -> bool:
+    """Tell whether a path is outside the standard library and the installed packages."""
     is_installed = {"site-packages", "dist-packages"} & set(path.parts)
     return not is_installed and not path.is_relative_to(sysconfig.get_path("stdlib"))
 
 
-def _files_of(place: Path) -> Iterator[Path]:
-    if place.is_file():
-        yield place
-        return
-    for path in sorted(place.iterdir()) if place.is_dir() else ():
-        if path.is_dir():
-            if path.name.isidentifier() and path.name != "__pycache__" and any(path.rglob("*.py")):
+def _files_of(location: Path) -> Iterator[Path]:
+    """Yield a module's file, or the files of a package and of its subpackages."""
+    if location.is_file():
+        yield location
+    elif location.is_dir():
+        for path in sorted(location.iterdir()):
+            if _is_subpackage(path):
                 yield from _files_of(path)
-        elif path.suffix in (".log", ".out", ".pyc"):
-            continue
-        elif path.is_file() and (path.suffix in (".py", ".so") or path.stat().st_size < _MOST_DATA):
-            yield path
+            elif _is_shipped(path):
+                yield path
+
+
+def _is_subpackage(path: Path) -> bool:
+    is_importable = path.is_dir() and path.name.isidentifier() and path.name != "__pycache__"
+    return is_importable and any(path.rglob("*.py"))
+
+
+def _is_shipped(path: Path) -> bool:
+    """Tell whether a package's file is code, or small and neither a log nor bytecode."""
+    if not path.is_file() or path.suffix in (".log", ".out", ".pyc"):
+        return False
+    return path.suffix in (".py", ".so") or path.stat().st_size < _MAX_DATA_BYTES
 
 
 def _imports(path: Path) -> Iterator[str]:
+    """Yield the top-level names of a Python file's absolute imports."""
+    if path.suffix != ".py":
+        return
     with contextlib.suppress(SyntaxError, ValueError):
-        for node in ast.walk(ast.parse(path.read_bytes())) if path.suffix == ".py" else ():
+        for node in ast.walk(ast.parse(path.read_bytes())):
             if isinstance(node, ast.Import):
-                yield from (alias.name.partition(".")[0] for alias in node.names)
+                yield from (_top_level(alias.name) for alias in node.names)
             elif isinstance(node, ast.ImportFrom) and node.module and not node.level:
-                yield node.module.partition(".")[0]
+                yield _top_level(node.module)

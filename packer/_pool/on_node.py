@@ -12,7 +12,7 @@ Task = tuple[Callable[..., Any], tuple[Any, ...], dict[str, Any]]
 
 
 def run_batch(tasks: Sequence[Task]) -> tuple[list[Any], list[tuple[str, type[Warning]]]]:
-    """The results, and the warnings for the caller to see."""
+    """Run the tasks, and return their results and the warnings for the caller to see."""
     with warnings.catch_warnings(record=True) as caught:
         results = [function(*arguments, **options) for function, arguments, options in tasks]
     return results, list(dict.fromkeys((str(w.message), w.category) for w in caught))
@@ -21,7 +21,10 @@ def run_batch(tasks: Sequence[Task]) -> tuple[list[Any], list[tuple[str, type[Wa
 def run_hydra_job(
     config: Any, env: dict[str, Any], *, task: Any, context: Any, state: Any, home: str | None
 ) -> Any:
-    """Without a ``home``, the user's disk is out of reach and the job's folder is made here."""
+    """Run one job of a Hydra multirun, in ``home``, the user's working folder.
+
+    Without a ``home``, the user's disk is out of reach and the job's folder is made on the node.
+    """
     from hydra.core.singleton import Singleton
     from hydra.core.utils import run_job, setup_globals
 

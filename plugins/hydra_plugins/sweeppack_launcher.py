@@ -1,4 +1,7 @@
-"""``hydra/launcher=sweeppack``. Hydra imports every plugin on every run, so this stays light."""
+"""Registers ``hydra/launcher=sweeppack``.
+
+Hydra imports every plugin on every run, so sweeppack itself is imported only at a launch.
+"""
 
 from collections.abc import Sequence
 from typing import Any
@@ -10,25 +13,32 @@ from omegaconf import OmegaConf
 
 
 class SweeppackLauncher(Launcher):
+    """Runs a multirun's jobs on a pool. ``settings`` are the arguments of ``Pool``."""
+
     def __init__(self, **settings: Any) -> None:
         for key in ("resources", "env"):  # These are read from each job's own config.
             settings.pop(key, None)
-        self.settings = {
-            key: OmegaConf.to_container(value, resolve=True)
-            if OmegaConf.is_config(value)
-            else value
-            for key, value in settings.items()
-        }
+        self.settings = {key: _plain(value) for key, value in settings.items()}
 
     def setup(self, *, hydra_context: Any, task_function: Any, config: Any) -> None:
-        self.sweep = hydra_context, task_function, config
+        self.context = hydra_context
+        self.task = task_function
+        self.config = config
 
     def launch(
         self, job_overrides: Sequence[Sequence[str]], initial_job_idx: int
     ) -> Sequence[JobReturn]:
+        """Run one job for each list of overrides."""
         from packer._pool.hydra_jobs import launch
 
-        return launch(self.settings, *self.sweep, job_overrides, initial_job_idx)
+        return launch(
+            self.settings, self.context, self.task, self.config, job_overrides, initial_job_idx
+        )
+
+
+def _plain(value: Any) -> Any:
+    """Convert a config to plain lists and dictionaries, with its interpolations resolved."""
+    return OmegaConf.to_container(value, resolve=True) if OmegaConf.is_config(value) else value
 
 
 # Plain data, because the store travels to nodes that cannot import a class of ours.

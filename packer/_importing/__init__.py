@@ -1,4 +1,4 @@
-"""Other tools' sweep files, as manifests."""
+"""Converts other tools' sweep files to manifests."""
 
 from pathlib import Path
 
@@ -12,7 +12,7 @@ __all__ = ["import_sweep"]
 
 
 def import_sweep(path: Path) -> tuple[str, list[Diagnostic]]:
-    """The manifest's text, and a warning for all that it does not carry over."""
+    """Return the manifest's text, and a warning for all that it does not carry over."""
     problems: list[Diagnostic] = []
     root = read_yaml(path, problems)
     if problems:

@@ -1,0 +1,63 @@
+"""Reads values from another tool's sweep file, and spells them for a manifest."""
+
+import json
+import math
+import re
+from typing import Any
+
+from packer._manifest.text import refuse
+from packer._manifest.tree import YamlNode, meaning
+
+
+class Verbatim(str):
+    """A number, a truth value or a null that is written without quotes, as the source spelt it."""
+
+
+def plain_value(node: YamlNode) -> Any:
+    """Convert a node to lists, dictionaries and texts, keeping the spelling of its scalars."""
+    if isinstance(node.data, list):
+        return [plain_value(item) for item in node.items]
+    if isinstance(node.data, dict):
+        return {key: plain_value(child) for key, child in node.entries.items()}
+    return node.data if isinstance(node.data, str) else Verbatim(node.text or "null")
+
+
+def read_number(node: YamlNode, key: str, default: float | None = None) -> float:
+    """Read a mapping's entry as a number, even if it is quoted. Raises InputError."""
+    child = node.get(key)
+    found = default if child.data is None else meaning(child.text.strip())
+    if isinstance(found, bool) or not isinstance(found, int | float):
+        raise refuse(child.where, f"{key} is {child.text or 'missing'}", "give it a number")
+    return found
+
+
+def read_log_bound(node: YamlNode, key: str, sign: int = 1) -> float:
+    """Read a bound that the source gives as a natural logarithm, and return the bound itself."""
+    power = sign * read_number(node, key)
+    if abs(power) > 700:
+        cause = f"{key} is an exponent here, and e to the {power:g} is out of range"
+        raise refuse(node.get(key).where, cause, "give the logarithm of the bound")
+    return float(f"{math.exp(power):.12g}")
+
+
+def parameter_name(name: str) -> str:
+    """Change a parameter's name if a built-in placeholder has it."""
+    return f"{name}_" if name in ("args", "output_dir") else name
+
+
+def escape_braces(text: str) -> str:
+    """Double the braces that a command would take for placeholders. ``${VAR}`` is the shell's."""
+    return re.sub(r"(\$\{\w[^{}]*\})|[{}]", lambda match: match[1] or match[0] * 2, text)
+
+
+def to_yaml(value: Any) -> str:
+    """Write a value as YAML on one line, with quotes only where they are needed."""
+    if isinstance(value, dict):
+        pairs = (f"{to_yaml(key)}: {to_yaml(item)}" for key, item in value.items())
+        return "{" + ", ".join(pairs) + "}"
+    if isinstance(value, list):
+        return "[" + ", ".join(map(to_yaml, value)) + "]"
+    is_word = isinstance(value, str) and re.fullmatch(r"[A-Za-z_0-9][\w./-]*", value, re.ASCII)
+    if isinstance(value, Verbatim) or (is_word and isinstance(meaning(value), str)):
+        return str(value)
+    return json.dumps(value, ensure_ascii=not str(value).isprintable())

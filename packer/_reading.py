@@ -8,14 +8,14 @@ from typing import Any
 
 from packer._model import InputError, Sweep
 from packer._results import ResultFolder
-from packer._results.summary import Row, setting_rows, summary_rows
+from packer._results.summary import TableRow, setting_rows, summary_rows
 from packer._snapshot.staleness import Staleness
 from packer._trials.expand import load_sweep, with_all_trials
 
-Record = dict[str, Any]
+ResultRecord = dict[str, Any]
 
 
-class Results(list[Record]):
+class Results(list[ResultRecord]):
     """A record for each trial, best first, with the columns of ``summary.csv``."""
 
     def __init__(self, sweep: Sweep) -> None:
@@ -25,7 +25,7 @@ class Results(list[Record]):
         super().__init__(_records(summary_rows(sweep, self._outcomes, stale, lambda v: v.data)))
 
     @cached_property
-    def series(self) -> list[Record]:
+    def series(self) -> list[ResultRecord]:
         """A record for each report of a metric: ``id``, ``metric``, ``step``, ``value``."""
         found = []
         for key in (record["id"] for record in self if record["id"] in self._outcomes):
@@ -37,12 +37,12 @@ class Results(list[Record]):
         return found
 
     @cached_property
-    def settings(self) -> list[Record]:
+    def settings(self) -> list[ResultRecord]:
         """A record for each setting: ``mean``, ``std``, ``count``, ``missing``, the parameters."""
         return _records(setting_rows(self._sweep, self._outcomes, lambda value: value.data))
 
 
-def _records(rows: Iterator[Row]) -> list[Record]:
+def _records(rows: Iterator[TableRow]) -> list[ResultRecord]:
     header = [str(name) for name in next(rows)]
     return [dict(zip(header, row, strict=True)) for row in rows]
 

@@ -23,7 +23,7 @@ from support.tools import REPOSITORY
 
 import packer.sklearn
 from packer import Pool
-from packer._pool.freezing import Freezer
+from packer._pool.pickling import PickleStore
 
 EXAMPLE = REPOSITORY / "examples/pool/tune.py"
 
@@ -88,14 +88,14 @@ def test_calling_again_runs_only_what_failed_or_changed(project):
 
 
 def test_a_changed_function_has_another_name_and_a_large_argument_is_stored_once(tmp_path):
-    freezer, big = Freezer(tmp_path / "store"), np.arange(100_000)
+    store, big = PickleStore(tmp_path / "store"), np.arange(100_000)
 
     def closure(value):
         return lambda x: x + value
 
     functions = [closure(1), closure(2), lambda x: x + 1, lambda x: x - 1, lambda x=1: x - 1]
-    assert len({freezer.freeze((function, big)) for function in functions}) == 5
-    assert sum(path.stat().st_size for path in freezer.store.iterdir()) < 1.1 * big.nbytes
+    assert len({store.put((function, big)) for function in functions}) == 5
+    assert sum(path.stat().st_size for path in store.folder.iterdir()) < 1.1 * big.nbytes
 
 
 def test_results_as_they_finish_sizes_by_item_and_exceptions_in_place(capsys):

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from packer._backends import DEFAULT_BACKEND
-from packer._manifest.tree import meaning
+from packer._manifest.tree import parse_scalar
 from packer._model import InputError, Sweep, Trial, suggest
 from packer._results import ResultFolder
 from packer._snapshot.staleness import Staleness
@@ -51,8 +51,8 @@ def _values_by_name(sweep: Sweep, conditions: Sequence[str]) -> dict[str, list[s
 def _has(trial: Trial, name: str, text: str) -> bool:
     """Return whether the trial's value is written so, or means the same."""
     if value := trial.params.get(name):
-        is_same_kind = isinstance(value.data, bool) == isinstance(meaning(text), bool)
-        return value.text == text or (is_same_kind and value.data == meaning(text))
+        is_same_kind = isinstance(value.data, bool) == isinstance(parse_scalar(text), bool)
+        return value.text == text or (is_same_kind and value.data == parse_scalar(text))
     if name == "shard" and trial.shard:
         return text == str(trial.shard.number)
     return name == "id" and text == trial.id

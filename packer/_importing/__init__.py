@@ -4,7 +4,7 @@ from pathlib import Path
 
 from packer._importing import azureml, wandb
 from packer._importing.draft import ManifestDraft
-from packer._manifest.text import refuse
+from packer._manifest.text import input_error
 from packer._manifest.yaml_file import read_yaml
 from packer._model import Diagnostic, InputError
 
@@ -24,5 +24,5 @@ def import_sweep(path: Path) -> tuple[str, list[Diagnostic]]:
         wandb.convert(root, draft)
     else:
         cause = "this is neither an AzureML sweep job (type: sweep) nor a W&B sweep (parameters)"
-        raise refuse(root.where, cause, "name the file that describes the sweep")
+        raise input_error(root.where, cause, "name the file that describes the sweep")
     return draft.text(), draft.warnings

@@ -7,7 +7,7 @@ from packer._importing.azureml_command import convert_command
 from packer._importing.azureml_nodes import convert_nodes
 from packer._importing.draft import DEFAULT_COUNT, ManifestDraft
 from packer._importing.values import parameter_name, plain_value, read_log_bound, read_number
-from packer._manifest.text import refuse
+from packer._manifest.text import input_error
 from packer._manifest.tree import YamlNode
 
 _KNOWN = (
@@ -29,7 +29,7 @@ def convert(root: YamlNode, draft: ManifestDraft) -> None:
         if trial.text:
             cause += f" (it names {trial.text})"
         fix = "copy the component's command, code and environment into it"
-        raise refuse(trial.where, cause, fix)
+        raise input_error(trial.where, cause, fix)
     for key in ("name", "display_name"):
         draft.set_name(root.get(key).text)
     if description := root.get("description").text:
@@ -80,7 +80,7 @@ def _convert_axis(name: str, node: YamlNode) -> Any:
                 if "type" in inner.entries:
                     cause = f"a choice of '{name}' holds a distribution of its own, '{key}'"
                     fix = "make `parameters` a list, with a mapping of plain names for each choice"
-                    raise refuse(inner.where, cause, fix)
+                    raise input_error(inner.where, cause, fix)
         return plain_value(node.get("values"))
     if kind == "randint":
         return {"randint": [0, int(read_number(node, "upper")) - 1]}
@@ -92,7 +92,7 @@ def _convert_axis(name: str, node: YamlNode) -> Any:
         read = read_log_bound if base == "loguniform" else read_number
         return {base: [read(node, "min_value"), read(node, "max_value")], **step}
     cause = f"'{name}' has the unknown type '{node.get('type').text}'"
-    raise refuse(node.where, cause, "use one of AzureML's distributions, such as choice")
+    raise input_error(node.where, cause, "use one of AzureML's distributions, such as choice")
 
 
 def _convert_sampling(algorithm: YamlNode, limits: YamlNode, draft: ManifestDraft) -> None:

@@ -6,7 +6,7 @@ from collections.abc import Collection
 
 from packer._importing.draft import ManifestDraft
 from packer._importing.values import escape_braces, parameter_name, plain_value
-from packer._manifest.text import refuse
+from packer._manifest.text import input_error
 from packer._manifest.tree import YamlNode
 
 _REFERENCE = re.compile(r"\$\{\{\s*([\w-]+)\.([^{}\s]+)\s*\}\}")
@@ -38,7 +38,7 @@ def convert_command(root: YamlNode, draft: ManifestDraft) -> str:
             converted += path
         else:
             cause = f"the command names {section}.{name}, which is not defined"
-            raise refuse(command.where, cause, "define it")
+            raise input_error(command.where, cause, "define it")
         converted += escape_braces(text)
     _warn_of_inputs_and_outputs(root, _REFERENCE.findall(line), draft)
     if folders:

@@ -5,8 +5,8 @@ import math
 import re
 from typing import Any
 
-from packer._manifest.text import refuse
-from packer._manifest.tree import YamlNode, meaning
+from packer._manifest.text import input_error
+from packer._manifest.tree import YamlNode, parse_scalar
 
 
 class Verbatim(str):
@@ -25,9 +25,9 @@ def plain_value(node: YamlNode) -> Any:
 def read_number(node: YamlNode, key: str, default: float | None = None) -> float:
     """Read a mapping's entry as a number, even if it is quoted. Raises InputError."""
     child = node.get(key)
-    found = default if child.data is None else meaning(child.text.strip())
+    found = default if child.data is None else parse_scalar(child.text.strip())
     if isinstance(found, bool) or not isinstance(found, int | float):
-        raise refuse(child.where, f"{key} is {child.text or 'missing'}", "give it a number")
+        raise input_error(child.where, f"{key} is {child.text or 'missing'}", "give it a number")
     return found
 
 
@@ -36,7 +36,7 @@ def read_log_bound(node: YamlNode, key: str, sign: int = 1) -> float:
     power = sign * read_number(node, key)
     if abs(power) > 700:
         cause = f"{key} is an exponent here, and e to the {power:g} is out of range"
-        raise refuse(node.get(key).where, cause, "give the logarithm of the bound")
+        raise input_error(node.get(key).where, cause, "give the logarithm of the bound")
     return float(f"{math.exp(power):.12g}")
 
 
@@ -58,6 +58,6 @@ def to_yaml(value: Any) -> str:
     if isinstance(value, list):
         return "[" + ", ".join(map(to_yaml, value)) + "]"
     is_word = isinstance(value, str) and re.fullmatch(r"[A-Za-z_0-9][\w./-]*", value, re.ASCII)
-    if isinstance(value, Verbatim) or (is_word and isinstance(meaning(value), str)):
+    if isinstance(value, Verbatim) or (is_word and isinstance(parse_scalar(value), str)):
         return str(value)
     return json.dumps(value, ensure_ascii=not str(value).isprintable())

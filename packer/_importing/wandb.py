@@ -14,7 +14,7 @@ from packer._importing.values import (
     read_number,
 )
 from packer._importing.wandb_command import WandbCommand
-from packer._manifest.text import refuse
+from packer._manifest.text import input_error
 from packer._manifest.tree import YamlNode
 
 _KNOWN = (
@@ -63,16 +63,18 @@ def _check_convertible(root: YamlNode, method: str) -> None:
     method_at = root.get("method").where
     command = root.get("command")
     if method not in ("grid", "random", "tpe"):
-        raise refuse(method_at, f"the method is '{method}'", "use grid, random or bayes")
+        raise input_error(method_at, f"the method is '{method}'", "use grid, random or bayes")
     if command.text and command.data is not None:
-        raise refuse(command.where, "W&B takes a command as a list", "give each word as an item")
+        raise input_error(
+            command.where, "W&B takes a command as a list", "give each word as an item"
+        )
     if method == "tpe" and not root.find(["metric", "name"]).text:
-        raise refuse(method_at, "bayes needs a metric", "add `metric: {name: ...}`")
+        raise input_error(method_at, "bayes needs a metric", "add `metric: {name: ...}`")
     if not root.get("program").text and not command.items:
         cause = "the sweep names no program or command"
         if "job" in root.entries:
             cause += f", only the W&B Launch job {root.get('job').text}"
-        raise refuse(root.where, cause, "add `program: train.py` with the script that it runs")
+        raise input_error(root.where, cause, "add `program: train.py` with the script that it runs")
 
 
 def _convert_parameters_and_command(root: YamlNode, method: str, draft: ManifestDraft) -> None:
@@ -168,7 +170,7 @@ def _convert_distribution(node: YamlNode, method: str) -> Any:
         return {"loguniform": bounds, **step}
     if base not in _BOUNDED_DISTRIBUTIONS:
         cause = f"the distribution '{kind}' is unknown" if kind else "the parameter has no values"
-        raise refuse(node.where, cause, "give value, values, or min and max")
+        raise input_error(node.where, cause, "give value, values, or min and max")
     low = read_number(node, "min")
     high = read_number(node, "max")
     if step and method == "grid":

@@ -6,7 +6,7 @@ from collections.abc import Collection, Mapping
 from typing import Any
 
 from packer._importing.values import escape_braces
-from packer._manifest.text import refuse
+from packer._manifest.text import input_error
 from packer._manifest.tree import YamlNode
 
 _DEFAULT_COMMAND = ("${env}", "${interpreter}", "${program}", "${args}")
@@ -81,7 +81,7 @@ class WandbCommand:
             case "program":
                 return [_quote(self._root.get("program").text)]
         cause = f"the macro ${{{macro}}} is unknown"
-        raise refuse(self._root.get("command").where, cause, "write it out")
+        raise input_error(self._root.get("command").where, cause, "write it out")
 
     def _flag_or_option(self, key: str) -> str:
         """Write a parameter of truth values as a flag, and any other as ``--key=value``."""

@@ -27,7 +27,7 @@ class CommandError(ValueError):
 
 
 @dataclass(frozen=True)
-class Slot:
+class Placeholder:
     name: str
     quoting: str = ""
     """What surrounds the placeholder: '', a quote, 'heredoc' or 'arithmetic'."""
@@ -54,7 +54,9 @@ class Command:
             self.words = [_with_quoting(list(_split(command)))]
         else:
             self.words = [list(_split(word)) for word in command]
-        self.slots = [piece for word in self.words for piece in word if isinstance(piece, Slot)]
+        self.placeholders = [
+            piece for word in self.words for piece in word if isinstance(piece, Placeholder)
+        ]
 
     def render(self, trial: Trial) -> CommandSpec:
         """Fill in the trial's values, and leave the paths that only the node knows."""
@@ -66,7 +68,7 @@ class Command:
     def _argv(self, trial: Trial) -> list[Template]:
         argv: list[Template] = []
         for word in self.words:
-            if len(word) == 1 and isinstance(word[0], Slot) and word[0].is_options:
+            if len(word) == 1 and isinstance(word[0], Placeholder) and word[0].is_options:
                 argv += [[TemplatePart("text", option)] for option in _words(word[0], trial)]
             else:
                 argv.append([_piece(piece, trial) for piece in word])
@@ -81,7 +83,7 @@ class Command:
             )
         line, values, named = self._shell_line(trial)
         values |= {name: paths[key] for name, key in named.items()}
-        if any(slot.quoting for slot in self.slots):
+        if any(placeholder.quoting for placeholder in self.placeholders):
             return _assigned(values) + line
         return re.sub(r'"\$\{(_(?:value|path)\d+)\}"', lambda m: shlex.quote(values[m[1]]), line)
 
@@ -122,7 +124,7 @@ class Command:
             if re.fullmatch(r"\$\{\w+\}", part):
                 pieces.append(TemplatePart("variable", part[2:-1]))
             elif part.startswith("{") and part.endswith("}") and part[1:-1] in known:
-                pieces.append(_piece(Slot(part[1:-1]), trial))
+                pieces.append(_piece(Placeholder(part[1:-1]), trial))
             elif part:
                 pieces.append(TemplatePart("text", part))
         return pieces
@@ -132,7 +134,7 @@ def _assigned(values: Mapping[str, str]) -> str:
     return "".join(f"{name}={shlex.quote(text)}; " for name, text in values.items())
 
 
-def _piece(piece: str | Slot, trial: Trial) -> TemplatePart:
+def _piece(piece: str | Placeholder, trial: Trial) -> TemplatePart:
     if isinstance(piece, str):
         return TemplatePart("text", piece)
     if piece.is_path(trial.shard):
@@ -140,17 +142,17 @@ def _piece(piece: str | Slot, trial: Trial) -> TemplatePart:
     return TemplatePart("text", " ".join(_words(piece, trial)))
 
 
-def _words(slot: Slot, trial: Trial) -> list[str]:
-    if slot.name == "args":
+def _words(placeholder: Placeholder, trial: Trial) -> list[str]:
+    if placeholder.name == "args":
         return [word for name, value in trial.params.items() for word in _option(name, value)]
-    if slot.is_options:
-        value = trial.params.get(slot.parameter)
-        return _option(slot.parameter, value) if value else []
-    if slot.name == "resources.gpus":
+    if placeholder.is_options:
+        value = trial.params.get(placeholder.parameter)
+        return _option(placeholder.parameter, value) if value else []
+    if placeholder.name == "resources.gpus":
         return [str(trial.resources.gpu_count)]
-    if slot.name == "resources.cpus":
+    if placeholder.name == "resources.cpus":
         return [str(max(1, int(trial.resources.cpus)))]
-    return [trial.params[slot.name].text]
+    return [trial.params[placeholder.name].text]
 
 
 def _option(name: str, value: Value) -> list[str]:
@@ -164,7 +166,7 @@ def _option(name: str, value: Value) -> list[str]:
     return [flag, value.text]
 
 
-def _split(text: str) -> Iterator[str | Slot]:
+def _split(text: str) -> Iterator[str | Placeholder]:
     position, literal = 0, ""
     while token := _TOKEN.search(text, position):
         literal += text[position : token.start()]
@@ -176,7 +178,7 @@ def _split(text: str) -> Iterator[str | Slot]:
         elif token[1]:
             if literal:
                 yield literal
-            yield Slot(token[1])
+            yield Placeholder(token[1])
             literal = ""
         elif len(token[0]) == 2:
             literal += token[0][0]
@@ -189,11 +191,14 @@ def _split(text: str) -> Iterator[str | Slot]:
         yield literal
 
 
-def _with_quoting(pieces: list[str | Slot]) -> list[str | Slot]:
+def _with_quoting(pieces: list[str | Placeholder]) -> list[str | Placeholder]:
     """Tell each placeholder what the shell will have open when it gets there."""
     line = "".join(piece if isinstance(piece, str) else "\0" for piece in pieces)
     found = iter(_quoting_of_marks(line))
-    return [piece if isinstance(piece, str) else Slot(piece.name, next(found)) for piece in pieces]
+    return [
+        piece if isinstance(piece, str) else Placeholder(piece.name, next(found))
+        for piece in pieces
+    ]
 
 
 def _quoting_of_marks(line: str) -> list[str]:

@@ -6,7 +6,7 @@ from pathlib import Path
 from packer._manifest.csv_checks import DECIMAL_COMMA, check_cells
 from packer._manifest.csv_table import WORD, CsvRow, CsvTable, parse_table
 from packer._manifest.text import read_text
-from packer._manifest.tree import YamlNode, meaning
+from packer._manifest.tree import YamlNode, parse_scalar
 from packer._manifest.yaml_file import parse_yaml
 from packer._model import Diagnostic, InputError, Location
 
@@ -70,7 +70,7 @@ def _read_trial(
         if name.startswith("resources."):
             if text:
                 text = _DECIMAL_COMMA_IN_AMOUNT.sub(".", text)
-                amount = YamlNode(meaning(text), at, text)
+                amount = YamlNode(parse_scalar(text), at, text)
                 resources.put(name.removeprefix("resources."), at, amount)
         elif name:
             trial.put(name, at, _read_cell(text, at, table.delimiter, problems))
@@ -96,4 +96,4 @@ def _read_cell(text: str, where: Location, delimiter: str, problems: list[Diagno
         else:
             listed.where = where
             return listed
-    return YamlNode(meaning(text), where, text)
+    return YamlNode(parse_scalar(text), where, text)

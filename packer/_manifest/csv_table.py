@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from packer._manifest.text import refuse
-from packer._manifest.tree import meaning
+from packer._manifest.text import input_error
+from packer._manifest.tree import parse_scalar
 from packer._model import Diagnostic, Location
 from packer._text import sniff_delimiter
 
@@ -52,12 +52,14 @@ def parse_table(text: str, file: str, max_trials: int, warnings: list[Diagnostic
         rows.append(row)
         if len(rows) > max_trials + _SPARE_ROWS:
             cause = f"more than {max_trials:,} trials"
-            raise refuse(Location(file, row.line), cause, "split the sweep")
+            raise input_error(Location(file, row.line), cause, "split the sweep")
     start = _header_index(rows)
     if rows:
         warnings += _header_warnings(rows[:start], rows[start], file)
     if len(rows) < start + 2:
-        raise refuse(Location(file), "the file lists no trials", "write a header, then a row each")
+        raise input_error(
+            Location(file), "the file lists no trials", "write a header, then a row each"
+        )
     names = _column_names(rows[start], file)
     return CsvTable(delimiter, rows[:start], rows[start], names, rows[start + 1 :])
 
@@ -78,7 +80,7 @@ def _split_rows(text: str, delimiter: str, file: str) -> Iterator[CsvRow]:
             line = reader.line_num + 1
     except csv.Error as error:
         fix = 'close the quote, and write a quote inside a cell as ""'
-        raise refuse(Location(file, line), f"not valid CSV ({error})", fix) from None
+        raise input_error(Location(file, line), f"not valid CSV ({error})", fix) from None
 
 
 def _header_index(rows: list[CsvRow]) -> int:
@@ -88,7 +90,7 @@ def _header_index(rows: list[CsvRow]) -> int:
         return 0  # One column, perhaps with remarks beside some rows.
     for index, filled in enumerate(top):
         if len(filled) > 1 and not _is_comment(filled):
-            are_names = all(isinstance(meaning(cell), str) for cell in filled)
+            are_names = all(isinstance(parse_scalar(cell), str) for cell in filled)
             return index if are_names else 0
     # In one column, a title has several words and a blank line below it.
     has_title = len(top) > 2 and " " in top[0][0] and rows[1].line > rows[0].line + 1
@@ -121,7 +123,7 @@ def _column_names(header: CsvRow, file: str) -> list[str]:
     for index, name in enumerate(names):
         where = Location(file, header.line, index + 1)
         if name and name in names[:index]:
-            raise refuse(where, f"the column '{name}' stands twice", "rename or remove one")
-        if name and not isinstance(meaning(name), str):
-            raise refuse(where, f"'{name}' is a value, not a name", "start with a header row")
+            raise input_error(where, f"the column '{name}' stands twice", "rename or remove one")
+        if name and not isinstance(parse_scalar(name), str):
+            raise input_error(where, f"'{name}' is a value, not a name", "start with a header row")
     return [name.lower() if name.lower().startswith("resources.") else name for name in names]

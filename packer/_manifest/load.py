@@ -8,14 +8,14 @@ from pathlib import Path, PurePosixPath
 from packer._manifest import csv_file, schema
 from packer._manifest.command import RESOURCE_PLACEHOLDERS, Command, CommandError
 from packer._manifest.data import read_data
-from packer._manifest.judging import read_early_stopping, read_objective
 from packer._manifest.nodes import BackendSyntax, misfit_problems, node_types, read_nodes_file
+from packer._manifest.objective import read_early_stopping, read_objective
 from packer._manifest.resources import read_amounts
-from packer._manifest.text import refuse
+from packer._manifest.text import input_error
 from packer._manifest.tree import YamlNode
 from packer._manifest.trials import MAX_TRIALS, Expander, Expansion
-from packer._manifest.yaml_doubts import find_slips
 from packer._manifest.yaml_file import read_yaml
+from packer._manifest.yaml_warnings import parameter_warnings
 from packer._model import (
     Diagnostic,
     Goal,
@@ -65,7 +65,7 @@ class _ManifestLoader:
     def load(self) -> Sweep:
         root = self.root
         if root.data is None:
-            raise refuse(root.where, "the file is empty", "start with `sweeppack init`")
+            raise input_error(root.where, "the file is empty", "start with `sweeppack init`")
         for key, problem in schema.check(root):
             self.broken.add(key)
             self.problems.append(problem)
@@ -73,7 +73,7 @@ class _ManifestLoader:
             raise InputError(*self.problems)
         self.has_data = "data" in root.entries
         self.set_aside_broken()
-        self.warnings += find_slips(root)
+        self.warnings += parameter_warnings(root)
         results = self.beside(root.get("results").text or "results")
         if unset := re.search(r"\$\{?(\w+)", os.path.expandvars(root.get("results").text)):
             self.problems.append(root.get("results").problem(f"${unset[1]} is not set", "set it"))
@@ -252,24 +252,28 @@ class _ManifestLoader:
 
     def slot_faults(self, command: Command, known: list[str]) -> Iterator[tuple[str, str]]:
         trials = self.expansion.trials
-        for slot in command.slots:
-            name = slot.parameter
-            builtin = slot.is_path(self.has_data) or name == "args" or name in RESOURCE_PLACEHOLDERS
+        for placeholder in command.placeholders:
+            name = placeholder.parameter
+            builtin = (
+                placeholder.is_path(self.has_data)
+                or name == "args"
+                or name in RESOURCE_PLACEHOLDERS
+            )
             if name not in known:
                 if not (name.startswith("inputs.") and "inputs" in self.broken):
                     fix = suggest(name, known, "add the parameter, or write {{ }} for braces")
-                    yield f"unknown placeholder {{{slot.name}}} in the command", fix
-            elif not builtin and not slot.is_options:
+                    yield f"unknown placeholder {{{placeholder.name}}} in the command", fix
+            elif not builtin and not placeholder.is_options:
                 if without := next((t for t in trials if name not in t.params), None):
                     cause = f"{{{name}}} has no value in the trial {without.describe()}"
                     yield cause, f"write {{--{name}}}, which is left out when there is none"
-                elif slot.quoting == "arithmetic" and any(
+                elif placeholder.quoting == "arithmetic" and any(
                     type(t.params[name].data) is not int for t in trials
                 ):
                     yield f"{{{name}}} stands in shell arithmetic", "give it whole numbers only"
 
     def warn_unused(self, command: Command, names: list[str]) -> None:
-        used = {slot.parameter for slot in command.slots}
+        used = {placeholder.parameter for placeholder in command.placeholders}
         env = " ".join(node.text for node in self.root.get("env").entries.values())
         unused = [name for name in names if name not in used and f"{{{name}}}" not in env]
         if unused and "args" not in used:

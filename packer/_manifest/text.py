@@ -14,7 +14,7 @@ _PADDING = "\x1a\0"
 """What some programs leave at the end of a file: Ctrl-Z and NUL."""
 
 
-def refuse(where: Location, cause: str, fix: str) -> InputError:
+def input_error(where: Location, cause: str, fix: str) -> InputError:
     """Make the error, for the caller to raise, of a problem that ends the reading of a file."""
     return InputError(Diagnostic(where, cause, fix))
 
@@ -30,11 +30,11 @@ def read_text(path: Path, named_at: Location | None = None) -> str:
     except UnicodeDecodeError as error:
         where = Location(str(path), error.object.count(b"\n", 0, error.start) + 1)
         cause = f"the byte 0x{error.object[error.start]:02x} is not {error.encoding.upper()}"
-        raise refuse(where, cause, "save the file as UTF-8") from None
+        raise input_error(where, cause, "save the file as UTF-8") from None
     text = re.sub(r"\r+\n|\r", "\n", text).lstrip(_BYTE_ORDER_MARK).rstrip(_PADDING)
     if "\0" in text:
         where = Location(str(path), text.count("\n", 0, text.index("\0")) + 1)
-        raise refuse(where, "the file holds a NUL byte, so it is not text", "save it as UTF-8")
+        raise input_error(where, "the file holds a NUL byte, so it is not text", "save it as UTF-8")
     return text
 
 
@@ -47,9 +47,11 @@ def _read_bytes(path: Path, named_at: Location | None) -> bytes:
     except OSError as error:
         cause = f"cannot read {path}: {error.strerror}"
         fix = "check the path" if named_at else "check the path, or start with `sweeppack init`"
-        raise refuse(named_at or here, cause, fix) from None
+        raise input_error(named_at or here, cause, fix) from None
     if len(raw) > MAX_FILE_SIZE:
-        raise refuse(here, f"the file is larger than {format_size(MAX_FILE_SIZE)}", "split it")
+        raise input_error(here, f"the file is larger than {format_size(MAX_FILE_SIZE)}", "split it")
     if raw.startswith(_WORKBOOK_SIGNATURES):
-        raise refuse(here, "this is a workbook or an archive, not text", "save it as CSV UTF-8")
+        raise input_error(
+            here, "this is a workbook or an archive, not text", "save it as CSV UTF-8"
+        )
     return raw

@@ -19,7 +19,7 @@ _WORDS: dict[str, bool | None] = {
 }
 
 
-def meaning(text: str) -> Any:
+def parse_scalar(text: str) -> Any:
     """Parse an unquoted scalar by YAML 1.2's core schema. What JSON cannot hold stays text."""
     if text in _WORDS:
         return _WORDS[text]

@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 
 import yaml
 
-from packer._manifest.text import read_text, refuse
-from packer._manifest.tree import YamlNode, meaning
+from packer._manifest.text import input_error, read_text
+from packer._manifest.tree import YamlNode, parse_scalar
 from packer._model import Diagnostic, Location
 
 MAX_DEPTH = 32
@@ -37,14 +37,16 @@ def parse_yaml(text: str, file: str, problems: list[Diagnostic]) -> YamlNode:
         mark = error.problem_mark or error.context_mark
         where = Location(file, mark.line + 1, mark.column + 1) if mark else Location(file)
         if "nesting depth" in str(error.problem):  # libyaml's own limit has no type of error.
-            raise refuse(where, f"nested more than {MAX_DEPTH} levels deep", "flatten it") from None
+            raise input_error(
+                where, f"nested more than {MAX_DEPTH} levels deep", "flatten it"
+            ) from None
         cause = f"not valid YAML: {error.problem or error.context}"
-        raise refuse(where, cause, _syntax_fix(text, error)) from None
+        raise input_error(where, cause, _syntax_fix(text, error)) from None
     except yaml.YAMLError:
         control = yaml.reader.Reader.NON_PRINTABLE.search(text)
         position = control.start() if control else 0
         where = Location(file, text.count("\n", 0, position) + 1)
-        raise refuse(where, "the line holds a control character", "remove it") from None
+        raise input_error(where, "the line holds a control character", "remove it") from None
 
 
 def _syntax_fix(text: str, error: yaml.MarkedYAMLError) -> str:
@@ -95,7 +97,7 @@ class _TreeBuilder:
                 if root.data is None:
                     root = node
                 elif node.data is not None:
-                    raise refuse(node.where, "a second YAML document", "keep one in a file")
+                    raise input_error(node.where, "a second YAML document", "keep one in a file")
         return root
 
     def _read_value(self, event: Any, depth: int) -> YamlNode:
@@ -105,7 +107,7 @@ class _TreeBuilder:
             return self._resolve_alias(event.anchor or "", where, depth)
         self.value_count += 1
         if self.value_count > MAX_VALUES:
-            raise refuse(where, f"more than {MAX_VALUES:,} values", "put trials in a CSV file")
+            raise input_error(where, f"more than {MAX_VALUES:,} values", "put trials in a CSV file")
         size_before = self.size
         deepest_before = self.deepest
         self.deepest = 0
@@ -113,7 +115,7 @@ class _TreeBuilder:
         self.size += 10
         tag = (event.tag or "").removeprefix(_TAG)
         if tag not in _SUPPORTED_TAGS:
-            raise refuse(where, f"the YAML tag {tag} is not supported", "remove it")
+            raise input_error(where, f"the YAML tag {tag} is not supported", "remove it")
         if isinstance(event, yaml.ScalarEvent):
             node = self._read_scalar(event, tag, where)
         elif isinstance(event, yaml.SequenceStartEvent):
@@ -129,30 +131,30 @@ class _TreeBuilder:
     def _check_depth(self, depth: int, where: Location) -> None:
         """Note that this depth is reached, and refuse it if it is past the limit."""
         if depth > MAX_DEPTH:
-            raise refuse(where, f"nested more than {MAX_DEPTH} levels deep", "flatten it")
+            raise input_error(where, f"nested more than {MAX_DEPTH} levels deep", "flatten it")
         self.deepest = max(self.deepest, depth)
 
     def _resolve_alias(self, name: str, where: Location, depth: int) -> YamlNode:
         """Return the anchored value, and count it against the limits as if it stood here."""
         if name not in self.anchors:
             fix = f"define &{name} above, or quote the value"
-            raise refuse(where, f"the alias *{name} names no finished anchor", fix)
+            raise input_error(where, f"the alias *{name} names no finished anchor", fix)
         anchor = self.anchors[name]
         self._check_depth(depth + anchor.height, where)
         self.size += anchor.size
         self.alias_growth += anchor.size
         if self.alias_growth > MAX_ALIAS_GROWTH:
             cause = f"aliases expand past the limit of {MAX_ALIAS_GROWTH:,} characters"
-            raise refuse(where, cause, "use fewer aliases inside aliases")
+            raise input_error(where, cause, "use fewer aliases inside aliases")
         return anchor.node
 
     def _read_scalar(self, event: Any, tag: str, where: Location) -> YamlNode:
         """Read a scalar, which is text if it is quoted or tagged as such."""
         self.size += len(event.value)
         if re.search("[\0\ud800-\udfff]", event.value):
-            raise refuse(where, "a NUL or a lone surrogate cannot reach a script", "remove it")
+            raise input_error(where, "a NUL or a lone surrogate cannot reach a script", "remove it")
         is_text = tag in ("str", "!") or (event.style and not tag)
-        return YamlNode(event.value if is_text else meaning(event.value), where, event.value)
+        return YamlNode(event.value if is_text else parse_scalar(event.value), where, event.value)
 
     def _read_list(self, where: Location, depth: int) -> YamlNode:
         """Read the items up to the end of the list."""
@@ -191,6 +193,6 @@ def _check_key(key: YamlNode) -> None:
     """Refuse a key that is a list or a mapping, or that starts with a no-break space."""
     if isinstance(key.data, list | dict):
         fix = "quote the value if it starts with a placeholder such as {name}"
-        raise refuse(key.where, "a key must be plain text", fix)
+        raise input_error(key.where, "a key must be plain text", fix)
     if key.text.startswith("\u00a0"):
-        raise refuse(key.where, "the line is indented with no-break spaces", "use plain ones")
+        raise input_error(key.where, "the line is indented with no-break spaces", "use plain ones")

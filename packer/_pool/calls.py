@@ -22,7 +22,7 @@ from packer._backends import BACKENDS
 from packer._model import InputError
 from packer._pool import modules
 from packer._pool.driver_process import DriverProcess, without_locations
-from packer._pool.freezing import Freezer, thaw
+from packer._pool.pickling import PickleStore, unpickle_result
 from packer._results import ResultFolder
 from packer._results.log_tail import last_lines
 from packer._trials.expand import load_sweep
@@ -63,11 +63,11 @@ class Calls:
     ) -> None:
         """Raises ValueError for settings that a manifest could not have."""
         code = self.home / "code"
-        freezer = Freezer(code / "store")
-        frozen = freezer.share(function)
-        freezer.share(options := dict(shared))
-        tasks = [freezer.freeze((function, arguments, options)) for arguments in calls]
-        version = self._write_code(code, freezer.modules | modules.named_by(freezer.words))
+        store = PickleStore(code / "store")
+        frozen = store.share(function)
+        store.share(options := dict(shared))
+        tasks = [store.put((function, arguments, options)) for arguments in calls]
+        version = self._write_code(code, store.modules | modules.named_by(store.words))
         keys = dict(self.settings)
         size, links = keys.pop("resources", None), keys.pop("link", ())
         if isinstance(keys.get("nodes"), Mapping):
@@ -130,7 +130,9 @@ class Calls:
             began = time.monotonic()
             for trial_id in list(waiting):
                 if (outcome := folder.outcome(trial_id)) and not outcome.failed:
-                    value = thaw((folder.trial(trial_id).result / "result.pkl").read_bytes())
+                    value = unpickle_result(
+                        (folder.trial(trial_id).result / "result.pkl").read_bytes()
+                    )
                     yield waiting.pop(trial_id), value, False
             if is_over or not waiting:
                 break
@@ -179,7 +181,7 @@ def _error(folder: ResultFolder, trial_id: str, driver: DriverProcess) -> BaseEx
         text, packed = pickle.loads((paths.result / "error.pkl").read_bytes())
         error = RuntimeError(text.strip().rpartition("\n")[2])
         with contextlib.suppress(Exception):
-            error = found if isinstance(found := thaw(packed), Exception) else error
+            error = found if isinstance(found := unpickle_result(packed), Exception) else error
     error.__cause__ = RemoteTraceback(f"in {paths.result}\n\n{text.rstrip()}")
     return error
 

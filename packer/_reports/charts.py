@@ -15,7 +15,7 @@ from packer._results.activity import JobActivity
 Figure = dict[str, Any]
 BLUE, RED, GREY, AMBER = "#2b6cb0", "#c53030", "#a0aec0", "#b7791f"
 _COLOURS = {"succeeded": BLUE, "failed": RED, "stopped": AMBER, "planned": GREY}
-_MOST_ROWS = 48
+_MAX_ROWS = 48
 
 
 def _text(text: str, most: int = 120) -> str:
@@ -55,7 +55,7 @@ def timeline(
         placed = [(gpu, span) for span in spans for gpu in span.gpus or (99,)]
         for gpu, span in sorted(placed, key=lambda pair: (pair[0], pair[1].start)):
             rows.setdefault(f"{job}, " + ("no GPU" if gpu == 99 else f"GPU {gpu}"), []).append(span)
-    shown = list(rows.items())[:_MOST_ROWS]
+    shown = list(rows.items())[:_MAX_ROWS]
     unit, seconds = _unit(max((s.end or 0 for _, spans in shown for s in spans), default=0))
     bars: dict[str, dict[str, list[Any]]] = {}
     for row, (_, spans) in enumerate(shown):
@@ -80,7 +80,7 @@ def timeline(
         for state, columns in bars.items()
     ]
     labels = {"tickvals": list(range(len(shown))), "ticktext": [_text(name) for name, _ in shown]}
-    more = f" (the first {_MOST_ROWS} of {len(rows)} rows)" if len(rows) > _MOST_ROWS else ""
+    more = f" (the first {_MAX_ROWS} of {len(rows)} rows)" if len(rows) > _MAX_ROWS else ""
     axis = labels | {"autorange": "reversed", "showgrid": False, "zeroline": False}
     return _figure(traces, unit + more, "", max(200, 80 + 36 * len(shown)), yaxis=axis)
 
@@ -136,7 +136,7 @@ _MEASURES: dict[str, Callable[[NodeSampled], float | None]] = {
 }
 
 
-def against(name: str, scores: Sequence[tuple[Trial, float]], metric: str) -> Figure | None:
+def scatter(name: str, scores: Sequence[tuple[Trial, float]], metric: str) -> Figure | None:
     found = [(trial, trial.params[name], score) for trial, score in scores if name in trial.params]
     if len({value.text for _, value, _ in found}) < 2:
         return None

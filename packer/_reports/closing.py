@@ -11,7 +11,7 @@ from packer._reports.terminal import shown
 from packer._results import Outcome, ResultFolder, best_of
 from packer._results.log_tail import last_lines
 
-_MOST_FAILURES = 20
+_MAX_FAILURES = 20
 
 
 def closing_lines(
@@ -21,13 +21,13 @@ def closing_lines(
     folder = ResultFolder(sweep.results)
     yield f"{sweep.name}: {tally(trials, outcomes)}"
     failed = [t for t in trials if t.id in outcomes and outcomes[t.id].failed]
-    for trial in failed[:_MOST_FAILURES]:
+    for trial in failed[:_MAX_FAILURES]:
         line, log = failure_of(trial, outcomes[trial.id], folder)
         yield f"{line}\n  {shown(log, base)}"
         if trial is failed[0]:
             yield from (f"  | {line}" for line in last_lines(log, 6))
-    if len(failed) > _MOST_FAILURES:
-        yield f"and {count(len(failed) - _MOST_FAILURES, 'more failed trial')}, in the summary"
+    if len(failed) > _MAX_FAILURES:
+        yield f"and {count(len(failed) - _MAX_FAILURES, 'more failed trial')}, in the summary"
     yield from _outgrown(trials, outcomes)
     yield from _best(sweep, outcomes, base)
     if written := [

@@ -12,7 +12,7 @@ from packer._model.units import format_time
 from packer._protocol.progress import Span
 from packer._reports import charts
 from packer._reports.closing import failure_of, tally
-from packer._reports.review import BASELINES, doubts, saving_over
+from packer._reports.review import BASELINES, caveats, saving_over
 from packer._results import (
     Outcome,
     ResultFolder,
@@ -25,9 +25,9 @@ from packer._results import (
 from packer._results.activity import JobActivity, Saving
 from packer._results.log_tail import last_lines
 
-_MOST_ROWS = 10_000
-_MOST_CURVES = 60
-_MOST_FAILURES = 50
+_MAX_ROWS = 10_000
+_MAX_CURVES = 60
+_MAX_FAILURES = 50
 _NO_SAVING = (
     "No saving is given, because nothing measured says what these trials take alone. "
     "A trial that has a GPU to itself, as with `sweeppack run --first 1`, says that."
@@ -67,7 +67,7 @@ def plan_page(title: str, plan: Plan, notes: Sequence[str]) -> bytes:
         tiles.append((saving_over(plan, name), f"{BASELINES[name]} takes {other.node_hours:.3g}"))
     timeline = charts.timeline(jobs, trials, dict.fromkeys(trials, "succeeded"))
     return _page(
-        title, [*doubts(plan), *notes], tiles, [Section("Timeline", [timeline] if jobs else [])]
+        title, [*caveats(plan), *notes], tiles, [Section("Timeline", [timeline] if jobs else [])]
     )
 
 
@@ -99,15 +99,15 @@ def report_page(
     order = ranked(sweep, outcomes)
     table = [[_cell(cell) for cell in row] for row in summary_rows(sweep, outcomes, stale)]
     settings = [[_cell(cell) for cell in row] for row in setting_rows(sweep, outcomes)]
-    cut = [(f"The first {_MOST_ROWS:,}; summary.csv has all.", "")] * (len(order) > _MOST_ROWS)
+    cut = [(f"The first {_MAX_ROWS:,}; summary.csv has all.", "")] * (len(order) > _MAX_ROWS)
     sections = [
         Section("Advice", notes=[(line, "") for line in advice]),
-        Section("Settings", rows=settings[: _MOST_ROWS + 1] if sweep.repeat else ()),
-        Section("Leaderboard", rows=table[: _MOST_ROWS + 1], notes=cut),
+        Section("Settings", rows=settings[: _MAX_ROWS + 1] if sweep.repeat else ()),
+        Section("Leaderboard", rows=table[: _MAX_ROWS + 1], notes=cut),
         Section("Objective against each parameter", _scatters(sweep, order, outcomes)),
         Section("Learning curves", _curves(sweep, order, folder)),
         *_timelines(sweep, jobs, outcomes),
-        Section("Failures", notes=list(_failures(order, outcomes, folder))[:_MOST_FAILURES]),
+        Section("Failures", notes=list(_failures(order, outcomes, folder))[:_MAX_FAILURES]),
     ]
     return _page(sweep.name, lines, tiles, sections)
 
@@ -121,12 +121,12 @@ def _scatters(
 ) -> list[charts.Figure]:
     scores = [
         (trial, score)
-        for trial in order[:_MOST_ROWS]
+        for trial in order[:_MAX_ROWS]
         if (score := score_of(outcomes.get(trial.id), sweep.objective)) is not None
     ]
     names = dict.fromkeys(name for trial, _ in scores for name in trial.params)
     metric = sweep.objective.metric if sweep.objective else ""
-    return [figure for name in names if (figure := charts.against(name, scores, metric))][:24]
+    return [figure for name in names if (figure := charts.scatter(name, scores, metric))][:24]
 
 
 def _curves(sweep: Sweep, order: Sequence[Trial], folder: ResultFolder) -> list[charts.Figure]:
@@ -134,7 +134,7 @@ def _curves(sweep: Sweep, order: Sequence[Trial], folder: ResultFolder) -> list[
     by_metric: dict[str, list[tuple[Trial, list[list[float | None]]]]] = {}
     if sweep.objective:
         by_metric[sweep.objective.metric] = []
-    for trial in order[:: -(-len(order) // _MOST_CURVES) or 1]:
+    for trial in order[:: -(-len(order) // _MAX_CURVES) or 1]:
         for name, points in folder.series(trial.id).items():
             if name.lower() not in ("epoch", "step", "iter", "iteration"):
                 by_metric.setdefault(name, []).append((trial, points))

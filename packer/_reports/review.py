@@ -16,9 +16,9 @@ _NOT_MEASURED = (
     "Times are a guess, so the saving is a range, whose ceiling assumes no slowdown.\n"
     "To measure them, use `sweeppack run --first 1` with the sweep's profile, and plan again."
 )
-_MOST_GROUPS = 3
-_MOST_ROWS = 3
-_MOST_SIZES = 3
+_MAX_GROUPS = 3
+_MAX_ROWS = 3
+_MAX_SIZES = 3
 
 
 def saving_over(plan: Plan, baseline: str) -> str:
@@ -45,13 +45,13 @@ def print_review(title: str, plan: Plan, sooner: Sequence[Plan], notes: Sequence
         soonest = min(other.makespan_s for other in [*sooner, *plan.baselines.values()])
         if soonest >= 0.95 * plan.makespan_s and plan.goal.minimize != "time":
             say("No plan that ends much sooner was found for these nodes.")
-        for line in doubts(plan):
+        for line in caveats(plan):
             say(line)
     for note in notes:
         say(note)
 
 
-def doubts(plan: Plan) -> list[str]:
+def caveats(plan: Plan) -> list[str]:
     """Say what the plan's saving still assumes, and how to measure that."""
     if plan.is_forecast or not plan.jobs:
         return []
@@ -112,13 +112,13 @@ def _layout(plan: Plan) -> Iterator[str]:
     for job in plan.jobs:
         key = job.node.name, len(job.placements), format_time(job.duration_s), *_cards(job)
         groups.setdefault(key, []).append(job)
-    for (name, trials, duration, *rows), jobs in itertools.islice(groups.items(), _MOST_GROUPS):
+    for (name, trials, duration, *rows), jobs in itertools.islice(groups.items(), _MAX_GROUPS):
         label = jobs[0].id if len(jobs) == 1 else f"{len(jobs)} jobs like {jobs[0].id}"
         yield f"{label} on {name}: {count(int(str(trials)), 'trial')} in {duration}"
-        yield from (f"  {row}" for row in rows[:_MOST_ROWS])
-        if len(rows) > _MOST_ROWS:
-            yield f"  and {count(len(rows) - _MOST_ROWS, 'more row')}"
-    if rest := sum(len(jobs) for jobs in list(groups.values())[_MOST_GROUPS:]):
+        yield from (f"  {row}" for row in rows[:_MAX_ROWS])
+        if len(rows) > _MAX_ROWS:
+            yield f"  and {count(len(rows) - _MAX_ROWS, 'more row')}"
+    if rest := sum(len(jobs) for jobs in list(groups.values())[_MAX_GROUPS:]):
         yield f"and {count(rest, 'more job')}; `sweeppack plan --json` lists every trial"
 
 
@@ -136,8 +136,8 @@ def _cards(job: Job) -> Iterator[str]:
 
     def contents(gpu: int) -> str:
         common = sorted(sizes[gpu].items(), key=lambda item: (-item[1], item[0]))
-        listed = ", ".join(f"{number:,} x {size}" for size, number in common[:_MOST_SIZES])
-        more = ", ..." if len(common) > _MOST_SIZES else ""
+        listed = ", ".join(f"{number:,} x {size}" for size, number in common[:_MAX_SIZES])
+        more = ", ..." if len(common) > _MAX_SIZES else ""
         return f"{listed}{more}; {most[gpu]} at once"
 
     for text, alike in itertools.groupby(range(job.gpus), key=contents):

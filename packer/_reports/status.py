@@ -5,7 +5,7 @@ from typing import Any
 
 from packer._model.units import format_time
 
-_MOST_JOBS = 8
+_MAX_JOBS = 8
 
 
 def status_lines(status: Mapping[str, Any]) -> Iterator[str]:
@@ -27,10 +27,10 @@ def status_lines(status: Mapping[str, Any]) -> Iterator[str]:
     if status["time_left_s"] is not None:
         left = format_time(max(1, status["time_left_s"])) + " in this round" * status["more_rounds"]
         yield f"Time left: about {left}, queue wait aside"
-    for job in status["jobs"][:_MOST_JOBS]:
+    for job in status["jobs"][:_MAX_JOBS]:
         yield f"  {job['name']}: {job['state']}, {job['where']}"
-    if len(status["jobs"]) > _MOST_JOBS:
-        yield f"  and {len(status['jobs']) - _MOST_JOBS} more jobs"
+    if len(status["jobs"]) > _MAX_JOBS:
+        yield f"  and {len(status['jobs']) - _MAX_JOBS} more jobs"
     if status["driver"]:
         yield f"Driven by {status['driver']}"
     elif status["jobs"] or status["waiting"]:

@@ -10,16 +10,16 @@ from packer._results.folder import ResultFolder
 from packer._results.outcome import Outcome
 from packer._results.ranking import groups, ranked, score_of
 
-Row = list[object]
-Show = Callable[[Value], object]
+TableRow = list[object]
+ValueFormat = Callable[[Value], object]
 
 
 def _typed(value: Value) -> object:
     return "" if value.data is None else value.text
 
 
-def _header(fixed: Iterable[str], params: Iterable[str], metrics: Iterable[str] = ()) -> Row:
-    header: Row = list(fixed)
+def _header(fixed: Iterable[str], params: Iterable[str], metrics: Iterable[str] = ()) -> TableRow:
+    header: TableRow = list(fixed)
     for prefix, names in (("param.", params), ("metric.", metrics)):
         for name in names:
             while name in header:
@@ -33,8 +33,11 @@ def _names(sweep: Sweep) -> list[str]:
 
 
 def summary_rows(
-    sweep: Sweep, outcomes: Mapping[str, Outcome], stale: Collection[str], show: Show = _typed
-) -> Iterator[Row]:
+    sweep: Sweep,
+    outcomes: Mapping[str, Outcome],
+    stale: Collection[str],
+    show: ValueFormat = _typed,
+) -> Iterator[TableRow]:
     """The header, then the trials. There is a column ``stale`` only if some are."""
     objective, params = sweep.objective, _names(sweep)
     seen = {name for t in sweep.trials if t.id in outcomes for name in outcomes[t.id].metrics}
@@ -58,8 +61,8 @@ def summary_rows(
 
 
 def setting_rows(
-    sweep: Sweep, outcomes: Mapping[str, Outcome], show: Show = _typed
-) -> Iterator[Row]:
+    sweep: Sweep, outcomes: Mapping[str, Outcome], show: ValueFormat = _typed
+) -> Iterator[TableRow]:
     params = [name for name in _names(sweep) if name not in sweep.repeat]
     yield _header(("mean", "std", "count", "missing"), params)
     for group in groups(sweep, outcomes):
@@ -80,7 +83,7 @@ def tables(
     return found
 
 
-def _csv(rows: Iterator[Row]) -> bytes:
+def _csv(rows: Iterator[TableRow]) -> bytes:
     text = io.StringIO()
     csv.writer(text).writerows([[_as_text(str(name)) for name in next(rows)], *rows])
     return text.getvalue().encode()

@@ -11,7 +11,7 @@ _NUMBERS = re.compile(rf"{_NUMBER}(?:(?:, | ){_NUMBER})+")
 _MAX_CHECKED = 1000
 
 
-def find_slips(root: YamlNode) -> Iterator[Diagnostic]:
+def parameter_warnings(root: YamlNode) -> Iterator[Diagnostic]:
     """Yield a warning for each name that lacks a space, and for a parameter's first odd value."""
     for block in (*root.get("parameters").listed(), *root.get("trials").items[:_MAX_CHECKED]):
         for name, node in block.entries.items():

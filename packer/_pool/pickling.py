@@ -28,11 +28,11 @@ _CODE_ATTRIBUTES = (
 )
 
 
-class Freezer:
-    """Writes objects to the folder ``store``, and notes which modules they need."""
+class PickleStore:
+    """Writes objects to a folder, and notes which modules they need."""
 
-    def __init__(self, store: Path) -> None:
-        self.store = store
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
         self.modules: set[str] = set()
         """The modules that the calls refer to or import."""
         self.words: set[str] = set()
@@ -43,18 +43,18 @@ class Freezer:
     def share(self, thing: object) -> str:
         """Store an object and return its name, which stands for it in all that is stored later."""
         if id(thing) not in self._shared:
-            self._shared[id(thing)] = thing, self.freeze(thing)
+            self._shared[id(thing)] = thing, self.put(thing)
         return self._shared[id(thing)][1]
 
-    def freeze(self, thing: object) -> str:
+    def put(self, thing: object) -> str:
         """Store an object, unless it is there already, and return its file's name."""
         digest = _HashingFile()
         _Fingerprinter(digest, self, thing).dump(thing)
         name = digest.hash.hexdigest()[:24]
-        if not (self.store / name).exists():
+        if not (self.folder / name).exists():
             content = io.BytesIO()
             _Pickler(content, self, thing).dump(thing)
-            write_atomically(self.store / name, content.getvalue())
+            write_atomically(self.folder / name, content.getvalue())
         return name
 
     def shared_name(self, thing: object) -> str | None:
@@ -89,19 +89,19 @@ def _is_large(thing: Any) -> bool:
 class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
     """Pickles ``root``, with names in place of shared objects, and notes the modules it meets."""
 
-    def __init__(self, file: BinaryIO | _HashingFile, freezer: Freezer, root: object) -> None:
+    def __init__(self, file: BinaryIO | _HashingFile, store: PickleStore, root: object) -> None:
         super().__init__(file, protocol=5)
-        self.freezer = freezer
+        self.store = store
         self.root = root
 
     def persistent_id(self, thing: object) -> object:
-        return None if thing is self.root else self.freezer.shared_name(thing)
+        return None if thing is self.root else self.store.shared_name(thing)
 
     def reducer_override(self, thing: Any) -> Any:
         if isinstance(thing, types.ModuleType):
-            self.freezer.modules.add(thing.__name__)
+            self.store.modules.add(thing.__name__)
         elif isinstance(thing, type | types.FunctionType):
-            self.freezer.modules.add(str(thing.__module__))
+            self.store.modules.add(str(thing.__module__))
             if isinstance(thing, type):
                 _keep_identity(thing)
                 # pickle notes this on a class at its first instance; it must not seem a change.
@@ -117,7 +117,7 @@ class _Fingerprinter(_Pickler):
             self._note_imports(thing)
             return [getattr(thing, f"co_{part}") for part in _CODE_ATTRIBUTES]
         if type(thing) is str and len(thing) < 200 and _DOTTED_NAME.fullmatch(thing):
-            self.freezer.words.add(thing)
+            self.store.words.add(thing)
         if type(thing) is dict and "__firstlineno__" in thing:  # A class's, from Python 3.13 on.
             return [item for item in thing.items() if item[0] != "__firstlineno__"]
         if type(thing).__module__ == "torch.storage":  # Its pickle holds its address.
@@ -136,9 +136,9 @@ class _Fingerprinter(_Pickler):
             if step.opname != "IMPORT_NAME":
                 continue
             if level.argval and package:
-                self.freezer.modules.add(package)
+                self.store.modules.add(package)
             else:
-                self.freezer.modules.add(step.argval)
+                self.store.modules.add(step.argval)
 
 
 def _storage_digest(storage: Any) -> bytes:
@@ -149,7 +149,7 @@ def _storage_digest(storage: Any) -> bytes:
     return hashlib.sha256(content).digest() + str(getattr(storage, "dtype", "")).encode()
 
 
-def thaw(content: bytes) -> Any:
+def unpickle_result(content: bytes) -> Any:
     """Unpickle a result or an exception that a node sent back."""
     return _ResultUnpickler(content).load()
 

@@ -9,6 +9,7 @@ from scipy import stats
 from packer._importing import import_sweep
 from packer._manifest import Command
 from packer._model import InputError
+from packer._protocol.spec import EarlyStopping
 from packer._trials.expand import load_sweep
 
 AZURE = """\
@@ -102,12 +103,9 @@ def test_an_azureml_job_keeps_its_settings_and_says_what_it_loses(project):
         """--x {x} --to {output_dir}/model --json '{{"a": 1}}'"""
     )
     assert (sweep.trials[0].params["n"].text, sweep.trials[0].resources.timeout) == ("008", 90)
-    assert sweep.early_stopping == {
-        "policy": "bandit",
-        "interval": 2,
-        "delay": 5,
-        "slack_factor": 0.1,
-    }
+    assert sweep.early_stopping == EarlyStopping(
+        policy="bandit", interval=2, delay=5, slack_factor=0.1
+    )
     assert (sweep.search.count, sweep.nodes[0].gpus, sweep.nodes[0].max_count) == (2, 1, 3)
     assert "`trial.distribution` has no counterpart" in warnings
     assert "# Not carried over: `trial.distribution`" in text
@@ -131,7 +129,7 @@ def test_wandb_macros_give_the_script_what_the_agent_would(project, macro, expec
         "parameters": {"on": {"values": [True]}, "net": nested},
     }
     sweep = imported(project, json.dumps(source))[0]
-    line = Command(sweep.command).render(sweep.trials[0])["shell"]
+    line = Command(sweep.command).render(sweep.trials[0]).shell
     env = {**project.env, "GIVEN": "x y"}
     assert (
         subprocess.check_output(["bash", "-c", line], text=True, env=env).splitlines() == expected
@@ -153,7 +151,7 @@ def test_json_arguments_are_json_whatever_the_values(project):
         "parameters": {name: {"values": listed} for name, listed in values.items()},
     }
     sweep = imported(project, json.dumps(source))[0]
-    lines = (Command(sweep.command).render(trial)["shell"] for trial in sweep.trials)
+    lines = (Command(sweep.command).render(trial).shell for trial in sweep.trials)
     assert [json.loads(subprocess.check_output(["bash", "-c", line])) for line in lines] == [
         {"layers": [64, 64], "w": w, "s": s, "output_dir": "out"}
         for w in values["w"]

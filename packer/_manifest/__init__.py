@@ -1,4 +1,4 @@
-"""File to trials."""
+"""Reads a manifest, checks it, and expands it into trials."""
 
 from packer._manifest.command import Command
 from packer._manifest.load import FlawedManifest, load

@@ -1,4 +1,4 @@
-"""Placeholders in a command.
+"""Parses a command's placeholders, and fills them in for a trial.
 
 A value never becomes part of a shell line. The line refers to shell variables that are assigned
 before it, so the shell cannot take a value for syntax, whatever quotes surround the placeholder.
@@ -9,6 +9,7 @@ import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
+from packer._manifest.shell_quoting import MARK, CommandError, quoting_at_marks
 from packer._model import Trial, Value
 from packer._protocol.spec import CommandSpec, Template, TemplatePart
 
@@ -16,18 +17,14 @@ RESOURCE_PLACEHOLDERS = ("resources.gpus", "resources.cpus")
 _NAME = r"[^\s{}\"'$`,:;|&<>()\\]+"
 _TOKEN = re.compile(r"\{\{|\}\}|\{(" + _NAME + r")\}|[{}]")
 _SHELL_VARIABLE = re.compile(r"\$\{(?:[^{}]|\$\{[^{}]*\})*\}")
-_HEREDOC = re.compile(r"<<-?[ \t]*(['\"\\]?)([\w.-]+)['\"]?")
+_OWN_VARIABLE = re.compile(r'"\$\{(_(?:value|path)\d+)\}"')
 _PLAIN_NEGATIVE = re.compile(r"-\d+|-\d*\.\d+")
-
-
-class CommandError(ValueError):
-    def __init__(self, cause: str, fix: str) -> None:
-        super().__init__(cause, fix)
-        self.cause, self.fix = cause, fix
 
 
 @dataclass(frozen=True)
 class Placeholder:
+    """A ``{name}`` in a command."""
+
     name: str
     quoting: str = ""
     """What surrounds the placeholder: '', a quote, 'heredoc' or 'arithmetic'."""
@@ -38,10 +35,12 @@ class Placeholder:
 
     @property
     def is_options(self) -> bool:
+        """Whether it stands for whole options, as ``{args}`` and ``{--name}`` do."""
         return self.name == "args" or self.name.startswith("--")
 
-    def is_path(self, has_data: object) -> bool:
-        is_shard = self.name == "shard" and bool(has_data)
+    def is_path(self, has_data: bool) -> bool:
+        """Tell whether it is a path, which only the node can fill in."""
+        is_shard = self.name == "shard" and has_data
         return is_shard or self.name == "output_dir" or self.name.startswith("inputs.")
 
 
@@ -62,16 +61,17 @@ class Command:
         """Fill in the trial's values, and leave the paths that only the node knows."""
         if self.is_shell:
             line, values, paths = self._shell_line(trial)
-            return CommandSpec(shell=_assigned(values) + line, paths=paths)
+            return CommandSpec(shell=_assignments(values) + line, paths=paths)
         return CommandSpec(argv=self._argv(trial))
 
     def _argv(self, trial: Trial) -> list[Template]:
+        """Fill in a command that is a list. Options that stand alone become words of their own."""
         argv: list[Template] = []
         for word in self.words:
             if len(word) == 1 and isinstance(word[0], Placeholder) and word[0].is_options:
-                argv += [[TemplatePart("text", option)] for option in _words(word[0], trial)]
+                argv += [[TemplatePart("text", option)] for option in _expand(word[0], trial)]
             else:
-                argv.append([_piece(piece, trial) for piece in word])
+                argv.append([_template_part(piece, trial) for piece in word])
         return argv
 
     def by_hand(self, trial: Trial, paths: Mapping[str, str]) -> str:
@@ -81,14 +81,14 @@ class Command:
                 "".join(paths[part.text] if part.kind == "path" else part.text for part in word)
                 for word in self._argv(trial)
             )
-        line, values, named = self._shell_line(trial)
-        values |= {name: paths[key] for name, key in named.items()}
+        line, values, path_names = self._shell_line(trial)
+        values |= {variable: paths[name] for variable, name in path_names.items()}
         if any(placeholder.quoting for placeholder in self.placeholders):
-            return _assigned(values) + line
-        return re.sub(r'"\$\{(_(?:value|path)\d+)\}"', lambda m: shlex.quote(values[m[1]]), line)
+            return _assignments(values) + line
+        return _OWN_VARIABLE.sub(lambda match: shlex.quote(values[match[1]]), line)
 
     def _shell_line(self, trial: Trial) -> tuple[str, dict[str, str], dict[str, str]]:
-        """The line, and the values and the names of paths that its variables stand for."""
+        """Return the line, and the values and the names of paths that its variables stand for."""
         values: dict[str, str] = {}
         paths: dict[str, str] = {}
         line = ""
@@ -96,12 +96,12 @@ class Command:
             if isinstance(piece, str):
                 line += piece
                 continue
-            if piece.is_path(trial.shard):
+            if piece.is_path(has_data=trial.shard is not None):
                 names = [f"_path{len(paths)}"]
                 paths[names[0]] = piece.name
             else:
                 names = []
-                for word in _words(piece, trial):
+                for word in _expand(piece, trial):
                     names.append(f"_value{len(values)}")
                     values[names[-1]] = word
             references = [f"${{{name}}}" for name in names]
@@ -115,34 +115,38 @@ class Command:
 
     @staticmethod
     def render_variable(text: str, trial: Trial, inputs: Mapping[str, object]) -> Template:
-        """An ``env`` value. Only known placeholders are filled in, so JSON needs no escapes."""
+        """Fill in an ``env`` value. Other braces stay as they are, so JSON needs no escapes."""
         known = {"output_dir", *RESOURCE_PLACEHOLDERS, *trial.params}
-        known.update(["shard"] if trial.shard else ())
+        if trial.shard:
+            known.add("shard")
         known.update(f"inputs.{name}" for name in inputs)
         pieces: Template = []
         for part in re.split(r"(\$\{\w+\}|\{" + _NAME + r"\})", text):
             if re.fullmatch(r"\$\{\w+\}", part):
                 pieces.append(TemplatePart("variable", part[2:-1]))
             elif part.startswith("{") and part.endswith("}") and part[1:-1] in known:
-                pieces.append(_piece(Placeholder(part[1:-1]), trial))
+                pieces.append(_template_part(Placeholder(part[1:-1]), trial))
             elif part:
                 pieces.append(TemplatePart("text", part))
         return pieces
 
 
-def _assigned(values: Mapping[str, str]) -> str:
+def _assignments(values: Mapping[str, str]) -> str:
+    """Write the shell commands that set these variables."""
     return "".join(f"{name}={shlex.quote(text)}; " for name, text in values.items())
 
 
-def _piece(piece: str | Placeholder, trial: Trial) -> TemplatePart:
+def _template_part(piece: str | Placeholder, trial: Trial) -> TemplatePart:
+    """Fill in one piece of a word, unless it is a path."""
     if isinstance(piece, str):
         return TemplatePart("text", piece)
-    if piece.is_path(trial.shard):
+    if piece.is_path(has_data=trial.shard is not None):
         return TemplatePart("path", piece.name)
-    return TemplatePart("text", " ".join(_words(piece, trial)))
+    return TemplatePart("text", " ".join(_expand(piece, trial)))
 
 
-def _words(placeholder: Placeholder, trial: Trial) -> list[str]:
+def _expand(placeholder: Placeholder, trial: Trial) -> list[str]:
+    """Return the words that a placeholder other than a path stands for."""
     if placeholder.name == "args":
         return [word for name, value in trial.params.items() for word in _option(name, value)]
     if placeholder.is_options:
@@ -156,6 +160,7 @@ def _words(placeholder: Placeholder, trial: Trial) -> list[str]:
 
 
 def _option(name: str, value: Value) -> list[str]:
+    """Spell a parameter as argparse wants it: a flag, or a flag and its values."""
     flag = f"--{name}"
     if value.data is None or isinstance(value.data, bool):
         return [flag] if value.data else []
@@ -167,7 +172,9 @@ def _option(name: str, value: Value) -> list[str]:
 
 
 def _split(text: str) -> Iterator[str | Placeholder]:
-    position, literal = 0, ""
+    """Split a text into literal pieces and placeholders. ``${...}`` is the shell's."""
+    position = 0
+    literal = ""
     while token := _TOKEN.search(text, position):
         literal += text[position : token.start()]
         position = token.end()
@@ -184,74 +191,18 @@ def _split(text: str) -> Iterator[str | Placeholder]:
             literal += token[0][0]
         else:
             near = text[token.start() : token.start() + 20]
-            raise CommandError(
-                f"the brace at '{near}' is no placeholder", "write {{ and }} for literal braces"
-            )
-    if literal := literal + text[position:]:
+            cause = f"the brace at '{near}' is no placeholder"
+            raise CommandError(cause, "write {{ and }} for literal braces")
+    literal += text[position:]
+    if literal:
         yield literal
 
 
 def _with_quoting(pieces: list[str | Placeholder]) -> list[str | Placeholder]:
     """Tell each placeholder what the shell will have open when it gets there."""
-    line = "".join(piece if isinstance(piece, str) else "\0" for piece in pieces)
-    found = iter(_quoting_of_marks(line))
+    line = "".join(piece if isinstance(piece, str) else MARK for piece in pieces)
+    quotings = iter(quoting_at_marks(line))
     return [
-        piece if isinstance(piece, str) else Placeholder(piece.name, next(found))
+        piece if isinstance(piece, str) else Placeholder(piece.name, next(quotings))
         for piece in pieces
     ]
-
-
-def _quoting_of_marks(line: str) -> list[str]:
-    found: list[str] = []
-    stack = [""]
-    heredocs: list[re.Match[str]] = []
-    at = 0
-    while at < len(line):
-        char, top = line[at], stack[-1]
-        step = 1
-        if char == "\0":
-            found.append(top if top in ("'", '"') else "arithmetic" if "((" in stack else "")
-        elif top == "'":
-            if char == "'":
-                stack.pop()
-        elif char == "\\":
-            if line[at + 1 : at + 2] == "\0":
-                raise CommandError("a backslash stands before a placeholder", "write two of them")
-            step = 2
-        elif char == top and char in '"`':
-            stack.pop()
-        elif line.startswith("$((", at):
-            stack += ["((", "("]
-            step = 3
-        elif line.startswith("$(", at):
-            stack.append("(")
-            step = 2
-        elif char == "`":
-            stack.append(char)
-        elif top == '"':
-            pass
-        elif char in "'\"(":
-            stack.append(char)
-        elif char == ")" and top in ("(", "(("):
-            stack.pop()
-        elif char == "#" and (at == 0 or line[at - 1] in " \t\n;"):
-            step = len(line[at:].partition("\n")[0])
-            found += [""] * line.count("\0", at, at + step)
-        elif line.startswith("<<<", at):
-            step = 3
-        elif "((" not in stack and (heredoc := _HEREDOC.match(line, at)):
-            heredocs.append(heredoc)
-            step = len(heredoc[0])
-        elif char == "\n" and heredocs:
-            heredoc = heredocs.pop(0)
-            end = re.search(rf"\n\t*{re.escape(heredoc[2])}(?=\n|$)", line[at:])
-            step = end.end() if end else len(line) - at
-            marks = line.count("\0", at, at + step)
-            if marks and heredoc[1]:
-                cause = "a placeholder stands in a here-document that the shell does not expand"
-                raise CommandError(cause, f"write <<{heredoc[2]} without quotes")
-            found += ["heredoc"] * marks
-        at += step
-    if stack[-1] in ("'", '"', "`"):
-        raise CommandError(f"a {stack[-1]} in the command is never closed", "close it")
-    return found

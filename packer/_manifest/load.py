@@ -2,15 +2,17 @@
 
 import os
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path, PurePosixPath
 
 from packer._manifest import csv_file, schema
-from packer._manifest.command import RESOURCE_PLACEHOLDERS, Command, CommandError
+from packer._manifest.command import Command
 from packer._manifest.data import read_data
 from packer._manifest.nodes import BackendSyntax, misfit_problems, node_types, read_nodes_file
 from packer._manifest.objective import read_early_stopping, read_objective
+from packer._manifest.placeholder_checks import placeholder_problems, unused_parameter_warnings
 from packer._manifest.resources import read_amounts
+from packer._manifest.shell_quoting import CommandError
 from packer._manifest.text import input_error
 from packer._manifest.tree import YamlNode
 from packer._manifest.trials import MAX_TRIALS, Expander, Expansion
@@ -26,11 +28,11 @@ from packer._model import (
     Resources,
     Sweep,
     Trial,
-    suggest,
 )
+from packer._model.errors import closest_name
 from packer._model.sweep import Resumable
 
-_UNPLANNED = {
+_IGNORED_BY_PLANNER = {
     *("command", "code", "env", "inputs", "link", "setup", "objective", "early_stopping"),
     *("retries", "max_failures", "discard"),
 }
@@ -38,11 +40,13 @@ _URI = re.compile(r"[a-z][a-z0-9+]*://", re.IGNORECASE)
 
 
 class FlawedManifest(InputError):
-    """One that still says where its results are, and so can name a sweep that is running."""
+    """A manifest has errors, but says where its results are, so it can name a running sweep."""
 
     def __init__(self, problems: Sequence[Diagnostic], sweep: Sweep, can_plan: bool) -> None:
         super().__init__(*sorted(problems))
-        self.sweep, self.can_plan = sweep, can_plan
+        self.sweep = sweep
+        self.can_plan = can_plan
+        """Whether all its problems lie in keys that the planner does not read."""
 
 
 def load(path: Path, backends: Sequence[BackendSyntax]) -> Sweep:
@@ -51,6 +55,8 @@ def load(path: Path, backends: Sequence[BackendSyntax]) -> Sweep:
 
 
 class _ManifestLoader:
+    """Reads one manifest, block by block, and collects its problems and warnings."""
+
     def __init__(self, path: Path, backends: Sequence[BackendSyntax]) -> None:
         self.path = path
         self.backends = backends
@@ -58,56 +64,51 @@ class _ManifestLoader:
         self.sources = [path]
         self.problems: list[Diagnostic] = []
         self.warnings: list[Diagnostic] = []
-        self.broken: set[str] = set()
+        self.invalid_keys: set[str] = set()
+        """Top-level keys that are wrong or misspelt. Nothing else is blamed for their absence."""
         self.expansion = Expansion()
         self.root = read_yaml(path, self.problems)
 
     def load(self) -> Sweep:
+        """Read every block, and return the sweep or raise all the problems that were found."""
         root = self.root
-        if root.data is None:
-            raise input_error(root.where, "the file is empty", "start with `sweeppack init`")
-        for key, problem in schema.check(root):
-            self.broken.add(key)
-            self.problems.append(problem)
-        if not isinstance(root.data, dict):
-            raise InputError(*self.problems)
-        self.has_data = "data" in root.entries
-        self.set_aside_broken()
+        self._check_schema()
         self.warnings += parameter_warnings(root)
-        results = self.beside(root.get("results").text or "results")
-        if unset := re.search(r"\$\{?(\w+)", os.path.expandvars(root.get("results").text)):
-            self.problems.append(root.get("results").problem(f"${unset[1]} is not set", "set it"))
-        nodes = self.nodes()
-        code = self.beside(root.get("code").text)
-        if not code.is_dir():
-            cause = f"the code folder {code} does not exist"
-            self.problems.append(root.get("code").problem(cause, "check the path"))
-        inputs = self.inputs()
-        command = self.command()
-        trials = self.trials(command, inputs)
-        if not self.broken & {"resources", "overrides"}:
-            self.check_fit(trials, nodes)
-        goal = self.goal(nodes)
-        links = self.links(code)
-        data = read_data(root, self.beside, self.uri_prefixes, trials, self.problems)
-        objective = read_objective(root, self.problems, "objective" in self.broken)
+        results = self._read_results_folder()
+        nodes = self._read_nodes()
+        code = self._read_code_folder()
+        inputs = self._read_inputs()
+        command = self._read_command()
+        trials = self._read_trials(command, inputs)
+        if not self.invalid_keys & {"resources", "overrides"}:
+            self._check_fit(trials, nodes)
+        goal = self._read_goal(nodes)
+        links = self._read_links(code)
+        data = read_data(root, self._resolve, self.uri_prefixes, trials, self.problems)
+        objective = None
+        if "objective" not in self.invalid_keys:
+            objective = read_objective(root, self.problems)
         early_stopping = read_early_stopping(root.get("early_stopping"), self.problems)
-        resumable = self.resumable()
-        if self.broken & {"name", "results"} or not root.get("name").text:
+        resumable = self._read_resumable()
+        name = root.get("name").text
+        if self.invalid_keys & {"name", "results"} or not name:
             raise InputError(*sorted(self.problems))
         max_failures = root.get("max_failures").data
         sweep = Sweep(
-            name=root.get("name").text,
+            name=name,
             manifest=_absolute(self.path),
             sources=tuple(_absolute(source) for source in self.sources),
             code=_absolute(code),
-            results=_absolute(results) / root.get("name").text,
+            results=_absolute(results) / name,
             command=command or "",
             trials=tuple(trials),
             nodes=tuple(nodes),
             goal=goal,
             objective=objective,
-            env={k: None if n.data is None else n.text for k, n in root.get("env").entries.items()},
+            env={
+                variable: None if node.data is None else node.text
+                for variable, node in root.get("env").entries.items()
+            },
             inputs=inputs,
             links=links,
             setup="\n".join(line.text for line in root.get("setup").listed()) or None,
@@ -123,32 +124,13 @@ class _ManifestLoader:
             resumable=resumable,
         )
         if self.problems:
-            raise FlawedManifest(self.problems, sweep, bool(trials) and not self.touches_plan())
+            keys = {self._top_key_at(problem.where) for problem in self.problems}
+            can_plan = bool(trials) and keys <= _IGNORED_BY_PLANNER
+            raise FlawedManifest(self.problems, sweep, can_plan)
         return sweep
 
-    def touches_plan(self) -> bool:
-        """Whether a problem may lie in anything that the planner reads."""
-        keys = self.root.keys
-        for where in (problem.where for problem in self.problems):
-            above = [key for key in keys if keys[key].file == where.file and keys[key] <= where]
-            if max(above, key=keys.__getitem__, default="") not in _UNPLANNED:
-                return True
-        return False
-
-    def resumable(self) -> Resumable | None:
-        block = self.root.get("resumable")
-        is_on = block.data is True or isinstance(block.data, dict)
-        return Resumable(**read_amounts(block, self.problems)) if is_on else None
-
-    def set_aside_broken(self) -> None:
-        """Go on without what failed the schema, and blame nothing else for its absence."""
-        known = schema.manifest_schema()["properties"]
-        for key in self.root.entries.keys() - known.keys():
-            self.broken.update(name for name in known if f"'{name}'" in suggest(key, known))
-        for key in self.broken:
-            self.root.entries.pop(key, None)
-
     def locate(self, *path: str | Resources) -> Location:
+        """Find where a key stands, given its path, or a trial's resources and one of their keys."""
         if path and isinstance(path[0], Resources):
             for block in reversed(self.expansion.blocks.get(path[0], [])):
                 if path[1] in block.entries:
@@ -156,52 +138,101 @@ class _ManifestLoader:
             path = ("resources", *path[1:])
         return self.root.find(map(str, path)).where
 
-    def beside(self, relative: str) -> Path:
-        return self.path.parent / os.path.expanduser(os.path.expandvars(relative))
+    def _top_key_at(self, where: Location) -> str:
+        """Find the top-level key under which a place lies, or '' if it is in another file."""
+        keys = self.root.keys
+        above = [key for key, at in keys.items() if at.file == where.file and at <= where]
+        return max(above, key=keys.__getitem__, default="")
 
-    def nodes(self) -> list[NodeType]:
+    def _check_schema(self) -> None:
+        """Report what fails the schema, and remove those keys so that the rest can be read."""
+        if self.root.data is None:
+            raise input_error(self.root.where, "the file is empty", "start with `sweeppack init`")
+        for key, problem in schema.check(self.root):
+            self.invalid_keys.add(key)
+            self.problems.append(problem)
+        if not isinstance(self.root.data, dict):
+            raise InputError(*self.problems)
+        known = schema.manifest_schema()["properties"]
+        for key in self.root.entries.keys() - known.keys():
+            if meant := closest_name(key, known):
+                self.invalid_keys.add(meant)
+        for key in self.invalid_keys:
+            self.root.entries.pop(key, None)
+
+    def _resolve(self, path: str) -> Path:
+        """Expand ``~`` and variables in a path, and take it from the manifest's folder."""
+        return self.path.parent / os.path.expanduser(os.path.expandvars(path))
+
+    def _read_results_folder(self) -> Path:
+        """Read ``results``, in which every variable must be set."""
+        node = self.root.get("results")
+        if unset := re.search(r"\$\{?(\w+)", os.path.expandvars(node.text)):
+            self.problems.append(node.problem(f"${unset[1]} is not set", "set it"))
+        return self._resolve(node.text or "results")
+
+    def _read_code_folder(self) -> Path:
+        """Read ``code``, which must exist."""
+        node = self.root.get("code")
+        code = self._resolve(node.text)
+        if not code.is_dir():
+            cause = f"the code folder {code} does not exist"
+            self.problems.append(node.problem(cause, "check the path"))
+        return code
+
+    def _read_resumable(self) -> Resumable | None:
+        """Read ``resumable``, which is ``true`` or a block."""
+        block = self.root.get("resumable")
+        is_on = block.data is True or isinstance(block.data, dict)
+        return Resumable(**read_amounts(block, self.problems)) if is_on else None
+
+    def _read_nodes(self) -> list[NodeType]:
+        """Read the node types, from the manifest or from the file that it names."""
         block: YamlNode | None = self.root.get("nodes")
         if block and isinstance(block.data, str):
-            self.sources.append(self.beside(block.text))
+            self.sources.append(self._resolve(block.text))
             try:
                 block = read_nodes_file(self.sources[-1], block.where, self.problems)
             except InputError as error:
-                self.absorb(error)
+                self._add_problems(error)
                 block = None
         if block is None or block.data is None:
             return []
         self.root.entries["nodes"] = block
         return node_types(block, self.backends, self.problems, self.warnings)
 
-    def absorb(self, error: InputError) -> None:
+    def _add_problems(self, error: InputError) -> None:
+        """Note the problems that ended the reading of another file, and go on."""
         self.problems += [problem for problem in error.problems if isinstance(problem, Diagnostic)]
 
-    def inputs(self) -> dict[str, Input]:
+    def _read_inputs(self) -> dict[str, Input]:
+        """Read ``inputs``, and warn of the local ones that are missing."""
         found = {}
         for name, node in self.root.get("inputs").entries.items():
             written = node.text or node.get("path").text
             remote = bool(_URI.match(written)) or written.lower().startswith(self.uri_prefixes)
-            path = written if remote else str(_absolute(self.beside(written)))
+            path = written if remote else str(_absolute(self._resolve(written)))
             found[name] = Input(path, remote, node.get("mode").data, node.get("type").data)
             if not remote and not os.path.exists(path):
                 self.warnings.append(node.problem(f"{path} is not here", "a run will need it"))
         return found
 
-    def links(self, code: Path) -> tuple[str, ...]:
-        links = []
+    def _read_links(self, code: Path) -> tuple[str, ...]:
+        """Read ``link``, without the paths that lie inside another of them."""
+        links = set()
         for node in self.root.get("link").listed():
             link = PurePosixPath(node.text)
             if link.is_absolute() or ".." in link.parts or not link.parts:
                 cause = f"the link '{node.text}' is not a path under the code folder"
                 self.problems.append(node.problem(cause, "use `inputs` for data elsewhere"))
             elif not (code / link).exists():
-                self.warnings.append(
-                    node.problem(f"{code / link} is not here", "a run will need it")
-                )
-            links.append(link)
-        return tuple(sorted({str(a) for a in links if not any(b in a.parents for b in links)}))
+                cause = f"{code / link} is not here"
+                self.warnings.append(node.problem(cause, "a run will need it"))
+            links.add(link)
+        return tuple(sorted(str(link) for link in links if links.isdisjoint(link.parents)))
 
-    def command(self) -> str | tuple[str, ...] | None:
+    def _read_command(self) -> str | tuple[str, ...] | None:
+        """Read ``command``: a shell line, or a list of words."""
         node = self.root.get("command")
         if node.data is not None and not (node.items or node.text.strip()):
             self.problems.append(node.problem("the command is empty", "write what a trial runs"))
@@ -209,86 +240,67 @@ class _ManifestLoader:
         line = re.sub(r"(?<= )\\ +(?=--?[A-Za-z]|\{)", "", node.text.strip())
         return tuple(item.text for item in node.items) or line or None
 
-    def rows(self) -> YamlNode:
+    def _read_listed_trials(self) -> YamlNode:
+        """Read ``trials``, from the manifest or from the CSV file that it names."""
         rows = self.root.get("trials")
         if not isinstance(rows.data, str):
             return rows
-        self.sources.append(self.beside(rows.text))
+        self.sources.append(self._resolve(rows.text))
         before = len(self.problems)
         try:
             rows = csv_file.read_trials(
                 self.sources[-1], rows.where, MAX_TRIALS, self.problems, self.warnings
             )
         except InputError as error:
-            self.absorb(error)
+            self._add_problems(error)
+        # Equal blocks are checked once, in the first row that has them.
         blocks = {repr(row.get("resources").data): row.get("resources") for row in rows.items[::-1]}
         for block in blocks.values():
             if block.data is not None:
                 self.problems += [problem for _, problem in schema.check(block, "resources")]
         if len(self.problems) > before:
-            self.broken.add("trials")
+            self.invalid_keys.add("trials")
         return rows
 
-    def trials(self, command: str | Sequence[str] | None, inputs: Iterable[str]) -> list[Trial]:
-        rows = self.rows()
+    def _read_trials(
+        self, command: str | Sequence[str] | None, inputs: Iterable[str]
+    ) -> list[Trial]:
+        """Expand the parameters into trials, and check the command's placeholders against them."""
+        rows = self._read_listed_trials()
         node = self.root.get("command")
-        parsed = None
         try:
             parsed = Command(command) if command else None
         except CommandError as error:
             self.problems.append(node.problem(error.cause, error.fix))
-        if self.broken & {"parameters", "trials", "repeat"}:
+            parsed = None
+        if self.invalid_keys & {"parameters", "trials", "repeat"}:
             return []
         expander = Expander(self.root, rows, self.problems, self.warnings)
-        if "sampling" not in self.broken:
+        if "sampling" not in self.invalid_keys:
             self.expansion = expander.expand()
         if parsed:
-            known = ["args", "output_dir", *RESOURCE_PLACEHOLDERS, *expander.names]
-            known += ["shard"] * self.has_data
-            known += [f"inputs.{name}" for name in inputs]
-            self.problems += [node.problem(*fault) for fault in self.slot_faults(parsed, known)]
-            self.warn_unused(parsed, expander.names)
+            self.problems += placeholder_problems(
+                node,
+                parsed,
+                self.expansion.trials,
+                parameters=expander.names,
+                inputs=None if "inputs" in self.invalid_keys else inputs,
+                has_data="data" in self.root.keys,
+            )
+            self.warnings += unused_parameter_warnings(self.root, parsed, expander.names)
         return self.expansion.trials
 
-    def slot_faults(self, command: Command, known: list[str]) -> Iterator[tuple[str, str]]:
-        trials = self.expansion.trials
-        for placeholder in command.placeholders:
-            name = placeholder.parameter
-            builtin = (
-                placeholder.is_path(self.has_data)
-                or name == "args"
-                or name in RESOURCE_PLACEHOLDERS
-            )
-            if name not in known:
-                if not (name.startswith("inputs.") and "inputs" in self.broken):
-                    fix = suggest(name, known, "add the parameter, or write {{ }} for braces")
-                    yield f"unknown placeholder {{{placeholder.name}}} in the command", fix
-            elif not builtin and not placeholder.is_options:
-                if without := next((t for t in trials if name not in t.params), None):
-                    cause = f"{{{name}}} has no value in the trial {without.describe()}"
-                    yield cause, f"write {{--{name}}}, which is left out when there is none"
-                elif placeholder.quoting == "arithmetic" and any(
-                    type(t.params[name].data) is not int for t in trials
-                ):
-                    yield f"{{{name}}} stands in shell arithmetic", "give it whole numbers only"
+    def _check_fit(self, trials: list[Trial], nodes: list[NodeType]) -> None:
+        """Report the trials that no node type can run."""
+        if any(node.is_this_machine and node.cpus is None for node in nodes):
+            return  # What this node type leaves out is detected on the machine that runs it.
+        if not any(node.gpus for node in nodes):
+            trials = [trial for trial in trials if not trial.resources.gpu_optional]
+        is_resumable = self._read_resumable() is not None
+        self.problems += misfit_problems(trials, nodes, self.locate, is_resumable)
 
-    def warn_unused(self, command: Command, names: list[str]) -> None:
-        used = {placeholder.parameter for placeholder in command.placeholders}
-        env = " ".join(node.text for node in self.root.get("env").entries.values())
-        unused = [name for name in names if name not in used and f"{{{name}}}" not in env]
-        if unused and "args" not in used:
-            cause = f"the command never uses {', '.join(unused[:5])}"
-            fix = f"add {{--{unused[0]}}} or {{args}} if the script should get it"
-            self.warnings.append(self.root.get("command").problem(cause, fix))
-
-    def check_fit(self, trials: list[Trial], nodes: list[NodeType]) -> None:
-        # What a `local:` type leaves out is detected on the machine that runs it.
-        if not any(node.is_this_machine and node.cpus is None for node in nodes):
-            strict = [trial for trial in trials if not trial.resources.gpu_optional]
-            needy = trials if any(node.gpus for node in nodes) else strict
-            self.problems += misfit_problems(needy, nodes, self.locate, bool(self.resumable()))
-
-    def goal(self, nodes: list[NodeType]) -> Goal:
+    def _read_goal(self, nodes: list[NodeType]) -> Goal:
+        """Read ``plan``, and check that the node types have the prices that it needs."""
         block = self.root.get("plan")
         options = read_amounts(block, self.problems)
         if isinstance(options.get("slack"), str):

@@ -8,6 +8,8 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True, order=True, slots=True)
 class Location:
+    """A place in a user's file. Lines and columns count from 1."""
+
     file: str
     line: int = 1
     column: int = 1
@@ -18,6 +20,8 @@ class Location:
 
 @dataclass(frozen=True, order=True, slots=True)
 class Diagnostic:
+    """An error or a warning about a user's file: where it is, its cause, and how to fix it."""
+
     where: Location
     cause: str
     fix: str
@@ -27,7 +31,7 @@ class Diagnostic:
 
 
 class InputError(Exception):
-    """Bad input: exit status 2."""
+    """The input has these problems, and the command ends with exit status 2."""
 
     SHOWN = 50
 
@@ -48,7 +52,9 @@ class PlanError(Exception):
 
     def __init__(self, key: tuple[str, ...], cause: str, fix: str) -> None:
         super().__init__(f"{cause}; {fix}")
-        self.key, self.cause, self.fix = key, cause, fix
+        self.key = key
+        self.cause = cause
+        self.fix = fix
 
 
 class MissingExtra(InputError, ImportError):
@@ -57,7 +63,7 @@ class MissingExtra(InputError, ImportError):
 
 @contextlib.contextmanager
 def needs_extra(extra: str) -> Iterator[None]:
-    """Around the imports of an optional dependency."""
+    """Turn a failed import in the block into an error that names the extra to install."""
     try:
         yield
     except ModuleNotFoundError as error:
@@ -65,11 +71,19 @@ def needs_extra(extra: str) -> Iterator[None]:
         raise MissingExtra(f"this needs the package '{error.name}'; {fix}") from None
 
 
-def suggest(word: str, known: Iterable[str], otherwise: str = "") -> str:
-    """The fix for an unknown name: the closest known one, or else what there is."""
+def closest_name(word: str, known: Iterable[str]) -> str | None:
+    """Find the known name of which the word is most likely a misspelling, whatever its case."""
     names = {name.lower(): name for name in known}
-    if close := difflib.get_close_matches(word.lower(), names, n=1):
-        return f"did you mean '{names[close[0]]}'?"
+    close = difflib.get_close_matches(word.lower(), names, n=1)
+    return names[close[0]] if close else None
+
+
+def suggest(word: str, known: Iterable[str], otherwise: str = "") -> str:
+    """Word the fix for an unknown name: the closest known one, or else what there is."""
+    names = list({name.lower(): name for name in known}.values())
+    closest = closest_name(word, names)
+    if closest is not None:
+        return f"did you mean '{closest}'?"
     if otherwise or not names:
         return otherwise or "remove it"
-    return "use one of: " + ", ".join(list(names.values())[:25])
+    return "use one of: " + ", ".join(names[:25])

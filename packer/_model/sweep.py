@@ -1,3 +1,5 @@
+"""A sweep: all that a manifest says, once it is checked."""
+
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,6 +15,8 @@ from packer._protocol.spec import EarlyStopping
 
 @dataclass(frozen=True, slots=True)
 class Objective:
+    """The metric by which trials are ranked."""
+
     metric: str
     maximize: bool
     pattern: str | None = None
@@ -22,11 +26,13 @@ class Objective:
 
 @dataclass(frozen=True, slots=True)
 class Resumable:
+    """How a trial that continues from its checkpoint is told that its job is about to end."""
+
     signal: str = "TERM"
     notice: float | None = None
 
     def notice_for(self, limit: float) -> float:
-        """Seconds from the signal to the end of a job that has this long."""
+        """Return the seconds from the signal to the end of a job that has this time limit."""
         return min(self.notice, limit / 2) if self.notice else min(120, limit / 5)
 
 
@@ -71,6 +77,8 @@ class Sweep:
 
 @dataclass(frozen=True, slots=True)
 class Input:
+    """A file or folder that trials read as ``{inputs.NAME}``."""
+
     path: str
     """An absolute local path, or a URI as written."""
     remote: bool

@@ -1,3 +1,5 @@
+"""A trial: its parameters' values and its resources."""
+
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -18,9 +20,9 @@ class Alone:
     start_up: float = 0
     """The first part of its time, before it uses its GPU."""
     load: float = 0
-    """The part of a card's compute that it takes after that. It is 0 if that is not known."""
+    """The part of a GPU's compute that it takes after that. It is 0 if that is not known."""
     activity: tuple[float | None, ...] = (None, None, None)
-    """Its card's utilisation, SM activity and power meanwhile."""
+    """Its GPU's utilisation, SM activity and power meanwhile."""
     node: str = ""
     """The node type on which it was measured."""
     is_timed: bool = True
@@ -42,9 +44,9 @@ class Resources:
     auto: frozenset[str] = frozenset()
     """The keys that are to be measured."""
     alone: Alone | None = None
-    """Once such trials are measured. ``time`` then allows for neighbours."""
+    """What such a trial does by itself, once measured. ``time`` then allows for neighbours."""
     compute: float = 0
-    """The part of a card that is booked for a measured slice."""
+    """The part of a GPU that is booked for a measured slice."""
     time_at_most: float = 0
     """What a job must allow for it, where that is more than a measured ``time``."""
 
@@ -55,7 +57,7 @@ class Resources:
 
     @property
     def share(self) -> float:
-        """The part of a card's compute that a slice occupies, whether declared or booked."""
+        """The part of a GPU's compute that a slice occupies, whether declared or booked."""
         return max(self.gpus, self.compute) if self.is_slice else 0
 
     @property
@@ -64,11 +66,12 @@ class Resources:
 
     @property
     def is_slice(self) -> bool:
+        """Whether the trial takes only a part of one GPU."""
         return self.gpus < 1 and (self.gpus > 0 or self.gpu_memory > 0)
 
     @property
     def gpu_count(self) -> int:
-        """How many devices the trial sees."""
+        """The number of GPUs that the trial sees."""
         return 1 if self.is_slice else self.whole_gpus
 
     def given(self) -> TrialResources:
@@ -76,6 +79,7 @@ class Resources:
         return TrialResources(self.gpus, self.gpu_memory, self.cpus, self.memory, self.time)
 
     def describe(self) -> str:
+        """List the resources in words, without the time."""
         parts = []
         if self.gpus:
             parts.append(count(self.gpus, "GPU") if self.gpus >= 1 else f"{self.gpus:g} GPU")
@@ -97,12 +101,14 @@ class Value:
 
     @classmethod
     def of(cls, data: Any) -> "Value":
+        """Make a value that was not typed, spelt as JSON unless it is text."""
         if isinstance(data, list | tuple):
             return cls.of_items(tuple(cls.of(item) for item in data))
         return cls(data, data if isinstance(data, str) else json.dumps(data, ensure_ascii=False))
 
     @classmethod
     def of_items(cls, items: tuple["Value", ...]) -> "Value":
+        """Make a list of values, each with its own spelling."""
         text = "[" + ",".join(item.literal for item in items) + "]"
         return cls([item.data for item in items], text, items)
 
@@ -121,6 +127,8 @@ class Value:
 
 @dataclass(frozen=True, slots=True)
 class Trial:
+    """One command with one set of parameters, and with ``data`` one shard."""
+
     id: str
     params: Mapping[str, Value]
     resources: Resources
@@ -128,8 +136,10 @@ class Trial:
 
     @property
     def data(self) -> dict[str, Any]:
+        """The parameters' plain values, by name."""
         return {name: value.data for name, value in self.params.items()}
 
     def describe(self) -> str:
+        """List the parameters as they were typed, as in ``lr=1e-3 seed=0``."""
         words = [f"{name}={value.text}" for name, value in self.params.items()]
         return " ".join([*words, f"shard={self.shard.number}"] if self.shard else words)

@@ -1,0 +1,64 @@
+"""Checks the placeholders of a command against the sweep's parameters and inputs."""
+
+from collections.abc import Iterable, Iterator, Sequence
+
+from packer._manifest.command import RESOURCE_PLACEHOLDERS, Command, Placeholder
+from packer._manifest.tree import YamlNode
+from packer._model import Diagnostic, Trial, suggest
+
+
+def placeholder_problems(
+    node: YamlNode,
+    command: Command,
+    trials: Sequence[Trial],
+    *,
+    parameters: Sequence[str],
+    inputs: Iterable[str] | None,
+    has_data: bool,
+) -> Iterator[Diagnostic]:
+    """Yield a problem for each placeholder that is unknown, or that a trial cannot fill in.
+
+    ``node`` is the manifest's ``command``. ``inputs`` is None if that block could not be read.
+    """
+    known = ["args", "output_dir", *RESOURCE_PLACEHOLDERS, *parameters]
+    if has_data:
+        known.append("shard")
+    known += [f"inputs.{name}" for name in inputs or ()]
+    for placeholder in command.placeholders:
+        name = placeholder.parameter
+        if name in known:
+            is_built_in = placeholder.is_path(has_data) or name in RESOURCE_PLACEHOLDERS
+            if not is_built_in and not placeholder.is_options:
+                yield from _value_problems(node, placeholder, trials)
+        elif inputs is not None or not name.startswith("inputs."):
+            fix = suggest(name, known, "add the parameter, or write {{ }} for braces")
+            yield node.problem(f"unknown placeholder {{{placeholder.name}}} in the command", fix)
+
+
+def _value_problems(
+    node: YamlNode, placeholder: Placeholder, trials: Sequence[Trial]
+) -> Iterator[Diagnostic]:
+    """Yield a problem if a trial lacks the parameter, or has a value that cannot stand there."""
+    name = placeholder.parameter
+    lacking = next((trial for trial in trials if name not in trial.params), None)
+    if lacking:
+        cause = f"{{{name}}} has no value in the trial {lacking.describe()}"
+        yield node.problem(cause, f"write {{--{name}}}, which is left out when there is none")
+    elif placeholder.quoting == "arithmetic":
+        are_whole = all(type(trial.params[name].data) is int for trial in trials)
+        if not are_whole:
+            cause = f"{{{name}}} stands in shell arithmetic"
+            yield node.problem(cause, "give it whole numbers only")
+
+
+def unused_parameter_warnings(
+    root: YamlNode, command: Command, parameters: Sequence[str]
+) -> Iterator[Diagnostic]:
+    """Yield a warning if some parameters reach the script by neither the command nor ``env``."""
+    used = {placeholder.parameter for placeholder in command.placeholders}
+    env = " ".join(node.text for node in root.get("env").entries.values())
+    unused = [name for name in parameters if name not in used and f"{{{name}}}" not in env]
+    if unused and "args" not in used:
+        cause = f"the command never uses {', '.join(unused[:5])}"
+        fix = f"add {{--{unused[0]}}} or {{args}} if the script should get it"
+        yield root.get("command").problem(cause, fix)

@@ -1,3 +1,5 @@
+"""``packer.Pool``: runs a Python function over items, as the trials of a sweep."""
+
 import contextlib
 import copy
 import os
@@ -8,11 +10,12 @@ from typing import Any, Self, TypeVar
 
 from packer._backends import DEFAULT_BACKEND, Backend
 from packer._backends.profiles import backend_of_profile
-from packer._pool.calls import Arguments, Calls, as_value_error
+from packer._pool.call_manifest import Arguments
+from packer._pool.calls import Calls, as_value_error
 from packer._pool.progress_bar import progress_bar
 
 T = TypeVar("T")
-Sizes = Mapping[str, Any] | str
+ResourceSettings = Mapping[str, Any] | str
 
 
 class Pool:
@@ -31,7 +34,7 @@ class Pool:
         profile: str = DEFAULT_BACKEND.name,
         *,
         nodes: Mapping[str, Mapping[str, Any]] | str | os.PathLike[str] | None = None,
-        resources: Sizes | Callable[..., Sizes] | None = None,
+        resources: ResourceSettings | Callable[..., ResourceSettings] | None = None,
         plan: Mapping[str, Any] | None = None,
         env: Mapping[str, str | None] | None = None,
         setup: str | Sequence[str] | None = None,
@@ -74,7 +77,7 @@ class Pool:
         return_exceptions: bool = False,
         **shared: Any,
     ) -> list[T]:
-        """``[function(item, **shared) for item in items]``, in that order.
+        """Return ``[function(item, **shared) for item in items]``, in that order.
 
         If calls raise, the others still run and are kept; then the first exception is raised, with
         the node's traceback as its cause. With ``return_exceptions`` they stand in the list.
@@ -92,11 +95,12 @@ class Pool:
         return_exceptions: bool = False,
         **shared: Any,
     ) -> Iterator[tuple[int, T]]:
-        """As ``map``, but yields each item's index and result once it is there.
+        """Run as ``map`` does, but yield each item's index and result once it is there.
 
         Closing the iterator early cancels the rest.
         """
-        if not (arguments := _arguments(iterables)):
+        arguments = _arguments(iterables)
+        if not arguments:
             return
         bar = progress_bar(len(arguments), enabled=self._progress)
         with self._calls(function, arguments, shared) as calls, bar as count_call:
@@ -109,12 +113,13 @@ class Pool:
     def plan(
         self, function: Callable[..., Any], /, *iterables: Iterable[Any], **shared: Any
     ) -> dict[str, Any]:
-        """Prints the review of what ``map`` would run, and returns the plan's JSON form."""
+        """Print the review of what ``map`` would run, and return the plan's JSON form."""
         from packer._commands.plan import review
         from packer._driver.round import preview
         from packer._driver.state import SweepState
 
-        if not (arguments := _arguments(iterables)):
+        arguments = _arguments(iterables)
+        if not arguments:
             raise ValueError("there are no items to plan")
         with self._calls(function, arguments, shared) as calls, as_value_error():
             state = SweepState(calls.sweep)
@@ -129,6 +134,7 @@ class Pool:
         arguments: Sequence[Arguments],
         shared: Mapping[str, Any],
     ) -> Iterator[Calls]:
+        """Prepare the calls, and stop those that still run when the block ends."""
         python = self._python or (sys.executable if self._shares_disk else "python3")
         with Calls(self._settings, self._profile, python) as calls:
             calls.prepare(function, arguments, shared)
@@ -144,12 +150,16 @@ class Pool:
         return self._backend.shares_filesystem
 
     def _with(self, **settings: Any) -> Self:
-        twin = copy.copy(self)
-        twin._settings = {key: value for key, value in (self._settings | settings).items() if value}
-        return twin
+        """Return a copy of the pool with other values for these manifest keys."""
+        changed = copy.copy(self)
+        changed._settings = {
+            key: value for key, value in (self._settings | settings).items() if value
+        }
+        return changed
 
 
 def _arguments(iterables: Sequence[Iterable[Any]]) -> list[Arguments]:
+    """Zip the iterables into each call's arguments, as the built-in ``map`` does."""
     if not iterables:
         raise TypeError("give the items after the function: pool.map(function, items)")
     return list(zip(*iterables, strict=False))

@@ -10,7 +10,7 @@ import optuna
 from packer._manifest.sampling import draws
 from packer._model import Location, Resources, Trial
 from packer._model.axis import Axis, Search, Setting
-from packer._trials.tpe import suggest
+from packer._trials.tpe_sampler import Observation, suggest
 
 Function = Callable[[Sequence[float]], float]
 Bounds = Sequence[tuple[float, float]]
@@ -38,10 +38,11 @@ def _value(function: Function, setting: Setting) -> float:
 
 def ours(function: Function, bounds: Bounds, seed: int) -> float:
     search = Search([_grid(bounds)], _TRIALS, seed, _BATCH, lambda s: [Trial("", s, Resources())])
-    history: list[tuple[int, Setting, float]] = []
+    history: list[Observation] = []
     while len(history) < _TRIALS:
-        history += [(0, s, _value(function, s)) for s in suggest(search, history, False, _BATCH)]
-    return min(score for *_, score in history)
+        for setting in suggest(search, history, False, _BATCH):
+            history.append(Observation(0, setting, _value(function, setting)))
+    return min(score for _, _, score in history if score is not None)
 
 
 def optunas(function: Function, bounds: Bounds, seed: int) -> float:

@@ -5,112 +5,156 @@ import json
 import re
 import shutil
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 from packer._model import Sweep, Trial
+from packer._model.data import Data
 from packer._model.units import count
 from packer._protocol.files import read_object, write_object
 from packer._results import Outcome, ResultFolder
 from packer._trials.shards import errors_located
 
 
+@dataclass(frozen=True)
+class _Gap:
+    """A shard whose output is missing, as the report lists it. Rows count from 1."""
+
+    shard: int
+    trial: str
+    why: str
+    files: list[str]
+    first_row: int
+    last_row: int
+
+
 class Merges:
-    """One for each setting."""
+    """The merged files of a sweep, one for each setting, and whether they are up to date."""
 
     def __init__(self, sweep: Sweep, outcomes: Mapping[str, Outcome]) -> None:
-        self.sweep, self.outcomes, self.folder = sweep, outcomes, ResultFolder(sweep.results)
-        groups: dict[str, list[Trial]] = {}
-        for trial in sweep.trials if sweep.data and sweep.data.merge else ():
-            groups.setdefault(replace(trial, shard=None).describe(), []).append(trial)
-        name = sweep.data and sweep.data.merge
-        self._groups = {
-            sweep.results / (_label(setting) if len(groups) > 1 else "") / str(name): trials
-            for setting, trials in groups.items()
-        }
-        self._ledger = self.folder.merges
-
-    def _mark(self, trials: Sequence[Trial]) -> str:
-        ran = [
-            (t.id, o.state, o.status.started_at) for t in trials if (o := self.outcomes.get(t.id))
-        ]
-        header = self.sweep.data and self.sweep.data.output_header
-        return hashlib.sha256(json.dumps([len(trials), ran, header]).encode()).hexdigest()
-
-    def _due(self) -> list[Path]:
-        made = read_object(self._ledger)
-        return [
-            target
-            for target, trials in self._groups.items()
-            if not target.exists() or made.get(self._key(target)) != self._mark(trials)
-        ]
-
-    def _key(self, target: Path) -> str:
-        return str(target.relative_to(self.sweep.results))
+        self._sweep = sweep
+        self._outcomes = outcomes
+        self._folder = ResultFolder(sweep.results)
+        self._trials_by_name = _trials_by_merged_file(sweep)
 
     @property
     def are_whole(self) -> bool:
-        return not self._due()
+        """Whether every merged file is there, and made of the present outputs."""
+        return not self._outdated()
 
     def update(self) -> Iterator[str]:
-        """Says what it made. Raises InputError if outputs cannot be joined."""
-        for target in self._due():
-            yield self._merge(target, self._groups[target])
-        done = (self.outcomes.get(trial.id) for trial in self.sweep.trials)
-        if self.sweep.data and all(outcome and not outcome.failed for outcome in done):
-            shutil.rmtree(self.folder.shards, ignore_errors=True)
+        """Merge what is outdated, and yield a line for each. Raises InputError.
 
-    def _merge(self, target: Path, trials: Sequence[Trial]) -> str:
-        from packer._data import merge
+        Once every trial has succeeded, the input's shards are deleted.
+        """
+        data = self._sweep.data
+        if not data:
+            return
+        for name in self._outdated():
+            yield self._merge(name, data)
+        outcomes = (self._outcomes.get(trial.id) for trial in self._sweep.trials)
+        if all(outcome and not outcome.failed for outcome in outcomes):
+            shutil.rmtree(self._folder.shards, ignore_errors=True)
+
+    def _outdated(self) -> list[str]:
+        """List the merged files that are missing, or were made of other outputs."""
+        stored = read_object(self._folder.merges)
+        return [
+            name
+            for name in self._trials_by_name
+            if not (self._sweep.results / name).exists() or stored.get(name) != self._digest(name)
+        ]
+
+    def _digest(self, name: str) -> str:
+        """Hash what a merged file is made of: which attempt of which trials, and how."""
+        trials = self._trials_by_name[name]
+        attempts = []
+        for trial in trials:
+            if outcome := self._outcomes.get(trial.id):
+                attempts.append((trial.id, outcome.state, outcome.status.started_at))
+        header = self._sweep.data.output_header if self._sweep.data else None
+        return hashlib.sha256(json.dumps([len(trials), attempts, header]).encode()).hexdigest()
+
+    def _merge(self, name: str, data: Data) -> str:
+        """Make one merged file, or with gaps a partial one and a report, and say which."""
         from packer._data.formats import ending
 
-        data = self.sweep.data
-        assert data and data.merge
+        target = self._sweep.results / name
         suffix = ending(target.name)
         partial = target.with_name(f"{target.name.removesuffix(suffix)}.partial{suffix}")
         report = target.with_name(f"{target.name}.missing.json")
         for earlier in (target, partial, report):
             earlier.unlink(missing_ok=True)
-        parts, gaps, rows = {}, [], 0
-        for trial in trials:
-            shard, outcome = trial.shard, self.outcomes.get(trial.id)
-            assert shard
-            path = self.folder.trial(trial.id).result / data.merge
-            if outcome and outcome.state == "succeeded" and path.is_file():
-                parts[f"the output of shard {shard.number} (trial {trial.id})"] = path
-                rows += shard.rows
-            else:
-                state = outcome.state if outcome else "not run"
-                gaps.append(
-                    {
-                        "shard": shard.number,
-                        "trial": trial.id,
-                        "why": f"it wrote no {data.merge}" if state == "succeeded" else state,
-                        "files": [str(piece.file) for piece in shard.pieces],
-                        "first_row": shard.first_row + 1,
-                        "last_row": shard.first_row + shard.rows,
-                    }
-                )
-        if parts:
-            with errors_located(self.sweep, "merge"):
-                is_assumed = data.output_header is None
-                has_header = data.header if is_assumed else bool(data.output_header)
-                merge(parts, partial if gaps else target, has_header, rows if is_assumed else None)
+        trials = self._trials_by_name[name]
+        gaps = {trial.id: gap for trial in trials if (gap := self._gap(trial, data))}
+        complete = [trial for trial in trials if trial.id not in gaps]
         if not gaps:
-            write_object(
-                self._ledger, read_object(self._ledger) | {self._key(target): self._mark(trials)}
-            )
-            return f"Merged {count(len(parts), 'shard')} into {target}"
-        write_object(report, {"missing": gaps})
-        listed = ", ".join(f"{g['first_row']:,}-{g['last_row']:,} ({g['why']})" for g in gaps[:5])
-        rest = f" The rest is in {partial.name}." if parts else ""
-        return (
-            f"The merge is not whole. Rows are missing: {listed}; all are listed in {report}.{rest}"
-        )
+            self._join(complete, target, data)
+            stored = read_object(self._folder.merges)
+            write_object(self._folder.merges, stored | {name: self._digest(name)})
+            return f"Merged {count(len(complete), 'shard')} into {target}"
+        if complete:
+            self._join(complete, partial, data)
+        write_object(report, {"missing": [asdict(gap) for gap in gaps.values()]})
+        ranges = [f"{gap.first_row:,}-{gap.last_row:,} ({gap.why})" for gap in gaps.values()]
+        missing = f"Rows are missing: {', '.join(ranges[:5])}; all are listed in {report}."
+        rest = f" The rest is in {partial.name}." if complete else ""
+        return f"The merge is not whole. {missing}{rest}"
+
+    def _output(self, trial: Trial, data: Data) -> Path:
+        return self._folder.trial(trial.id).result / str(data.merge)
+
+    def _gap(self, trial: Trial, data: Data) -> _Gap | None:
+        """Say why the trial has no output to merge, or return None if it has one."""
+        outcome = self._outcomes.get(trial.id)
+        if outcome is None:
+            why = "not run"
+        elif outcome.state != "succeeded":
+            why = outcome.state
+        elif not self._output(trial, data).is_file():
+            why = f"it wrote no {data.merge}"
+        else:
+            return None
+        shard = trial.shard
+        assert shard
+        files = [str(piece.file) for piece in shard.pieces]
+        last_row = shard.first_row + shard.rows
+        return _Gap(shard.number, trial.id, why, files, shard.first_row + 1, last_row)
+
+    def _join(self, trials: Sequence[Trial], target: Path, data: Data) -> None:
+        """Join the outputs of these trials into ``target``."""
+        from packer._data import merge
+
+        parts = {}
+        rows = 0
+        for trial in trials:
+            assert trial.shard
+            label = f"the output of shard {trial.shard.number} (trial {trial.id})"
+            parts[label] = self._output(trial, data)
+            rows += trial.shard.rows
+        with errors_located(self._sweep, "merge"):
+            if data.output_header is None:
+                merge(parts, target, data.header, rows_in=rows)
+            else:
+                merge(parts, target, data.output_header)
 
 
-def _label(setting: str) -> str:
-    """A folder name. One that had to be changed gets a hash, so that no two are alike."""
+def _trials_by_merged_file(sweep: Sweep) -> dict[str, list[Trial]]:
+    """Group the trials by setting, under the path of its merged file in the result folder."""
+    if not sweep.data or not sweep.data.merge:
+        return {}
+    by_setting: dict[str, list[Trial]] = {}
+    for trial in sweep.trials:
+        by_setting.setdefault(replace(trial, shard=None).describe(), []).append(trial)
+    has_folders = len(by_setting) > 1
+    return {
+        str(Path(_folder_name(setting) if has_folders else "", sweep.data.merge)): trials
+        for setting, trials in by_setting.items()
+    }
+
+
+def _folder_name(setting: str) -> str:
+    """Name a setting's folder. A name that had to be changed gets a hash, to keep it unique."""
     plain = re.sub(r"[^\w=.,+-]", "_", setting.replace(" ", ","), flags=re.ASCII)[:100]
     if plain == setting.replace(" ", ",") and "," not in setting and "=" in plain:
         return plain

@@ -1,4 +1,4 @@
-"""``data``: a trial for each shard and setting, and the shards' files."""
+"""Makes a trial for each shard and setting of a sweep with ``data``, and the shards' files."""
 
 import contextlib
 import hashlib
@@ -6,16 +6,20 @@ import os
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from operator import attrgetter
 from pathlib import Path
 
 from packer._backends import BACKENDS, Backend
 from packer._manifest.trials import MAX_TRIALS
 from packer._model import Diagnostic, InputError, Sweep, Trial
+from packer._model.data import Shard
 from packer._model.units import count
 from packer._results import ResultFolder
 
 
 class MissingData(InputError):
+    """``data.path`` names no table, perhaps because it has yet to be made."""
+
     def __init__(self, problem: Diagnostic) -> None:
         super().__init__(problem)
         self.problem = problem
@@ -23,13 +27,16 @@ class MissingData(InputError):
 
 @contextlib.contextmanager
 def errors_located(sweep: Sweep, key: str) -> Iterator[None]:
+    """Turn a DataError into an InputError that points at this key of the ``data`` block."""
     from packer._data import DataError, NoTable
 
     try:
         yield
     except DataError as error:
         problem = Diagnostic(sweep.locate("data", key), error.cause, error.fix)
-        raise (MissingData if isinstance(error, NoTable) else InputError)(problem) from None
+        if isinstance(error, NoTable):
+            raise MissingData(problem) from None
+        raise InputError(problem) from None
 
 
 def backend_with(path: str) -> Backend | None:
@@ -41,54 +48,66 @@ def backend_with(path: str) -> Backend | None:
 
 
 def with_shards(sweep: Sweep) -> Sweep:
-    if not (data := sweep.data):
+    """Replace each trial with one for each shard of the sweep's ``data``, if it has any."""
+    if not sweep.data:
         return sweep
     from packer import _data
 
     cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "sweeppack")
-    path = data.path
+    path = sweep.data.path
     if backend := backend_with(path):
         path = backend.fetch_table(sweep, path, cache / "datastores")
     with errors_located(sweep, "path"):
-        most = MAX_TRIALS // max(1, len(sweep.trials))
+        max_shards = MAX_TRIALS // max(1, len(sweep.trials))
         found = _data.find_files(path, (sweep.results, *sweep.sources))
-        shards = _data.plan_shards(data, found, cache / "tables", most)
-    largest = max(shard.rows for shard in shards) or 1
+        shards = _data.plan_shards(sweep.data, found, cache / "tables", max_shards)
+    trials = [sharded for trial in sweep.trials for sharded in _shard_trials(trial, shards)]
+    where = sweep.locate("data", "path")
+    warnings = [Diagnostic(where, cause, fix) for cause, fix in found.warnings]
+    return replace(sweep, trials=tuple(trials), warnings=(*warnings, *sweep.warnings))
+
+
+def _shard_trials(trial: Trial, shards: Sequence[Shard]) -> Iterator[Trial]:
+    """Yield the trial for each shard, with its time scaled from that of the largest shard."""
+    most_rows = max(shard.rows for shard in shards) or 1
     copies: Counter[str] = Counter()
-    marks = []
-    for shard in shards:  # Two files with the same contents are still two trials.
-        copies[shard.name] += 1
-        marks.append(f"{shard.name} {copies[shard.name]}")
-    trials = []
-    for trial in sweep.trials:
-        for shard, mark in zip(shards, marks, strict=True):
-            key = hashlib.sha256(f"{trial.id} {mark}".encode()).hexdigest()[:12]
-            seconds = max(0.001, round(trial.resources.time * shard.rows / largest, 3))
-            trials.append(Trial(key, trial.params, replace(trial.resources, time=seconds), shard))
-    doubts = (Diagnostic(sweep.locate("data", "path"), *doubt) for doubt in found.warnings)
-    return replace(sweep, trials=tuple(trials), warnings=(*doubts, *sweep.warnings))
+    for shard in shards:
+        copies[shard.name] += 1  # Two files with the same contents are still two trials.
+        identity = f"{trial.id} {shard.name} {copies[shard.name]}"
+        trial_id = hashlib.sha256(identity.encode()).hexdigest()[:12]
+        seconds = max(0.001, round(trial.resources.time * shard.rows / most_rows, 3))
+        yield Trial(trial_id, trial.params, replace(trial.resources, time=seconds), shard)
 
 
 def notes(sweep: Sweep) -> Iterator[str]:
-    if shards := sorted({t.shard for t in sweep.trials if t.shard}, key=lambda s: s.number):
-        rows = Counter(shard.rows for shard in shards)
-        sizes = ", ".join(f"{n:,} of {size:,}" for size, n in rows.most_common(4))
-        files = len({piece.file for shard in shards for piece in shard.pieces})
-        yield (
-            f"Data: {count(sum(s.rows for s in shards), 'row')} in {count(files, 'file')}, split "
-            f"into {count(len(shards), 'shard')}: {sizes}{', ...' * (len(rows) > 4)} rows."
-        )
+    """Yield the review's line on how the data is split, if there is any."""
+    shards = sorted(
+        {trial.shard for trial in sweep.trials if trial.shard}, key=attrgetter("number")
+    )
+    if not shards:
+        return
+    shards_by_rows = Counter(shard.rows for shard in shards)
+    sizes = [f"{number:,} of {rows:,}" for rows, number in shards_by_rows.most_common(4)]
+    if len(shards_by_rows) > 4:
+        sizes.append("...")
+    total_rows = sum(shard.rows for shard in shards)
+    files = {piece.file for shard in shards for piece in shard.pieces}
+    yield (
+        f"Data: {count(total_rows, 'row')} in {count(len(files), 'file')}, split "
+        f"into {count(len(shards), 'shard')}: {', '.join(sizes)} rows."
+    )
 
 
 def write(sweep: Sweep, trials: Sequence[Trial]) -> None:
-    if sweep.data:
-        from packer._data import write_shards
+    """Write the shards that these trials read, unless they are there. Raises InputError."""
+    if not sweep.data:
+        return
+    from packer._data import write_shards
 
-        folder = ResultFolder(sweep.results).shards
-        with errors_located(sweep, "path"):
-            try:
-                write_shards((t.shard for t in trials if t.shard), folder, sweep.data.header)
-            except OSError as error:
-                raise InputError(
-                    f"cannot write the shards to {folder} ({error}); make room"
-                ) from None
+    folder = ResultFolder(sweep.results).shards
+    shards = [trial.shard for trial in trials if trial.shard]
+    with errors_located(sweep, "path"):
+        try:
+            write_shards(shards, folder, sweep.data.header)
+        except OSError as error:
+            raise InputError(f"cannot write the shards to {folder} ({error}); make room") from None

@@ -1,182 +1,126 @@
-"""TPE, a round at a time. The suggestions are stored, and Optuna is told the history anew."""
+"""Runs a TPE search a round at a time, and stores the settings that it has suggested."""
 
-import hashlib
+import itertools
 import math
 import statistics
-import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 from packer._manifest.sampling import draws
-from packer._model import NodeType, Sweep, Trial
-from packer._model.axis import Axis, Search, Setting
-from packer._model.errors import needs_extra
+from packer._model import NodeType, Objective, Sweep, Trial
+from packer._model.axis import Grid, Search, Setting
 from packer._protocol.files import read_object, write_object
 from packer._results import Outcome, ResultFolder, score_of
-
-_REPEATS = 20
-"""Suggestions in a row that are not new, after which random draws are tried."""
-_DRAWS = 20_000
-
-
-def _stored(sweep: Sweep) -> list[dict[str, str]]:
-    return list(read_object(ResultFolder(sweep.results).search).get("settings", ()))
-
-
-def _settings(search: Search, stored: Sequence[Mapping[str, str]]) -> Iterator[tuple[int, Setting]]:
-    """Those that the manifest still allows, each with the number of its grid."""
-    for texts in stored:
-        for number, grid in enumerate(search.grids):
-            values = {n: v for n, axis in grid.items() if (v := axis.named(texts.get(n, "\0")))}
-            if values.keys() == grid.keys() == texts.keys() and search.trials_of(values):
-                yield number, values
-                break
+from packer._trials.tpe_sampler import MAX_DRAWS, Observation, suggest
 
 
 def with_suggested(sweep: Sweep, more: Sequence[Setting] = ()) -> Sweep:
-    if not (search := sweep.search):
+    """Give a search the trials of its stored suggestions, and of ``more`` settings."""
+    search = sweep.search
+    if not search:
         return sweep
-    settings = [setting for _, setting in _settings(search, _stored(sweep))][: search.count]
+    record = _read_record(sweep)
+    settings = [setting for _, setting in _allowed_settings(search, record)][: search.count]
     settings += more
     trials = {trial.id: trial for setting in settings for trial in search.trials_of(setting)}
-    each = len(trials) // len(settings) if settings else len(_sample(search))
-    left = 0 if _is_used_up(sweep) else search.count - len(settings)
-    return replace(sweep, trials=tuple(trials.values()), to_come=left * each)
-
-
-def _space(search: Search) -> str:
-    grids = [[(name, replace(a, where=None)) for name, a in g.items()] for g in search.grids]  # type: ignore[arg-type]
-    return repr([grids, search.excluded])
-
-
-def _is_used_up(sweep: Sweep) -> bool:
-    assert sweep.search
-    return read_object(ResultFolder(sweep.results).search).get("used_up") == _space(sweep.search)
-
-
-def _sample(search: Search) -> list[Trial]:
-    """The trials of some one setting."""
-    drawn = zip(range(_DRAWS), draws(search.grids, "random", search.seed), strict=False)
-    return next(filter(None, (search.trials_of(setting) for _, setting in drawn)), [])
+    trials_each = len(trials) // len(settings) if settings else len(_sample_trials(search))
+    is_used_up = record.get("used_up") == _describe_space(search)
+    settings_to_come = 0 if is_used_up else search.count - len(settings)
+    return replace(sweep, trials=tuple(trials.values()), to_come=settings_to_come * trials_each)
 
 
 def round_size(sweep: Sweep, nodes: Sequence[NodeType]) -> int:
-    """Settings that fill the nodes once; but a search needs at least two rounds to learn."""
+    """Count the settings of one round: enough to fill the nodes, but at most half of all.
+
+    A search needs at least two rounds to learn.
+    """
     search = sweep.search
     assert search
-    repeats = _sample(search)
-    need = repeats[0].resources
-    need = need if any(node.gpus for node in nodes) else replace(need, gpus=0, gpu_memory=0)
-    capped = sum(node.at_once(need) * node.max_count for node in nodes if node.max_count)
-    slots = max(capped, *(node.at_once(need) for node in nodes))
-    return search.batch or max(1, min(slots // len(repeats), math.ceil(search.count / 2)))
+    if search.batch:
+        return search.batch
+    trials = _sample_trials(search)
+    resources = trials[0].resources
+    if not any(node.gpus for node in nodes):
+        resources = replace(resources, gpus=0, gpu_memory=0)
+    on_all = sum(node.at_once(resources) * node.max_count for node in nodes if node.max_count)
+    at_once = max(on_all, *(node.at_once(resources) for node in nodes))
+    return max(1, min(at_once // len(trials), math.ceil(search.count / 2)))
 
 
 def advance(sweep: Sweep, outcomes: Mapping[str, Outcome], size: int, *, store: bool) -> Sweep:
-    """With up to ``size`` more settings."""
+    """Add up to ``size`` settings, suggested from the outcomes. ``store`` keeps them."""
     search = sweep.search
-    assert search
-    stored = _stored(sweep)
-    history = []
-    for number, setting in _settings(search, stored):
-        scores = [
-            score_of(outcome, sweep.objective)
-            for trial in search.trials_of(setting)
-            if (outcome := outcomes.get(trial.id)) and not outcome.failed
-        ]
-        whole = [score for score in scores if score is not None]
-        history.append((number, setting, statistics.fmean(whole) if whole else None))
-    assert sweep.objective
+    assert search and sweep.objective
+    record = _read_record(sweep)
+    history = [
+        Observation(
+            grid, setting, _mean_score(search.trials_of(setting), outcomes, sweep.objective)
+        )
+        for grid, setting in _allowed_settings(search, record)
+    ]
     wanted = min(size, search.count - len(history))
     new = suggest(search, history, sweep.objective.maximize, wanted)
     if not store:
         return with_suggested(sweep, new)
     texts = [{name: value.text for name, value in setting.items()} for setting in new]
-    record = {"version": 1, "settings": stored + texts}
-    write_object(
-        ResultFolder(sweep.results).search, record | ({} if new else {"used_up": _space(search)})
-    )
+    updated = {"version": 1, "settings": [*record.get("settings", ()), *texts]}
+    if not new:
+        updated["used_up"] = _describe_space(search)
+    write_object(ResultFolder(sweep.results).search, updated)
     return with_suggested(sweep)
 
 
-def suggest(
-    search: Search, history: Sequence[tuple[int, Setting, float | None]], maximize: bool, size: int
-) -> list[Setting]:
-    """New settings. One with no score counts as the worst, so that the search moves away."""
-    with needs_extra("search"):
-        import optuna
+def _read_record(sweep: Sweep) -> Mapping[str, Any]:
+    """Read the stored ``settings``, and the space that was ``used_up``, if one was."""
+    return read_object(ResultFolder(sweep.results).search)
 
-    optuna.logging.set_verbosity(optuna.logging.ERROR)
-    seed = int.from_bytes(hashlib.sha256(f"{search.seed} {len(history)}".encode()).digest()[:4])
-    grids = search.grids
-    which = optuna.distributions.CategoricalDistribution(range(len(grids)))
-    spaces = [
-        {f"{number} {name}": _distribution(axis) for name, axis in grid.items() if axis.size > 1}
-        for number, grid in enumerate(grids)
+
+def _allowed_settings(search: Search, record: Mapping[str, Any]) -> Iterator[tuple[int, Setting]]:
+    """Yield the stored settings that the manifest still allows, each after its grid's index."""
+    for texts in record.get("settings", ()):
+        for index, grid in enumerate(search.grids):
+            setting = _parse_setting(texts, grid)
+            if setting is not None and search.trials_of(setting):
+                yield index, setting
+                break
+
+
+def _parse_setting(texts: Mapping[str, str], grid: Grid) -> Setting | None:
+    """Find the setting that is written as these texts, if the grid has it."""
+    if texts.keys() != grid.keys():
+        return None
+    setting = {}
+    for name, axis in grid.items():
+        value = axis.named(texts[name])
+        if value is None:
+            return None
+        setting[name] = value
+    return setting
+
+
+def _mean_score(
+    trials: Sequence[Trial], outcomes: Mapping[str, Outcome], objective: Objective
+) -> float | None:
+    """Average the scores of those of a setting's trials that have one and have not failed."""
+    ended = [outcomes[trial.id] for trial in trials if trial.id in outcomes]
+    scores = [score_of(outcome, objective) for outcome in ended if not outcome.failed]
+    known = [score for score in scores if score is not None]
+    return statistics.fmean(known) if known else None
+
+
+def _describe_space(search: Search) -> str:
+    """Write the search space as a text that changes with it, but not with its lines in the file."""
+    grids = [
+        [(name, replace(axis, where=None)) for name, axis in grid.items()]  # type: ignore[arg-type]
+        for grid in search.grids
     ]
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        sampler = optuna.samplers.TPESampler(
-            seed=seed, n_startup_trials=8, multivariate=True, group=True, constant_liar=True
-        )
-        study = optuna.create_study(sampler=sampler)
-        sign = -1 if maximize else 1
-        worst = max((sign * score for *_, score in history if score is not None), default=0) + 1
-        for number, setting, score in history:
-            place = {
-                key: _place(grids[number][n], setting[n])
-                for key in spaces[number]
-                for n in [key.partition(" ")[2]]
-            }
-            study.add_trial(
-                optuna.trial.create_trial(
-                    params={"grid": number, **place},
-                    distributions={"grid": which, **spaces[number]},
-                    value=worst if score is None else sign * score,
-                )
-            )
-
-        def ask() -> Setting:
-            trial = study.ask({"grid": which})
-            number = trial.params["grid"]
-            return {
-                name: _pick(trial, f"{number} {name}", axis) for name, axis in grids[number].items()
-            }
-
-        seen = {_key(setting) for _, setting, _ in history}
-        random = draws(grids, "random", seed)
-        found: list[Setting] = []
-        misses = 0
-        while len(found) < size and misses < _DRAWS:
-            setting = ask() if misses < _REPEATS else next(random)
-            is_new = _key(setting) not in seen and search.trials_of(setting)
-            seen.add(_key(setting))
-            found += [setting] if is_new else []
-            misses = 0 if is_new else misses + 1
-    return found
+    return repr([grids, search.excluded])
 
 
-def _key(setting: Setting) -> tuple[tuple[str, str], ...]:
-    return tuple(sorted((name, value.text) for name, value in setting.items()))
-
-
-def _distribution(axis: Axis) -> Any:
-    """Numbers are searched by their quantile, which serves every distribution alike."""
-    from optuna import distributions
-
-    if axis.choices:
-        return distributions.CategoricalDistribution(range(len(axis.choices)))
-    return distributions.FloatDistribution(0, 1)
-
-
-def _place(axis: Axis, value: Any) -> float:
-    return axis.choices.index(value) if axis.choices else axis.quantile(value)
-
-
-def _pick(trial: Any, key: str, axis: Axis) -> Any:
-    if axis.size == 1:
-        return axis.nth(0)
-    if axis.choices:
-        return axis.nth(trial.suggest_categorical(key, range(len(axis.choices))))
-    return axis.at(trial.suggest_float(key, 0, 1))
+def _sample_trials(search: Search) -> list[Trial]:
+    """Return the trials of some setting that is not excluded."""
+    for setting in itertools.islice(draws(search.grids, "random", search.seed), MAX_DRAWS):
+        if trials := search.trials_of(setting):
+            return trials
+    return []

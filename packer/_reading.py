@@ -1,4 +1,4 @@
-"""``packer.results``."""
+"""``packer.results``: reads a sweep's results into Python."""
 
 import os
 from collections.abc import Iterator
@@ -6,7 +6,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from packer._model import InputError, Sweep
+from packer._model import InputError, Sweep, Value
 from packer._results import ResultFolder
 from packer._results.summary import TableRow, setting_rows, summary_rows
 from packer._snapshot.staleness import Staleness
@@ -19,37 +19,47 @@ class Results(list[ResultRecord]):
     """A record for each trial, best first, with the columns of ``summary.csv``."""
 
     def __init__(self, sweep: Sweep) -> None:
-        self._sweep, self._folder = sweep, ResultFolder(sweep.results)
+        self._sweep = sweep
+        self._folder = ResultFolder(sweep.results)
         self._outcomes = self._folder.outcomes()
         stale = Staleness(sweep, self._outcomes).ids
-        super().__init__(_records(summary_rows(sweep, self._outcomes, stale, lambda v: v.data)))
+        super().__init__(_records(summary_rows(sweep, self._outcomes, stale, _plain)))
 
     @cached_property
     def series(self) -> list[ResultRecord]:
         """A record for each report of a metric: ``id``, ``metric``, ``step``, ``value``."""
-        found = []
-        for key in (record["id"] for record in self if record["id"] in self._outcomes):
-            once: dict[str, Any] = {
-                name: [[1, value]] for name, value in self._outcomes[key].metrics.items()
+        records = []
+        for trial_id in [record["id"] for record in self if record["id"] in self._outcomes]:
+            # A metric that was reported once has no stored series.
+            points_by_metric: dict[str, Any] = {
+                metric: [[1, value]] for metric, value in self._outcomes[trial_id].metrics.items()
             }
-            for name, points in {**once, **self._folder.series(key)}.items():
-                found += [{"id": key, "metric": name, "step": s, "value": v} for s, v in points]
-        return found
+            points_by_metric.update(self._folder.series(trial_id))
+            for metric, points in points_by_metric.items():
+                for step, value in points:
+                    records.append({"id": trial_id, "metric": metric, "step": step, "value": value})
+        return records
 
     @cached_property
     def settings(self) -> list[ResultRecord]:
         """A record for each setting: ``mean``, ``std``, ``count``, ``missing``, the parameters."""
-        return _records(setting_rows(self._sweep, self._outcomes, lambda value: value.data))
+        return _records(setting_rows(self._sweep, self._outcomes, _plain))
+
+
+def _plain(value: Value) -> object:
+    return value.data
 
 
 def _records(rows: Iterator[TableRow]) -> list[ResultRecord]:
+    """Turn a header and its rows into a dictionary for each row."""
     header = [str(name) for name in next(rows)]
     return [dict(zip(header, row, strict=True)) for row in rows]
 
 
 def results(manifest: str | os.PathLike[str] = "sweep.yaml") -> Results:
-    """The sweep's trials so far. It, its ``series`` and its ``settings`` each make a DataFrame.
+    """Read the results that a sweep has so far, as a list of records.
 
+    The list, its ``series`` and its ``settings`` each make a DataFrame.
     Raises ValueError for a manifest that cannot be read.
     """
     try:

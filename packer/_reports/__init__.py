@@ -1,4 +1,4 @@
-"""Show plans and results."""
+"""Shows plans, progress and results, in the terminal and as HTML pages."""
 
 from packer._reports.closing import closing_lines
 from packer._reports.progress import Display, solving

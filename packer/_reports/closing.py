@@ -1,4 +1,4 @@
-"""The last message of a run."""
+"""Words the last message of a run."""
 
 import math
 from collections import Counter
@@ -17,10 +17,10 @@ _MAX_FAILURES = 20
 def closing_lines(
     sweep: Sweep, trials: Sequence[Trial], outcomes: Mapping[str, Outcome], base: Path
 ) -> Iterator[str]:
-    """``trials`` are the ones that this call was about; paths are shown relative to ``base``."""
+    """Yield how this run's trials have ended, the best one, and paths relative to ``base``."""
     folder = ResultFolder(sweep.results)
     yield f"{sweep.name}: {tally(trials, outcomes)}"
-    failed = [t for t in trials if t.id in outcomes and outcomes[t.id].failed]
+    failed = [trial for trial in trials if trial.id in outcomes and outcomes[trial.id].failed]
     for trial in failed[:_MAX_FAILURES]:
         line, log = failure_of(trial, outcomes[trial.id], folder)
         yield f"{line}\n  {shown(log, base)}"
@@ -28,21 +28,23 @@ def closing_lines(
             yield from (f"  | {line}" for line in last_lines(log, 6))
     if len(failed) > _MAX_FAILURES:
         yield f"and {count(len(failed) - _MAX_FAILURES, 'more failed trial')}, in the summary"
-    yield from _outgrown(trials, outcomes)
-    yield from _best(sweep, outcomes, base)
-    if written := [
-        shown(path, base) for path in (folder.summary, folder.settings) if path.exists()
-    ]:
+    yield from _memory_advice(trials, outcomes)
+    yield from _best_lines(sweep, outcomes, base)
+    written = [shown(path, base) for path in (folder.summary, folder.settings) if path.exists()]
+    if written:
         yield f"Summary: {' and '.join(written)}"
 
 
 def tally(trials: Sequence[Trial], outcomes: Mapping[str, Outcome]) -> str:
-    states = Counter(outcomes[t.id].state if t.id in outcomes else "not finished" for t in trials)
-    return ", ".join(f"{n:,} {state}" for state, n in states.most_common())
+    """Count the trials in each state, as in ``5 succeeded, 1 failed``."""
+    states = Counter(
+        outcomes[trial.id].state if trial.id in outcomes else "not finished" for trial in trials
+    )
+    return ", ".join(f"{number:,} {state}" for state, number in states.most_common())
 
 
 def failure_of(trial: Trial, outcome: Outcome, folder: ResultFolder) -> tuple[str, Path]:
-    """A line that says why, and the log to look at."""
+    """Return a line that says why a trial has failed, and the log to look at."""
     status = outcome.status
     why = f"exit code {status.exit_code}" if status.cause == "exit" else str(status.cause)
     if status.detail:
@@ -53,11 +55,14 @@ def failure_of(trial: Trial, outcome: Outcome, folder: ResultFolder) -> tuple[st
     return f"Failed ({why}): {trial.describe()[:200]}", log
 
 
-def _outgrown(trials: Sequence[Trial], outcomes: Mapping[str, Outcome]) -> Iterator[str]:
+def _memory_advice(trials: Sequence[Trial], outcomes: Mapping[str, Outcome]) -> Iterator[str]:
+    """Yield the resources to declare for trials that succeeded only with more memory."""
     needed: dict[str, list[Trial]] = {}
     for trial in trials:
         outcome = outcomes.get(trial.id)
-        if outcome and not outcome.failed and (more := _more_than_declared(trial, outcome)):
+        if not outcome or outcome.failed:
+            continue
+        if more := _more_than_declared(trial, outcome):
             needed.setdefault(", ".join(more), []).append(trial)
     for line, alike in list(needed.items())[:5]:
         yield (
@@ -68,7 +73,8 @@ def _outgrown(trials: Sequence[Trial], outcomes: Mapping[str, Outcome]) -> Itera
 
 def _more_than_declared(trial: Trial, outcome: Outcome) -> list[str]:
     """Return the manifest's entries for what a trial was given after running out of memory."""
-    had, asked = outcome.status.resources, trial.resources
+    had = outcome.status.resources
+    asked = trial.resources
     if had is None or outcome.status.attempts <= 1 or asked.auto:
         return []
     entries = []
@@ -82,7 +88,8 @@ def _more_than_declared(trial: Trial, outcome: Outcome) -> list[str]:
     return entries
 
 
-def _best(sweep: Sweep, outcomes: Mapping[str, Outcome], base: Path) -> Iterator[str]:
+def _best_lines(sweep: Sweep, outcomes: Mapping[str, Outcome], base: Path) -> Iterator[str]:
+    """Name the best trial, or say why finished trials give none."""
     if best := best_of(sweep, outcomes):
         where = shown(ResultFolder(sweep.results).trial(best.trial.id).result, base)
         yield f"Best: {best.metric} {best.score:g} with {best.words}\n  {where}"
@@ -91,6 +98,7 @@ def _best(sweep: Sweep, outcomes: Mapping[str, Outcome], base: Path) -> Iterator
 
 
 def missing_objective(sweep: Sweep, outcomes: Sequence[Outcome]) -> Iterator[str]:
+    """Yield a hint that no trial has reported the objective, with the metrics that were seen."""
     if sweep.objective:
         metric = sweep.objective.metric
         seen = sorted({name for outcome in outcomes for name in outcome.metrics} - {metric})

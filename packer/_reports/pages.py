@@ -1,8 +1,11 @@
-"""The report and the plan, each as one HTML file that needs nothing else."""
+"""Renders the report and the plan, each as one HTML file that needs nothing else."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+import itertools
+import math
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import NamedTuple
 
 import jinja2
 from plotly.offline import get_plotlyjs
@@ -34,41 +37,64 @@ _NO_SAVING = (
 )
 
 
+class _Tile(NamedTuple):
+    """A large figure at the top of a page, and the words below it."""
+
+    figure: str
+    label: str
+
+
 @dataclass(frozen=True)
 class Section:
+    """A part of a page, which is left out if it has nothing to show."""
+
     title: str
     figures: Sequence[charts.Figure] = ()
     rows: Sequence[Sequence[object]] = ()
-    """The first is the header."""
+    """A table, whose first row is the header."""
     notes: Sequence[tuple[str, str]] = ()
-    """Each with an excerpt from a log, or none."""
+    """Paragraphs, each with an excerpt from a log or an empty text."""
 
 
 def _page(
-    title: str, lines: Sequence[str], tiles: Sequence[tuple[str, str]], sections: Sequence[Section]
+    title: str, lines: Sequence[str], tiles: Sequence[_Tile], sections: Sequence[Section]
 ) -> bytes:
+    """Fill in ``page.html``, with Plotly's code inside it."""
     template = jinja2.Template(Path(__file__).with_name("page.html").read_text(), autoescape=True)
     parts = {"title": title, "lines": lines, "tiles": tiles, "sections": sections}
     return str(template.render(parts, plotly=get_plotlyjs())).encode(errors="replace")
 
 
 def plan_page(title: str, plan: Plan, notes: Sequence[str]) -> bytes:
-    trials, jobs = {}, {}
+    """Render the page of a plan: its figures, its savings and its timeline."""
+    tiles = [
+        _Tile(f"{plan.node_hours:.3g}", "node-hours"),
+        _Tile(format_time(plan.makespan_s), "to finish"),
+    ]
+    if plan.cost:
+        tiles.append(_Tile(f"{plan.cost:,.2f}", "cost"))
+    figures = []
+    if plan.jobs:
+        for name, baseline in plan.baselines.items():
+            label = f"{BASELINES[name]} takes {baseline.node_hours:.3g}"
+            tiles.append(_Tile(saving_over(plan, name), label))
+        figures.append(_planned_timeline(plan))
+    return _page(title, [*caveats(plan), *notes], tiles, [Section("Timeline", figures)])
+
+
+def _planned_timeline(plan: Plan) -> charts.Figure:
+    """Draw where and when the plan runs each trial."""
+    trials = {}
+    spans_by_job = {}
     for job in plan.jobs:
-        spans = jobs[f"{job.id} on {job.node.name}"] = list[Span]()
+        spans = []
         for placed in job.placements:
             trials[placed.trial.id] = placed.trial
             start = job.start_s + job.node.startup + placed.start_s
             end = start + job.node.time_of(placed.trial.resources)
             spans.append(Span(placed.trial.id, placed.gpus, start, end))
-    tiles = [(f"{plan.node_hours:.3g}", "node-hours"), (format_time(plan.makespan_s), "to finish")]
-    tiles += [(f"{plan.cost:,.2f}", "cost")] if plan.cost else []
-    for name, other in plan.baselines.items() if plan.jobs else ():
-        tiles.append((saving_over(plan, name), f"{BASELINES[name]} takes {other.node_hours:.3g}"))
-    timeline = charts.timeline(jobs, trials, dict.fromkeys(trials, "succeeded"))
-    return _page(
-        title, [*caveats(plan), *notes], tiles, [Section("Timeline", [timeline] if jobs else [])]
-    )
+        spans_by_job[f"{job.id} on {job.node.name}"] = spans
+    return charts.timeline(spans_by_job, trials, dict.fromkeys(trials, "succeeded"))
 
 
 def report_page(
@@ -79,31 +105,37 @@ def report_page(
     notes: Sequence[str],
     stale: Collection[str],
 ) -> bytes:
+    """Render the page of a sweep's results: its leaderboard, curves, timelines and failures."""
     folder = ResultFolder(sweep.results)
     jobs = [job for job in map(JobActivity, folder.jobs()) if job.progress.periods]
     jobs.sort(key=lambda job: job.progress.periods[0].start)
     hours = sum(job.hours for job in jobs)
-    lines, tiles = [tally(sweep.trials, outcomes), *notes], []
+    lines = [tally(sweep.trials, outcomes), *notes]
+    tiles = []
     if best := best_of(sweep, outcomes):
-        tiles.append((f"{best.score:.6g}", f"best {best.metric}"))
+        tiles.append(_Tile(f"{best.score:.6g}", f"best {best.metric}"))
         lines.append(f"Best: {best.words} ({best.trial.id})")
     if hours:
         planned = sum(job.record.planned_s for job in jobs) / 3600
-        tiles += [(f"{hours:.3g}", f"node-hours used, {planned:.3g} planned")]
+        tiles.append(_Tile(f"{hours:.3g}", f"node-hours used, {planned:.3g} planned"))
         if saving:
-            for name, other in saving.unpacked.items():
-                tiles.append((f"{saving.over(name):.1f}x", f"{BASELINES[name]} takes {other:.3g}"))
+            for name, baseline_hours in saving.unpacked.items():
+                label = f"{BASELINES[name]} takes {baseline_hours:.3g}"
+                tiles.append(_Tile(f"{saving.over(name):.1f}x", label))
             lines.append("The comparisons rest on each trial's time alone, not on its slowed time.")
         elif not any(job.is_open for job in jobs):
             lines.append(_NO_SAVING)
     order = ranked(sweep, outcomes)
-    table = [[_cell(cell) for cell in row] for row in summary_rows(sweep, outcomes, stale)]
-    settings = [[_cell(cell) for cell in row] for row in setting_rows(sweep, outcomes)]
-    cut = [(f"The first {_MAX_ROWS:,}; summary.csv has all.", "")] * (len(order) > _MAX_ROWS)
+    table_notes = []
+    if len(order) > _MAX_ROWS:
+        table_notes.append((f"The first {_MAX_ROWS:,}; summary.csv has all.", ""))
+    leaderboard = _format_table(summary_rows(sweep, outcomes, stale))
     sections = [
         Section("Advice", notes=[(line, "") for line in advice]),
-        Section("Settings", rows=settings[: _MAX_ROWS + 1] if sweep.repeat else ()),
-        Section("Leaderboard", rows=table[: _MAX_ROWS + 1], notes=cut),
+        Section(
+            "Settings", rows=_format_table(setting_rows(sweep, outcomes)) if sweep.repeat else ()
+        ),
+        Section("Leaderboard", rows=leaderboard, notes=table_notes),
         Section("Objective against each parameter", _scatters(sweep, order, outcomes)),
         Section("Learning curves", _curves(sweep, order, folder)),
         *_timelines(sweep, jobs, outcomes),
@@ -112,29 +144,40 @@ def report_page(
     return _page(sweep.name, lines, tiles, sections)
 
 
-def _cell(cell: object) -> object:
-    return "" if cell is None else f"{cell:.6g}" if isinstance(cell, float) else cell
+def _format_table(rows: Iterable[Sequence[object]]) -> list[list[object]]:
+    """Format the header and as many rows as a page shows."""
+    return [list(map(_format_cell, row)) for row in itertools.islice(rows, _MAX_ROWS + 1)]
+
+
+def _format_cell(cell: object) -> object:
+    if cell is None:
+        return ""
+    return f"{cell:.6g}" if isinstance(cell, float) else cell
 
 
 def _scatters(
     sweep: Sweep, order: Sequence[Trial], outcomes: Mapping[str, Outcome]
 ) -> list[charts.Figure]:
-    scores = [
-        (trial, score)
-        for trial in order[:_MAX_ROWS]
-        if (score := score_of(outcomes.get(trial.id), sweep.objective)) is not None
-    ]
+    """Plot the objective against each parameter that varies."""
+    if not sweep.objective:
+        return []
+    scores = []
+    for trial in order[:_MAX_ROWS]:
+        score = score_of(outcomes.get(trial.id), sweep.objective)
+        if score is not None:
+            scores.append((trial, score))
     names = dict.fromkeys(name for trial, _ in scores for name in trial.params)
-    metric = sweep.objective.metric if sweep.objective else ""
-    return [figure for name in names if (figure := charts.scatter(name, scores, metric))][:24]
+    figures = [charts.scatter(name, scores, sweep.objective.metric) for name in names]
+    return [figure for figure in figures if figure][:24]
 
 
 def _curves(sweep: Sweep, order: Sequence[Trial], folder: ResultFolder) -> list[charts.Figure]:
-    """Of trials from the best to the worst, evenly."""
+    """Draw each metric's series, for trials picked evenly from the best to the worst."""
     by_metric: dict[str, list[tuple[Trial, list[list[float | None]]]]] = {}
     if sweep.objective:
         by_metric[sweep.objective.metric] = []
-    for trial in order[:: -(-len(order) // _MAX_CURVES) or 1]:
+    stride = max(1, math.ceil(len(order) / _MAX_CURVES))
+    for trial in order[::stride]:
         for name, points in folder.series(trial.id).items():
             if name.lower() not in ("epoch", "step", "iter", "iteration"):
                 by_metric.setdefault(name, []).append((trial, points))
@@ -144,12 +187,15 @@ def _curves(sweep: Sweep, order: Sequence[Trial], folder: ResultFolder) -> list[
 def _timelines(
     sweep: Sweep, jobs: Sequence[JobActivity], outcomes: Mapping[str, Outcome]
 ) -> Iterator[Section]:
+    """Yield the sections on when each trial ran, and on what the nodes used meanwhile."""
     if not jobs:
         return
     origin = jobs[0].progress.periods[0].start
-    planned, actual = {}, {}
+    planned = {}
+    actual = {}
     for number, job in enumerate(jobs, 1):
-        label, offset = f"job {number}", job.progress.periods[0].start - origin
+        label = f"job {number}"
+        offset = job.progress.periods[0].start - origin
         planned[label] = [
             replace(span, start=span.start + offset, end=(span.end or 0) + offset)
             for span in job.planned_spans()
@@ -163,7 +209,10 @@ def _timelines(
             for span in job.progress.spans
         ]
     trials = {trial.id: trial for trial in sweep.trials}
-    states = {key: outcomes[key].state if key in outcomes else "unfinished" for key in trials}
+    states = {
+        trial_id: outcomes[trial_id].state if trial_id in outcomes else "unfinished"
+        for trial_id in trials
+    }
     figures = [charts.timeline(planned, trials, {}), charts.timeline(actual, trials, states)]
     yield Section("Timeline, planned and actual", figures)
     yield Section("Use over time, a line for each job", charts.use_over_time(jobs, origin))
@@ -172,6 +221,7 @@ def _timelines(
 def _failures(
     order: Sequence[Trial], outcomes: Mapping[str, Outcome], folder: ResultFolder
 ) -> Iterator[tuple[str, str]]:
+    """Yield each failed trial's cause, with the end of its log."""
     for trial in order:
         if trial.id in outcomes and outcomes[trial.id].failed:
             line, log = failure_of(trial, outcomes[trial.id], folder)

@@ -1,4 +1,4 @@
-"""Live progress: a bar on a terminal, an occasional line in a log."""
+"""Shows live progress: a bar on a terminal, and an occasional line in a log."""
 
 import contextlib
 import time
@@ -13,14 +13,17 @@ _LOG_INTERVAL = 15
 
 @contextlib.contextmanager
 def solving(trials: int) -> Iterator[Callable[[float], None]]:
-    """Takes the share of the planner's effort that is used. A quick solve shows nothing."""
+    """Show the planner's progress, unless it is quick.
+
+    Yields a function that takes the share of the effort that is used.
+    """
     screen = console(stderr=True)
     bar = Progress(console=screen, transient=True, auto_refresh=False)
     label = f"Planning {trials:,} trials"
     task = bar.add_task(label, total=1)
     due = time.monotonic() + (1 if screen.is_terminal else 5)
 
-    def tell(share: float) -> None:
+    def report(share: float) -> None:
         nonlocal due
         if time.monotonic() < due:
             return
@@ -32,13 +35,15 @@ def solving(trials: int) -> Iterator[Callable[[float], None]]:
             screen.print(f"{label}: {share:.0%} of the effort used")
 
     try:
-        yield tell
+        yield report
     finally:
         if screen.is_terminal:
             bar.stop()
 
 
 class Display:
+    """Shows how far a run is, with its messages above that, on stderr."""
+
     def __init__(self) -> None:
         self._console = console(stderr=True)
         columns = BarColumn(), MofNCompleteColumn(), TimeElapsedColumn()
@@ -48,7 +53,8 @@ class Display:
         )
         self._task = self._bar.add_task("", total=0)
         self._total = 0
-        self._line, self._logged = "", time.monotonic() - _LOG_INTERVAL + 2
+        self._last_line = ""
+        self._logged_at = time.monotonic() - _LOG_INTERVAL + 2  # The first line is due in 2 s.
         self._said: set[str] = set()
 
     def set_total(self, total: int) -> None:
@@ -57,21 +63,27 @@ class Display:
         self._bar.update(self._task, total=total)
 
     def say(self, text: str, style: str | None = None) -> None:
+        """Print a message, unless it has been printed before."""
         if text not in self._said:
             self._said.add(text)
             self._console.print(printable(text), style=style, soft_wrap=True)
 
     def update(self, done: int, failed: int, running: int, waiting_for: str) -> None:
-        text = f"{running} running, {failed} failed" + (f"; {waiting_for}" if waiting_for else "")
+        """Show these counts of trials, and what the run is waiting for."""
+        text = f"{running} running, {failed} failed"
+        if waiting_for:
+            text += f"; {waiting_for}"
         if self._console.is_terminal:
             self._bar.update(self._task, completed=done + failed, description=text)
             self._bar.start()
             return
         line = f"{done}/{self._total} done, {text}"
-        if line != self._line and time.monotonic() - self._logged > _LOG_INTERVAL:
-            self._line, self._logged = line, time.monotonic()
+        if line != self._last_line and time.monotonic() - self._logged_at > _LOG_INTERVAL:
+            self._last_line = line
+            self._logged_at = time.monotonic()
             self._console.print(line, soft_wrap=True)
 
     def close(self) -> None:
+        """Take the bar off the screen."""
         if self._console.is_terminal:
             self._bar.stop()

@@ -1,8 +1,9 @@
-"""The plan review: one screen, whatever the number of trials."""
+"""Prints the review of a plan, on one screen whatever the number of trials."""
 
 import itertools
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 from rich import box
 from rich.table import Table
@@ -18,23 +19,33 @@ _NOT_MEASURED = (
 )
 _MAX_GROUPS = 3
 _MAX_ROWS = 3
-_MAX_SIZES = 3
+_MAX_LABELS = 3
 
 
 def saving_over(plan: Plan, baseline: str) -> str:
-    """Return a baseline's node-hours over the plan's: a range, unless sharing is measured."""
-    most = plan.baselines[baseline].node_hours / plan.node_hours
-    least, needs = most, [need for need in plan.needs if not need.is_measured]
-    if any(need.is_slice for need in needs):
+    """Write a baseline's node-hours over the plan's: a range, unless sharing is measured."""
+    least, most = _saving_range(plan, baseline)
+    return f"{most:.1f}x" if least == most else f"{least:.1f}x to {most:.1f}x"
+
+
+def _saving_range(plan: Plan, baseline: str) -> tuple[float, float]:
+    """Compute the least and the most that the plan saves over a baseline, to one decimal."""
+    hours = plan.baselines[baseline].node_hours
+    most = hours / plan.node_hours
+    unmeasured = [resources for resources in plan.needs if not resources.is_measured]
+    if any(resources.is_slice for resources in unmeasured):
         # At worst, trials that share a GPU get no more done than one.
-        least = plan.baselines[baseline].node_hours / plan.baselines["trial_per_gpu"].node_hours
-    elif needs:
+        least = hours / plan.baselines["trial_per_gpu"].node_hours
+    elif unmeasured:
         # And those that share a core may each want all of it.
-        least = max(1, most * min(1, *(need.cpus for need in needs)))
-    return " to ".join(dict.fromkeys(f"{factor:.1f}x" for factor in (min(least, most), most)))
+        least = max(1, most * min(1, *(resources.cpus for resources in unmeasured)))
+    else:
+        least = most
+    return round(min(least, most), 1), round(most, 1)
 
 
 def print_review(title: str, plan: Plan, sooner: Sequence[Plan], notes: Sequence[str]) -> None:
+    """Print the plan beside its baselines and the plans that end ``sooner``, then the notes."""
     say(title, "bold")
     if plan.jobs:
         screen = console()
@@ -55,14 +66,21 @@ def caveats(plan: Plan) -> list[str]:
     """Say what the plan's saving still assumes, and how to measure that."""
     if plan.is_forecast or not plan.jobs:
         return []
-    if any(need.is_slice and need.alone and need.alone.activity[0] is None for need in plan.needs):
+    if any(map(_lacks_gpu_readings, plan.needs)):
         return ["The GPU gave no readings, so the slowdown is a guess and the saving a range."]
-    if " to " in saving_over(plan, "trial_per_node"):
+    least, most = _saving_range(plan, "trial_per_node")
+    if least < most:
         return [_NOT_MEASURED]
     return ["Times are a guess; `sweeppack run --first 1` measures one, and its result counts."]
 
 
+def _lacks_gpu_readings(resources: Resources) -> bool:
+    """Tell whether such a slice was measured on a GPU that did not report its utilisation."""
+    return bool(resources.is_slice and resources.alone and resources.alone.activity[0] is None)
+
+
 def _comparison(plan: Plan, sooner: Sequence[Plan]) -> Table:
+    """Make the table of the plan, its lower bound, the baselines and the sooner plans."""
     columns = {
         "node-hours": "Node-hours",
         "gpu-hours": "GPU-hours",
@@ -80,21 +98,17 @@ def _comparison(plan: Plan, sooner: Sequence[Plan]) -> Table:
 
     def add(label: str, other: Plan, remark: str, style: str | None = None) -> None:
         cells = {
-            "node-hours": _figure(other.node_hours),
-            "gpu-hours": _figure(other.gpu_hours),
+            "node-hours": _format_hours(other.node_hours),
+            "gpu-hours": _format_hours(other.gpu_hours),
             "cost": "" if other.cost is None else f"{other.cost:,.2f}",
             "time": format_time(other.makespan_s),
         }
         table.add_row(label, *(cells[key] for key in columns), remark, style=style)
 
-    gap = (
-        f"at most {plan.value / plan.lower_bound - 1:.2%} above the best"
-        if plan.lower_bound
-        else ""
-    )
     label = "This plan (forecast)" if plan.is_forecast else "This plan (a guess)"
-    add(label, plan, "proven optimal" if plan.optimal else gap, "bold")
-    bound = (format_time if plan.goal.minimize == "time" else _figure)(plan.lower_bound)
+    add(label, plan, _optimality(plan), "bold")
+    format_bound = format_time if plan.goal.minimize == "time" else _format_hours
+    bound = format_bound(plan.lower_bound)
     table.add_row("Lower bound", *(bound if key == plan.goal.minimize else "" for key in columns))
     for name, other in plan.baselines.items():
         add(BASELINES[name], other, saving_over(plan, name))
@@ -103,57 +117,84 @@ def _comparison(plan: Plan, sooner: Sequence[Plan]) -> Table:
     return table
 
 
-def _figure(number: float) -> str:
+def _optimality(plan: Plan) -> str:
+    """Say how far the plan can be from the best one."""
+    if plan.optimal:
+        return "proven optimal"
+    if plan.lower_bound:
+        return f"at most {plan.value / plan.lower_bound - 1:.2%} above the best"
+    return ""
+
+
+def _format_hours(number: float) -> str:
     return f"{number:,.2f}" if number >= 0.1 else f"{number:.2g}"
 
 
+class _JobLayout(NamedTuple):
+    """What the review shows of a job. Jobs that look alike are shown once."""
+
+    node_type: str
+    trials: int
+    duration: str
+    rows: tuple[str, ...]
+
+
 def _layout(plan: Plan) -> Iterator[str]:
-    groups: dict[tuple[object, ...], list[Job]] = {}
+    """Yield the lines that show what the first kinds of job run on each GPU."""
+    jobs_by_layout: dict[_JobLayout, list[Job]] = {}
     for job in plan.jobs:
-        key = job.node.name, len(job.placements), format_time(job.duration_s), *_cards(job)
-        groups.setdefault(key, []).append(job)
-    for (name, trials, duration, *rows), jobs in itertools.islice(groups.items(), _MAX_GROUPS):
+        duration = format_time(job.duration_s)
+        layout = _JobLayout(job.node.name, len(job.placements), duration, tuple(_gpu_rows(job)))
+        jobs_by_layout.setdefault(layout, []).append(job)
+    groups = list(jobs_by_layout.items())
+    for layout, jobs in groups[:_MAX_GROUPS]:
         label = jobs[0].id if len(jobs) == 1 else f"{len(jobs)} jobs like {jobs[0].id}"
-        yield f"{label} on {name}: {count(int(str(trials)), 'trial')} in {duration}"
-        yield from (f"  {row}" for row in rows[:_MAX_ROWS])
-        if len(rows) > _MAX_ROWS:
-            yield f"  and {count(len(rows) - _MAX_ROWS, 'more row')}"
-    if rest := sum(len(jobs) for jobs in list(groups.values())[_MAX_GROUPS:]):
+        yield f"{label} on {layout.node_type}: {count(layout.trials, 'trial')} in {layout.duration}"
+        yield from (f"  {row}" for row in layout.rows[:_MAX_ROWS])
+        if len(layout.rows) > _MAX_ROWS:
+            yield f"  and {count(len(layout.rows) - _MAX_ROWS, 'more row')}"
+    if rest := sum(len(jobs) for _, jobs in groups[_MAX_GROUPS:]):
         yield f"and {count(rest, 'more job')}; `sweeppack plan --json` lists every trial"
 
 
-def _cards(job: Job) -> Iterator[str]:
-    """A row for each run of GPUs that do alike."""
-    sizes: dict[int, Counter[str]] = {}
-    now: Counter[int] = Counter()
-    most: Counter[int] = Counter()
-    for sign, placed in job.changes():
-        for gpu in placed.gpus or (job.gpus,):
-            now[gpu] += sign
-            most[gpu] = max(most[gpu], now[gpu])
-            if sign > 0:
-                sizes.setdefault(gpu, Counter())[_size(placed.trial.resources)] += 1
+def _gpu_rows(job: Job) -> Iterator[str]:
+    """Yield a row for each range of GPUs that run the same, and one for the trials with none."""
+    no_gpu = job.gpus  # The index after the last GPU's.
+    trials: dict[int, Counter[str]] = {}
+    running: Counter[int] = Counter()
+    most_at_once: Counter[int] = Counter()
+    for change, placed in job.changes():
+        for gpu in placed.gpus or (no_gpu,):
+            running[gpu] += change
+            most_at_once[gpu] = max(most_at_once[gpu], running[gpu])
+            if change > 0:
+                trials.setdefault(gpu, Counter())[_resources_label(placed.trial.resources)] += 1
 
     def contents(gpu: int) -> str:
-        common = sorted(sizes[gpu].items(), key=lambda item: (-item[1], item[0]))
-        listed = ", ".join(f"{number:,} x {size}" for size, number in common[:_MAX_SIZES])
-        more = ", ..." if len(common) > _MAX_SIZES else ""
-        return f"{listed}{more}; {most[gpu]} at once"
+        commonest = sorted(trials[gpu].items(), key=lambda item: (-item[1], item[0]))
+        listed = [f"{number:,} x {label}" for label, number in commonest[:_MAX_LABELS]]
+        if len(commonest) > _MAX_LABELS:
+            listed.append("...")
+        return f"{', '.join(listed)}; {most_at_once[gpu]} at once"
 
     for text, alike in itertools.groupby(range(job.gpus), key=contents):
         gpus = list(alike)
-        yield (
-            f"GPU {gpus[0]}: {text}"
-            if len(gpus) == 1
-            else f"GPU {gpus[0]}-{gpus[-1]}, each: {text}"
-        )
-    if job.gpus in sizes:
-        yield f"No GPU: {contents(job.gpus)}"
+        if len(gpus) == 1:
+            yield f"GPU {gpus[0]}: {text}"
+        else:
+            yield f"GPU {gpus[0]}-{gpus[-1]}, each: {text}"
+    if no_gpu in trials:
+        yield f"No GPU: {contents(no_gpu)}"
 
 
-def _size(need: Resources) -> str:
-    if need.whole_gpus:
-        return "whole GPU" if need.whole_gpus == 1 else f"{need.whole_gpus}-GPU trial"
-    if need.is_slice:
-        return f"{format_size(need.gpu_memory) if need.gpu_memory else f'{need.gpus:g} GPU'} slice"
-    return count(need.cpus, "CPU")
+def _resources_label(resources: Resources) -> str:
+    """Name a trial's resources by its part of the GPUs, or else by its CPUs."""
+    if resources.whole_gpus == 1:
+        return "whole GPU"
+    if resources.whole_gpus:
+        return f"{resources.whole_gpus}-GPU trial"
+    if not resources.is_slice:
+        return count(resources.cpus, "CPU")
+    if resources.gpu_memory:
+        return f"{format_size(resources.gpu_memory)} slice"
+    return f"{resources.gpus:g} GPU slice"

@@ -1,18 +1,18 @@
-"""Which trial is the best. With ``repeat`` or ``data``, the best one of the best setting."""
+"""Ranks trials by the objective. With ``repeat`` or ``data``, settings rank by their mean."""
 
 import statistics
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from packer._model import Objective, Sweep, Trial
+from packer._model import Objective, Sweep, Trial, Value
 from packer._results.outcome import Outcome
 
 _STATES = ("succeeded", "stopped", "failed", "pending")
 
 
 @dataclass(frozen=True)
-class Group:
-    """A setting: one trial, or its repeats or shards with the best first."""
+class ScoredSetting:
+    """A setting's trials, best first, and the scores of those that have one."""
 
     trials: list[Trial]
     scores: list[float]
@@ -33,71 +33,96 @@ class Group:
 
 @dataclass(frozen=True)
 class Best:
+    """The best trial of the best setting. ``score`` is the setting's mean."""
+
     trial: Trial
     metric: str
     score: float
     params: Mapping[str, object]
-    """Without those that are repeated over."""
+    """Its parameters, without those that are repeated over."""
     words: str
+    """Those parameters for people, with the spread if the score is a mean."""
 
 
 def score_of(outcome: Outcome | None, objective: Objective | None) -> float | None:
+    """Return a trial's value of the objective: its last one, or with ``take: best`` its best."""
     if not outcome or not objective:
         return None
-    if objective.best and (both := (outcome.status.ranges or {}).get(objective.metric)):
-        extreme: float = both[objective.maximize]
-        return extreme
+    extremes = (outcome.status.ranges or {}).get(objective.metric)
+    if objective.best and extremes:
+        lowest, highest = extremes
+        return highest if objective.maximize else lowest
     return outcome.metrics.get(objective.metric)
 
 
-def groups(sweep: Sweep, outcomes: Mapping[str, Outcome]) -> list[Group]:
-    """Best first. Whole settings come before the others, and a missing or NaN metric is last."""
-    sign = -1 if sweep.objective and sweep.objective.maximize else 1
+def ranked_settings(sweep: Sweep, outcomes: Mapping[str, Outcome]) -> list[ScoredSetting]:
+    """Group the trials by setting, best first.
 
-    # A stopped trial's last value is not its final one, but its best value is as good as any.
-    takes_best = bool(sweep.objective and sweep.objective.best)
+    Settings with all their scores come before the others, and those with none come last.
+    """
+    objective = sweep.objective
+    sign = -1 if objective and objective.maximize else 1
 
-    def rank(trial: Trial) -> tuple[int, bool, float]:
-        outcome = outcomes.get(trial.id)
-        score, state = score_of(outcome, sweep.objective), outcome.state if outcome else "pending"
-        place = 0 if takes_best and state == "stopped" else _STATES.index(state)
-        return place, score is None, sign * (score or 0)
+    def state_of(trial: Trial) -> str:
+        return _ranked_state(outcomes.get(trial.id), objective)
 
-    is_grouped = bool(sweep.repeat or sweep.data)
-    alike: dict[object, list[Trial]] = {}
-    for trial in sorted(sweep.trials, key=rank):
-        setting = tuple((n, v.text) for n, v in trial.params.items() if n not in sweep.repeat)
-        alike.setdefault(setting if is_grouped else trial.id, []).append(trial)
-    found = []
-    for trials in alike.values():
-        ended = (outcomes[t.id] for t in trials if t.id in outcomes and not outcomes[t.id].failed)
-        scores = (score_of(outcome, sweep.objective) for outcome in ended)
-        found.append(Group(trials, [score for score in scores if score is not None]))
-    if is_grouped:
-        found.sort(
-            key=lambda g: (
-                not g.scores,
-                g.missing > 0,
-                rank(g.trials[-1])[0] == 1,
-                sign * (g.mean or 0),
-            )
-        )
-    return found
+    def trial_order(trial: Trial) -> tuple[int, bool, float]:
+        score = score_of(outcomes.get(trial.id), objective)
+        return _STATES.index(state_of(trial)), score is None, sign * (score or 0)
+
+    def setting_order(setting: ScoredSetting) -> tuple[bool, bool, bool, float]:
+        was_stopped = state_of(setting.trials[-1]) == "stopped"
+        return not setting.scores, setting.missing > 0, was_stopped, sign * (setting.mean or 0)
+
+    def scored(trials: list[Trial]) -> ScoredSetting:
+        ended = [outcomes[trial.id] for trial in trials if trial.id in outcomes]
+        scores = [score_of(outcome, objective) for outcome in ended if not outcome.failed]
+        return ScoredSetting(trials, [score for score in scores if score is not None])
+
+    in_order = sorted(sweep.trials, key=trial_order)
+    if not sweep.repeat and not sweep.data:
+        return [scored([trial]) for trial in in_order]
+    by_setting: dict[tuple[tuple[str, str], ...], list[Trial]] = {}
+    for trial in in_order:
+        texts = tuple((name, value.text) for name, value in _setting_of(trial, sweep).items())
+        by_setting.setdefault(texts, []).append(trial)
+    return sorted(map(scored, by_setting.values()), key=setting_order)
+
+
+def _ranked_state(outcome: Outcome | None, objective: Objective | None) -> str:
+    """Return the state by which a trial is ranked.
+
+    A stopped trial's last value is not its final one, but its best value is as good as any.
+    """
+    if outcome is None:
+        return "pending"
+    if outcome.state == "stopped" and objective and objective.best:
+        return "succeeded"
+    return outcome.state
+
+
+def _setting_of(trial: Trial, sweep: Sweep) -> dict[str, Value]:
+    """Return a trial's parameters, without those that are repeated over."""
+    return {name: value for name, value in trial.params.items() if name not in sweep.repeat}
 
 
 def ranked(sweep: Sweep, outcomes: Mapping[str, Outcome]) -> list[Trial]:
-    return [trial for group in groups(sweep, outcomes) for trial in group.trials]
+    """List all trials, best first, with those of one setting together."""
+    return [trial for setting in ranked_settings(sweep, outcomes) for trial in setting.trials]
 
 
 def best_of(sweep: Sweep, outcomes: Mapping[str, Outcome]) -> Best | None:
-    for group in groups(sweep, outcomes) if sweep.objective else ():
-        if sweep.objective and group.mean is not None:
-            trial = group.trials[0]
-            params = {n: value for n, value in trial.params.items() if n not in sweep.repeat}
-            setting = Trial(trial.id, params, trial.resources)
-            words = setting.describe()[:300]
-            if sweep.repeat or sweep.data:
-                spread = "" if group.spread is None else f", spread {group.spread:.3g}"
-                words += f" (mean of {len(group.scores)} of {len(group.trials)}{spread})"
-            return Best(trial, sweep.objective.metric, group.mean, setting.data, words)
+    """Find the best trial, or None if there is no objective or no score yet."""
+    if not sweep.objective:
+        return None
+    for setting in ranked_settings(sweep, outcomes):
+        if setting.mean is None:
+            continue
+        trial = setting.trials[0]
+        unrepeated = Trial(trial.id, _setting_of(trial, sweep), trial.resources)
+        words = unrepeated.describe()[:300]
+        if sweep.repeat or sweep.data:
+            spread = "" if setting.spread is None else f", spread {setting.spread:.3g}"
+            words += f" (mean of {len(setting.scores)} of {len(setting.trials)}{spread})"
+        return Best(trial, sweep.objective.metric, setting.mean, unrepeated.data, words)
     return None

@@ -1,4 +1,4 @@
-"""``summary.csv``, a row per trial, and ``settings.csv``, a row per setting. Best first."""
+"""Makes ``summary.csv``, a row per trial, and ``settings.csv``, a row per setting, best first."""
 
 import csv
 import io
@@ -8,17 +8,19 @@ from pathlib import Path
 from packer._model import Sweep, Value
 from packer._results.folder import ResultFolder
 from packer._results.outcome import Outcome
-from packer._results.ranking import groups, ranked, score_of
+from packer._results.ranking import ranked, ranked_settings, score_of
 
 TableRow = list[object]
 ValueFormat = Callable[[Value], object]
 
 
-def _typed(value: Value) -> object:
+def _as_typed(value: Value) -> object:
+    """Show a parameter's value as it was typed, and a null as an empty cell."""
     return "" if value.data is None else value.text
 
 
 def _header(fixed: Iterable[str], params: Iterable[str], metrics: Iterable[str] = ()) -> TableRow:
+    """Join the names of the columns, with a prefix for each name that is taken already."""
     header: TableRow = list(fixed)
     for prefix, names in (("param.", params), ("metric.", metrics)):
         for name in names:
@@ -28,7 +30,7 @@ def _header(fixed: Iterable[str], params: Iterable[str], metrics: Iterable[str] 
     return header
 
 
-def _names(sweep: Sweep) -> list[str]:
+def _parameter_names(sweep: Sweep) -> list[str]:
     return list(dict.fromkeys(name for trial in sweep.trials for name in trial.params))
 
 
@@ -36,39 +38,51 @@ def summary_rows(
     sweep: Sweep,
     outcomes: Mapping[str, Outcome],
     stale: Collection[str],
-    show: ValueFormat = _typed,
+    show: ValueFormat = _as_typed,
 ) -> Iterator[TableRow]:
-    """The header, then the trials. There is a column ``stale`` only if some are."""
-    objective, params = sweep.objective, _names(sweep)
-    seen = {name for t in sweep.trials if t.id in outcomes for name in outcomes[t.id].metrics}
-    metrics = sorted(seen, key=lambda name: (not objective or name != objective.metric, name))
-    is_mixed = any(trial.id in stale for trial in sweep.trials)
-    fixed = ["id", "state", *["stale"] * is_mixed, *(("shard", "rows") if sweep.data else ())]
+    """Yield the header, then a row for each trial. There is a column ``stale`` only if some are."""
+    params = _parameter_names(sweep)
+    metrics = _metric_names(sweep, outcomes)
+    has_stale = any(trial.id in stale for trial in sweep.trials)
+    fixed = ["id", "state"]
+    if has_stale:
+        fixed.append("stale")
+    if sweep.data:
+        fixed += ["shard", "rows"]
     yield _header(fixed, params, metrics)
     for trial in ranked(sweep, outcomes):
         outcome = outcomes.get(trial.id)
-        found = dict(outcome.metrics) if outcome else {}
-        if objective:
-            found[objective.metric] = score_of(outcome, objective)
-        yield [
-            trial.id,
-            outcome.state if outcome else "pending",
-            *["stale" if trial.id in stale else ""] * is_mixed,
-            *((trial.shard.number, trial.shard.rows) if trial.shard else ()),
-            *(show(trial.params[name]) if name in trial.params else None for name in params),
-            *(found.get(name) for name in metrics),
-        ]
+        row: TableRow = [trial.id, outcome.state if outcome else "pending"]
+        if has_stale:
+            row.append("stale" if trial.id in stale else "")
+        if trial.shard:
+            row += [trial.shard.number, trial.shard.rows]
+        row += [show(trial.params[name]) if name in trial.params else None for name in params]
+        reported = dict(outcome.metrics) if outcome else {}
+        if sweep.objective:
+            reported[sweep.objective.metric] = score_of(outcome, sweep.objective)
+        row += [reported.get(name) for name in metrics]
+        yield row
+
+
+def _metric_names(sweep: Sweep, outcomes: Mapping[str, Outcome]) -> list[str]:
+    """List the metrics that the trials have reported: the objective's, then the others by name."""
+    ended = (outcomes[trial.id] for trial in sweep.trials if trial.id in outcomes)
+    names = {name for outcome in ended for name in outcome.metrics}
+    first = sweep.objective.metric if sweep.objective else None
+    return sorted(names, key=lambda name: (name != first, name))
 
 
 def setting_rows(
-    sweep: Sweep, outcomes: Mapping[str, Outcome], show: ValueFormat = _typed
+    sweep: Sweep, outcomes: Mapping[str, Outcome], show: ValueFormat = _as_typed
 ) -> Iterator[TableRow]:
-    params = [name for name in _names(sweep) if name not in sweep.repeat]
+    """Yield the header, then a row for each setting with the statistics of its scores."""
+    params = [name for name in _parameter_names(sweep) if name not in sweep.repeat]
     yield _header(("mean", "std", "count", "missing"), params)
-    for group in groups(sweep, outcomes):
-        values = group.trials[0].params
+    for setting in ranked_settings(sweep, outcomes):
+        values = setting.trials[0].params
         yield [
-            *(group.mean, group.spread, len(group.scores), group.missing),
+            *(setting.mean, setting.spread, len(setting.scores), setting.missing),
             *(show(values[name]) if name in values else None for name in params),
         ]
 
@@ -76,24 +90,29 @@ def setting_rows(
 def tables(
     sweep: Sweep, outcomes: Mapping[str, Outcome], stale: Collection[str]
 ) -> dict[Path, bytes]:
+    """Return what each of the sweep's CSV files should hold, by its path."""
     folder = ResultFolder(sweep.results)
-    found = {folder.summary: _csv(summary_rows(sweep, outcomes, stale, _cell))}
+    found = {folder.summary: _to_csv(summary_rows(sweep, outcomes, stale, _for_spreadsheet))}
     if sweep.repeat:
-        found[folder.settings] = _csv(setting_rows(sweep, outcomes, _cell))
+        found[folder.settings] = _to_csv(setting_rows(sweep, outcomes, _for_spreadsheet))
     return found
 
 
-def _csv(rows: Iterator[TableRow]) -> bytes:
+def _to_csv(rows: Iterator[TableRow]) -> bytes:
+    """Write a header and its rows as CSV."""
     text = io.StringIO()
-    csv.writer(text).writerows([[_as_text(str(name)) for name in next(rows)], *rows])
+    writer = csv.writer(text)
+    writer.writerow(_escape_formula(str(name)) for name in next(rows))
+    writer.writerows(rows)
     return text.getvalue().encode()
 
 
-def _cell(value: Value) -> object:
-    return _as_text(value.text) if isinstance(value.data, str) else _typed(value)
+def _for_spreadsheet(value: Value) -> object:
+    """Show a parameter's value as it was typed, but never as a formula."""
+    return _escape_formula(value.text) if isinstance(value.data, str) else _as_typed(value)
 
 
-def _as_text(text: str) -> str:
-    """A leading apostrophe stops a spreadsheet from running the cell as a formula."""
+def _escape_formula(text: str) -> str:
+    """Put an apostrophe before a text that a spreadsheet would run as a formula."""
     risky = text.startswith(("\t", "\r", "\n")) or text.lstrip().startswith(tuple("=+-@"))
     return "'" + text if risky else text

@@ -1,0 +1,37 @@
+from support.imports import imported
+
+from packer._protocol.spec import EarlyStopping
+
+
+def test_an_azureml_job_keeps_its_settings_and_says_what_it_loses(project):
+    sweep, text, warnings = imported(
+        project,
+        """
+        type: sweep
+        trial:
+          command: >-
+            python t.py --data ${{inputs.data}} --n ${{ inputs.n }} $[[--opt ${{inputs.opt}}]]
+            --x ${{search_space.x}} --to ${{outputs.model}} --json '{"a": 1}'
+          environment: {image: "pytorch:2", conda_file: env.yml}
+          distribution: {type: pytorch}
+        inputs: {data: {type: uri_folder, path: "azureml:mnist:3", mode: download}, n: 008}
+        resources: {instance_type: Standard_NC4as_T4_v3}
+        queue_settings: {job_tier: spot}
+        sampling_algorithm: bayesian
+        search_space: {x: {type: choice, values: [1, "two"]}}
+        objective: {goal: Maximize, primary_metric: acc}
+        early_termination: {type: bandit, slack_factor: 0.1, evaluation_interval: 2, delay_evaluation: 5}
+        limits: {max_total_trials: 2, max_concurrent_trials: 3, trial_timeout: 90}
+    """,
+    )
+    assert sweep.command == (
+        "mkdir -p {output_dir}/model && python t.py --data {inputs.data} --n {n}  "
+        """--x {x} --to {output_dir}/model --json '{{"a": 1}}'"""
+    )
+    assert (sweep.trials[0].params["n"].text, sweep.trials[0].resources.timeout) == ("008", 90)
+    assert sweep.early_stopping == EarlyStopping(
+        policy="bandit", interval=2, delay=5, slack_factor=0.1
+    )
+    assert (sweep.search.count, sweep.nodes[0].gpus, sweep.nodes[0].max_count) == (2, 1, 3)
+    assert "`trial.distribution` has no counterpart" in warnings
+    assert "# Not carried over: `trial.distribution`" in text

@@ -56,7 +56,7 @@ def test_a_value_is_one_piece_of_text_wherever_it_stands(text):
     "form", [lambda word: f"{SHOW} {word}", lambda word: ["printf", "%s\\0", word]]
 )
 def test_options_are_written_as_argparse_wants_them(form):
-    """Report 18."""
+    """True is a bare flag, false and null are left out, and a list gives separate words."""
     params = {"amp": True, "ema": False, "decay": None, "layers": [64, 64], "a": -1, "b": -1e-5}
     assert received(form("{args}"), **params) == [
         "--amp",
@@ -71,7 +71,7 @@ def test_options_are_written_as_argparse_wants_them(form):
     assert received(form("{layers}"), **params) == ["[64,64]"]
 
 
-def test_the_other_placeholders():
+def test_paths_and_resources_are_filled_in_and_the_shells_braces_are_kept():
     line = (
         SHOW
         + " {output_dir}/m {inputs.d} {resources.gpus} ${V} ${U:-${V}} {{x}} {--absent} $(( {n} * 2 ))"

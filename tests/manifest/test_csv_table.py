@@ -5,7 +5,7 @@ from packer._trials.expand import load_sweep
 
 
 @pytest.mark.parametrize(
-    ("text", "trials", "doubt"),
+    ("text", "trials", "expected"),
     [
         ("# opt,act\nadam,relu", ["opt=adam act=relu"], ""),
         ("My sweep\n\nmodel\nvit", ["model=vit"], ""),
@@ -15,8 +15,8 @@ from packer._trials.expand import load_sweep
         ('lr,n\n"0,1",2', ["lr=0,1 n=2"], "'0,1' is passed on as text"),
     ],
 )
-def test_a_guess_about_a_csv_file_is_right_or_told(project, text, trials, doubt):
+def test_a_guess_about_a_csv_file_is_right_or_told(project, text, trials, expected):
     project.write("t.csv", text)
     sweep = load_sweep(project.write("sweep.yaml", HEAD + "trials: t.csv"))
     assert [trial.describe() for trial in sweep.trials] == trials
-    assert [doubt in str(warning) for warning in sweep.warnings] == [True] * bool(doubt)
+    assert [expected in str(warning) for warning in sweep.warnings] == [True] * bool(expected)

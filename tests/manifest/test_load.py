@@ -100,3 +100,9 @@ def test_a_command_and_a_path_mean_what_they_would_in_a_shell(project, monkeypat
     text = "version: 1\nname: s\nresults: $SCRATCH/r\nparameters: {x: 1}\ncommand: t \\\n  --x {x}"
     sweep = load_sweep(project.write("sweep.yaml", text))
     assert (sweep.command, str(sweep.results)) == ("t --x {x}", "/scratch/me/r/s")
+
+
+def test_nothing_else_is_blamed_for_the_absence_of_a_misspelt_key(sweep):
+    with pytest.raises(InputError) as error:
+        sweep("objectiv: {metric: m, goal: maximize}\nearly_stopping: {policy: median}")
+    assert [problem.fix for problem in error.value.problems] == ["did you mean 'objective'?"]

@@ -9,7 +9,7 @@ def test_a_grid_is_every_combination(sweep):
 
 
 def test_a_list_of_grids_is_their_union(sweep):
-    """Report 19."""
+    """A parameter that only one variant has is not crossed with the other variants."""
     found = sweep("parameters: [{opt: sgd, momentum: [0, 0.5, 0.9]}, {opt: adam}, {opt: adam}]")
     assert settings(found)[2:] == [{"opt": "sgd", "momentum": 0.9}, {"opt": "adam"}]
 

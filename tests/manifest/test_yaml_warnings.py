@@ -14,5 +14,5 @@ from packer._trials.expand import load_sweep
         "parameters: {act: \u201crelu\u201d}",
     ],
 )
-def test_a_slip_that_is_valid_yaml_gets_a_warning(project, line):
+def test_a_typo_that_is_valid_yaml_gets_a_warning(project, line):
     assert len(load_sweep(project.write("sweep.yaml", HEAD + line)).warnings) == 1

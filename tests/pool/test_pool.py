@@ -13,7 +13,7 @@ EXAMPLE = REPOSITORY / "examples/pool/tune.py"
 
 
 @pytest.fixture(autouse=True)
-def elsewhere(tmp_path, monkeypatch):
+def in_an_empty_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
@@ -35,7 +35,7 @@ def test_six_pipelines_are_tuned_as_by_a_plain_loop(anywhere):
     assert len(list(anywhere.root.glob("results/*/.sweeppack/jobs/*"))) == 2
 
 
-def test_results_as_they_finish_sizes_by_item_and_exceptions_in_place(capsys):
+def test_each_item_gets_its_own_resources_and_its_own_result_or_exception(capsys):
     def work(x, *, divided):
         if x == 3:
             import not_installed_anywhere  # noqa: F401

@@ -70,7 +70,8 @@ class Axis:
 
     def _inverse_cdf(self, quantile: float) -> float:
         """Compute the number at this quantile of a continuous distribution."""
-        first, second = self.first, self.second
+        first = self.first
+        second = self.second
         if self.kind == "uniform":
             return (1 - quantile) * first + quantile * second
         if self.kind == "loguniform":

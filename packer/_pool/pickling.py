@@ -98,6 +98,7 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         return None if thing is self.root else self.store.shared_name(thing)
 
     def reducer_override(self, thing: Any) -> Any:
+        """Note the module of each module, class and function, and then pickle it as usual."""
         if isinstance(thing, types.ModuleType):
             self.store.modules.add(thing.__name__)
         elif isinstance(thing, type | types.FunctionType):
@@ -113,6 +114,7 @@ class _Fingerprinter(_Pickler):
     """Pickles for the hash, without what differs between runs: line numbers, the order of sets."""
 
     def persistent_id(self, thing: object) -> object:
+        """Return a stable stand-in for an object whose pickle differs between runs."""
         if isinstance(thing, types.CodeType):
             self._note_imports(thing)
             return [getattr(thing, f"co_{part}") for part in _CODE_ATTRIBUTES]
@@ -163,6 +165,7 @@ class _ResultUnpickler(pickle.Unpickler):
         self._existing_classes = set(tracked)
 
     def find_class(self, module: str, name: str) -> Any:
+        """Look up a global, with cloudpickle's class setup made to skip existing classes."""
         found = super().find_class(module, name)
         if module.startswith("cloudpickle") and name == "_class_setstate":
             return lambda cls, state: cls if cls in self._existing_classes else found(cls, state)

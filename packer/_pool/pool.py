@@ -47,7 +47,9 @@ class Pool:
         if not isinstance(profile, str | os.PathLike):
             fix = "how many calls run at once follows from `resources` and `nodes`"
             raise TypeError(f"a Pool's first argument is a profile, not {profile!r}; {fix}")
-        self._profile, self._python, self._progress = profile, python, progress
+        self._profile = profile
+        self._python = python
+        self._progress = progress
         keys: dict[str, Any] = {
             "nodes": Path(nodes).absolute() if isinstance(nodes, str | os.PathLike) else nodes,
             "resources": resources,

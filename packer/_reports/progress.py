@@ -24,6 +24,7 @@ def solving(trials: int) -> Iterator[Callable[[float], None]]:
     due = time.monotonic() + (1 if screen.is_terminal else 5)
 
     def report(share: float) -> None:
+        """Draw the bar or log a line, if it is time to."""
         nonlocal due
         if time.monotonic() < due:
             return

@@ -97,6 +97,7 @@ def _comparison(plan: Plan, sooner: Sequence[Plan]) -> Table:
     table.add_column("Saving")
 
     def add(label: str, other: Plan, remark: str, style: str | None = None) -> None:
+        """Add a plan's row, with the remark in the last column."""
         cells = {
             "node-hours": _format_hours(other.node_hours),
             "gpu-hours": _format_hours(other.gpu_hours),
@@ -171,6 +172,7 @@ def _gpu_rows(job: Job) -> Iterator[str]:
                 trials.setdefault(gpu, Counter())[_resources_label(placed.trial.resources)] += 1
 
     def contents(gpu: int) -> str:
+        """List the commonest kinds of trial on a GPU, and how many run at once."""
         commonest = sorted(trials[gpu].items(), key=lambda item: (-item[1], item[0]))
         listed = [f"{number:,} x {label}" for label, number in commonest[:_MAX_LABELS]]
         if len(commonest) > _MAX_LABELS:

@@ -21,6 +21,8 @@ STAND_IN = Path(__file__).parents[1] / "tests/support/gpu"
 
 
 class Cost(NamedTuple):
+    """What a command took."""
+
     seconds: float
     cpu_seconds: float
     megabytes: float

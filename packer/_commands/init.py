@@ -58,6 +58,7 @@ nodes:
 
 
 def scaffold(folder: Path) -> None:
+    """Write a manifest, a Snakefile and the profiles into the folder, and overwrite nothing."""
     name = re.sub(r"[^\w]+", "-", Path(os.path.abspath(folder)).name).strip("-")[:60] or "sweep"
     schema = "workflow/schemas/manifest.schema.json"
     files = {

@@ -81,6 +81,7 @@ def ended_jobs(sweep: Sweep, folder: ResultFolder) -> set[str]:
 def _count_states(
     sweep: Sweep, jobs: Sequence[JobActivity], outcomes: Mapping[str, Outcome]
 ) -> Counter[str]:
+    """Count the sweep's trials by their state."""
     running = {trial_id for job in jobs for trial_id in job.progress.running}
     states = Counter(waiting=sweep.to_come)
     for trial in sweep.trials:

@@ -177,6 +177,7 @@ class Driver:
                 self._trials.add_suggestions(store=True)
 
     def _queue_round(self, number: int, sized: SizedTrials) -> None:
+        """Plan the trials, tell the user, and queue the jobs of the plan."""
         sweep = self.state.sweep
         plan = plan_round(sweep, sized.trials, self._nodes, is_first_round=number == 1)
         warnings = self._client.check(plan.jobs) if number == 1 else []
@@ -211,6 +212,7 @@ class Driver:
         self.write_results()
 
     def _advance(self) -> None:
+        """Take in what has happened, and then submit jobs or carry out a halt."""
         if self._folder.cancel_mark.exists():
             try:
                 self.cancel()

@@ -89,20 +89,22 @@ def misfit_problems(
     for trial in trials:
         sizes.setdefault(trial.resources, []).append(trial)
     lines: dict[Location, tuple[str, str, list[Trial]]] = {}
-    for need, alike in sizes.items():
-        size = replace(need, time=0.001) if resumable else need
+    for resources, alike in sizes.items():
+        size = replace(resources, time=0.001) if resumable else resources
         lacks = [lack for node in nodes if (lack := node.lacks(size))]
         if lacks and len(lacks) == len(nodes):
             key = lacks[0][0]
             offers = ", ".join(f"{n.name} {lack[1]}" for n, lack in zip(nodes, lacks, strict=True))
-            lines.setdefault(locate(need, key), (key, offers, []))[2].extend(alike)
+            lines.setdefault(locate(resources, key), (key, offers, []))[2].extend(alike)
     for where, (key, offers, alike) in lines.items():
-        need = alike[0].resources
+        resources = alike[0].resources
         fix = f"lower resources.{key}, or add a larger node type"
         if key == "time":
             fix = "raise max_time, or set `resumable: true` if it continues from its checkpoint"
-        elif need.gpu_count and not any(node.gpus for node in nodes):
+        elif resources.gpu_count and not any(node.gpus for node in nodes):
             fix = "add a node type with GPUs, or `gpu_optional: true` to run on the CPU here"
         example = f", such as {alike[0].describe()[:80]}" if alike[0].params else ""
-        cause = f"no node fits {count(len(alike), 'trial')} ({need.describe()}){example}: {offers}"
+        cause = (
+            f"no node fits {count(len(alike), 'trial')} ({resources.describe()}){example}: {offers}"
+        )
         yield Diagnostic(where, cause, fix)

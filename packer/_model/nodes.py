@@ -36,36 +36,36 @@ class NodeType:
         """Return the seconds that such a trial takes on this type."""
         return resources.time / self.speed
 
-    def at_once(self, need: Resources) -> int:
+    def at_once(self, resources: Resources) -> int:
         """Return how many such trials one node holds."""
-        if self.lacks(replace(need, time=0)):
+        if self.lacks(replace(resources, time=0)):
             return 0
         limits = [
-            (self.cpus or 64) / max(need.cpus, 0.01),
-            (self.memory or math.inf) / (need.memory or 1),
+            (self.cpus or 64) / max(resources.cpus, 0.01),
+            (self.memory or math.inf) / (resources.memory or 1),
         ]
-        if need.whole_gpus:
-            limits.append(self.gpus // need.whole_gpus)
-        elif need.is_slice:
-            by_memory = self.gpu_memory / need.gpu_memory if need.gpu_memory else math.inf
-            on_gpu = min(self.max_per_gpu or math.inf, by_memory, 1 / (need.gpus or 0.01))
+        if resources.whole_gpus:
+            limits.append(self.gpus // resources.whole_gpus)
+        elif resources.is_slice:
+            by_memory = self.gpu_memory / resources.gpu_memory if resources.gpu_memory else math.inf
+            on_gpu = min(self.max_per_gpu or math.inf, by_memory, 1 / (resources.gpus or 0.01))
             limits.append(self.gpus * int(on_gpu + 1e-9))
         return int(min(limits) + 1e-9)
 
-    def lacks(self, need: Resources) -> tuple[str, str] | None:
+    def lacks(self, resources: Resources) -> tuple[str, str] | None:
         """Return the resource key that keeps a trial off this type, and what the type offers."""
-        if need.gpu_count > self.gpus:
-            key = "gpus" if need.gpus else "gpu_memory"
+        if resources.gpu_count > self.gpus:
+            key = "gpus" if resources.gpus else "gpu_memory"
             return key, f"has {count(self.gpus, 'GPU') if self.gpus else 'no GPU'}"
-        if need.gpu_memory > self.gpu_memory:
+        if resources.gpu_memory > self.gpu_memory:
             if not self.gpu_memory:
                 return "gpu_memory", "states no gpu_memory"
             return "gpu_memory", f"has {format_size(self.gpu_memory)} on each GPU"
-        if self.cpus is not None and need.cpus > self.cpus:
+        if self.cpus is not None and resources.cpus > self.cpus:
             return "cpus", f"has {count(self.cpus, 'CPU')}"
-        if self.memory is not None and need.memory > self.memory:
+        if self.memory is not None and resources.memory > self.memory:
             return "memory", f"has {format_size(self.memory)} of memory"
-        needed = self.startup + self.time_of(need)
+        needed = self.startup + self.time_of(resources)
         if self.max_time is not None and needed > self.max_time + 1e-7:
             return "time", (
                 f"has a max_time of {format_time(self.max_time)}, "

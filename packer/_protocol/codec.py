@@ -20,6 +20,8 @@ _SCALARS = (str, int, float, bool, type(None))
 
 
 class _Field(NamedTuple):
+    """How one of a dataclass's fields is stored."""
+
     name: str
     key: str
     decode: _Decoder

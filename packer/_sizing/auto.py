@@ -84,20 +84,22 @@ class _AutoSizer:
 
     def _as_pilot(self, trial: Trial, pilots: int) -> Trial:
         """Return the trial with a GPU to itself, and an even part of a node."""
-        need, auto = trial.resources, trial.resources.auto
+        resources, auto = trial.resources, trial.resources.auto
         if "gpu_memory" in auto and any(node.gpus for node in self.nodes):
-            need = replace(need, gpus=max(1, need.gpus))
-        homes = fitting_nodes(need, self.nodes)
-        node = max(homes or self.nodes, key=lambda n: (n.gpu_memory, n.cpus or 0))
+            resources = replace(resources, gpus=max(1, resources.gpus))
+        fitting = fitting_nodes(resources, self.nodes)
+        node = max(fitting or self.nodes, key=lambda n: (n.gpu_memory, n.cpus or 0))
         cpus = node.cpus or 4
-        parts = max(1, int(node.gpus // need.gpu_count if need.gpu_count else min(pilots, cpus)))
+        parts = max(
+            1, int(node.gpus // resources.gpu_count if resources.gpu_count else min(pilots, cpus))
+        )
         if "cpus" in auto:
-            need = replace(need, cpus=min(cpus, max(1, cpus // parts)))
+            resources = replace(resources, cpus=min(cpus, max(1, cpus // parts)))
         if "memory" in auto and node.memory:
-            need = replace(need, memory=node.memory // parts)
+            resources = replace(resources, memory=node.memory // parts)
         if "time" in auto:
-            need = timed(need, _FIRST_GUESS, self.nodes)
-        return replace(trial, resources=replace(need, auto=frozenset()))
+            resources = timed(resources, _FIRST_GUESS, self.nodes)
+        return replace(trial, resources=replace(resources, auto=frozenset()))
 
     def _estimates(self, key: str, trials: Sequence[Trial]) -> list[float] | None:
         """Estimate one resource for each trial, or return None if it was never measured."""
@@ -131,31 +133,35 @@ class _AutoSizer:
         cache: dict[object, Resources] = {}
         sized = []
         for index, trial in enumerate(trials):
-            need = trial.resources
-            figures = {key: found[index] for key in need.auto if (found := estimates[key])}
-            mark = need, *sorted(figures.items())
-            if mark not in cache:
-                cache[mark] = self._with_figures(need, figures)
-            sized.append(replace(trial, resources=cache[mark]))
+            resources = trial.resources
+            figures = {key: found[index] for key in resources.auto if (found := estimates[key])}
+            cache_key = resources, *sorted(figures.items())
+            if cache_key not in cache:
+                cache[cache_key] = self._with_figures(resources, figures)
+            sized.append(replace(trial, resources=cache[cache_key]))
         return sized
 
-    def _with_figures(self, need: Resources, figures: Mapping[str, float]) -> Resources:
+    def _with_figures(self, resources: Resources, figures: Mapping[str, float]) -> Resources:
         """Return the resources with the estimates, and margins as far as a node has room."""
-        card = max(node.gpu_memory for node in self.nodes)
-        if "gpu_memory" in need.auto and any(node.gpus for node in self.nodes):
-            size = _with_margin(figures.get("gpu_memory", math.inf), card)
-            whole = need.whole_gpus or size >= card
-            need = replace(need, gpus=max(1, need.gpus) if whole else need.gpus, gpu_memory=size)
-        homes = fitting_nodes(need, self.nodes)
+        largest_gpu = max(node.gpu_memory for node in self.nodes)
+        if "gpu_memory" in resources.auto and any(node.gpus for node in self.nodes):
+            size = _with_margin(figures.get("gpu_memory", math.inf), largest_gpu)
+            whole = resources.whole_gpus or size >= largest_gpu
+            resources = replace(
+                resources, gpus=max(1, resources.gpus) if whole else resources.gpus, gpu_memory=size
+            )
+        fitting = fitting_nodes(resources, self.nodes)
         if "memory" in figures:
-            most = max((node.memory or math.inf for node in homes), default=0)
-            need = replace(need, memory=_with_margin(figures["memory"], most))
+            most = max((node.memory or math.inf for node in fitting), default=0)
+            resources = replace(resources, memory=_with_margin(figures["memory"], most))
         if (used := figures.get("cpus")) is not None:
-            cpus = _cpus_for(used, on_gpu=bool(need.gpu_count))
-            need = replace(need, cpus=min(cpus, max((n.cpus or cpus for n in homes), default=1)))
+            cpus = _cpus_for(used, on_gpu=bool(resources.gpu_count))
+            resources = replace(
+                resources, cpus=min(cpus, max((n.cpus or cpus for n in fitting), default=1))
+            )
         if "time" in figures:
-            need = replace(timed(need, figures["time"], self.nodes), time_known=True)
-        return replace(need, auto=frozenset())
+            resources = replace(timed(resources, figures["time"], self.nodes), time_known=True)
+        return replace(resources, auto=frozenset())
 
     def _summary(self, sized: Sequence[Trial]) -> Iterator[str]:
         """Yield a line that says what was measured."""
@@ -176,7 +182,7 @@ def _cpus_for(used: float, *, on_gpu: bool) -> float:
     """Round the cores that a trial keeps busy to what it should ask for.
 
     A trial on a GPU is rounded down further: part of its use is start-up on all of a pilot's
-    cores, and part is spinning while it waits for the card.
+    cores, and part is spinning while it waits for the GPU.
     """
     if used <= 0.25:
         return 0.25

@@ -19,7 +19,7 @@ _HARMLESS = re.compile(
 
 
 class ParameterSpace:
-    """Each trial as a point. A number is a coordinate from 0 to 1; other values are 0 or 1 each."""
+    """Places each trial as a point: a number is a coordinate from 0 to 1, a choice is 0 or 1."""
 
     def __init__(self, trials: Sequence[Trial]) -> None:
         self.names: list[str] = []
@@ -32,11 +32,13 @@ class ParameterSpace:
             numbers = [v.data for v in values if v and type(v.data) in (int, float)]
             if len(levels) < 2 or _HARMLESS.fullmatch(name):
                 continue
-            if len(numbers) == len(values) and (span := max(numbers) - (low := min(numbers))):
+            if len(numbers) == len(values) and max(numbers) > min(numbers):
+                low, span = min(numbers), max(numbers) - min(numbers)
                 found = [[(number - low) / span for number in numbers]]
             else:
                 found = [[float(text == level) for text in texts] for level in levels[1:]]
-                found = found if len(found) < MOST_PILOTS else []
+                if len(found) >= MOST_PILOTS:  # Too many choices to measure each.
+                    continue
             columns += found
             self.names += [name] * len(found)
         rows = [trial.shard.rows if trial.shard else 0 for trial in trials]
@@ -51,7 +53,7 @@ class ParameterSpace:
         return self._points[[self._row[trial.id] for trial in trials]]
 
     def pilots(self, among: Sequence[Trial], measured: Sequence[Trial]) -> list[Trial]:
-        """The smallest setting, and for each parameter the one that differs in it alone."""
+        """Return the pilots still to run: the smallest setting, and one for each parameter."""
         size = len(self.names)
         wanted = np.zeros((min(size + 1, MOST_PILOTS), size))
         for column in range(size):
@@ -64,8 +66,9 @@ class ParameterSpace:
     def estimate(
         self, seen: Mapping[str, float], trials: Sequence[Trial], *, noise: float, safe: bool
     ) -> list[float]:
-        """Each parameter scales the figure along a line. An effect within ``noise`` is none.
+        """Estimate a figure for each trial from those that were ``seen``.
 
+        Each parameter scales the figure along a line, and an effect within ``noise`` is none.
         With ``safe``, no estimate is below what a like trial was seen to need.
         """
         known = self._points[[self._row[key] for key in seen]]
@@ -89,7 +92,7 @@ def _predict(effects: np.ndarray, points: np.ndarray) -> np.ndarray:
 
 
 def _fit(points: np.ndarray, logs: np.ndarray) -> np.ndarray:
-    """The log of the figure at the origin, and of each coordinate's factor at its far end."""
+    """Fit the log of the figure at the origin, and of each coordinate's factor at its far end."""
     from scipy.optimize import least_squares  # Slow to import, and only `auto` needs it.
 
     def errors(effects: np.ndarray) -> np.ndarray:

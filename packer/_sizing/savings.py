@@ -13,7 +13,7 @@ from packer._sizing.resize import timed
 from packer._sizing.time_alone import TimesAlone
 
 _HAS_ROOM = 70
-"""Percent. On a card that is less busy, trials hardly slow each other."""
+"""Percent. On a GPU that is less busy, trials hardly slow each other."""
 _MOST_UNKNOWN = 0.05
 """The part of the trials' time that may lack a time alone. It then counts as none."""
 
@@ -32,25 +32,25 @@ def saving(
 ) -> Saving | None:
     """Return None while jobs run, and where nothing measured supports a figure."""
     ran = {t.id: t for t in sweep.trials if t.id in outcomes and outcomes[t.id].status.resources}
-    outcomes = {key: outcomes[key] for key in ran}
+    outcomes = {trial_id: outcomes[trial_id] for trial_id in ran}
     hours = sum(job.hours for job in jobs if _paid_for(job, outcomes))
     if not hours or any(job.is_open for job in jobs):
         return None
     nodes = nodes_used(sweep, jobs)
     estimates = TimesAlone(sweep.trials, outcomes, nodes).times_alone()
     trials, unknown = [], 0.0
-    for key, trial in ran.items():
-        outcome = outcomes[key]
-        seconds = estimates.get(key) or _own_time_alone(outcome)
+    for trial_id, trial in ran.items():
+        outcome = outcomes[trial_id]
+        seconds = estimates.get(trial_id) or _own_time_alone(outcome)
         if sweep.resumable and outcome.status.continued:
             seconds = None  # Its status has the time of its last part only.
-        need = replace(trial.resources, **vars(outcome.status.resources), auto=frozenset())
-        need = timed(need, seconds or 0, nodes, digits=3)
-        if seconds is None or all(node.lacks(need) for node in nodes):
+        resources = replace(trial.resources, **vars(outcome.status.resources), auto=frozenset())
+        resources = timed(resources, seconds or 0, nodes, digits=3)
+        if seconds is None or all(node.lacks(resources) for node in nodes):
             unknown += outcome.seconds
         else:
-            trials.append(replace(trial, resources=need))
-    if not trials or unknown > _MOST_UNKNOWN * sum(outcomes[key].seconds for key in ran):
+            trials.append(replace(trial, resources=resources))
+    if not trials or unknown > _MOST_UNKNOWN * sum(outcomes[trial_id].seconds for trial_id in ran):
         return None
     unpacked = make_plan(trials, nodes, Goal(effort=0.05)).baselines
     if not any(trial.resources.gpu_count for trial in trials):
@@ -60,7 +60,7 @@ def saving(
 
 def _paid_for(job: JobActivity, outcomes: Mapping[str, Outcome]) -> bool:
     """Return whether the job worked towards these results, and not ones that were set aside."""
-    statuses = (outcomes[key].status for key in job.record.trials if key in outcomes)
+    statuses = (outcomes[trial_id].status for trial_id in job.record.trials if trial_id in outcomes)
     return any(status.job == job.name or status.attempts > 1 for status in statuses)
 
 

@@ -17,7 +17,7 @@ _CLEARLY_SLOWED = 1.2
 _TOO_QUICK = 0.85
 """Trials that share a GPU and take less than this part of a reference's time are not like it."""
 _NOISE = {"gpu_use": 0.1, "sm_activity": 0.1, "gpu_watts": 0.02}
-"""The card's readings, each with the relative difference that is too small to count."""
+"""The GPU's readings, each with the relative difference that is too small to count."""
 
 
 class TimesAlone:
@@ -46,7 +46,9 @@ class TimesAlone:
 
     def times_alone(self) -> dict[str, float]:
         """Return, for trials that shared a GPU, what each would have taken with one to itself."""
-        return {key: time for group in self._groups for key, time in group.times_alone.items()}
+        return {
+            trial_id: time for group in self._groups for trial_id, time in group.times_alone.items()
+        }
 
 
 def _uses_mps(outcomes: Mapping[str, Outcome], nodes: Sequence[NodeType]) -> bool | None:
@@ -100,12 +102,14 @@ class _AlikeTrials:
         return [max(time, 0.01) for time in self._estimate(seen, trials, noise=0.25)]
 
     def _readings(self, trials: Sequence[Trial]) -> list[tuple[float | None, ...]]:
-        """Estimate the card's use, SM activity and power with each of the trials alone on it."""
+        """Estimate the GPU's use, SM activity and power with each of the trials alone on it."""
         usages = {trial.id: self._outcomes[trial.id].usage for trial in self.references}
         columns: list[Sequence[float | None]] = []
         for name, noise in _NOISE.items():
-            readings = {key: getattr(usage, name) for key, usage in usages.items()}
-            if seen := {key: value for key, value in readings.items() if value is not None}:
+            readings = {trial_id: getattr(usage, name) for trial_id, usage in usages.items()}
+            if seen := {
+                trial_id: value for trial_id, value in readings.items() if value is not None
+            }:
                 columns.append([_rounded(x) for x in self._estimate(seen, trials, noise)])
             else:
                 columns.append([None] * len(trials))
@@ -150,23 +154,26 @@ class _AlikeTrials:
         node = statistics.mode(outcome.status.node or "" for outcome in outcomes)
         found = []
         for trial, time, readings in zip(trials, times, self._readings(trials), strict=True):
-            need = trial.resources
+            resources = trial.resources
             alone = Alone(
                 time=_rounded(time),
-                cpus=min(_rounded(cpus), max(1, math.ceil(need.cpus))),
+                cpus=min(_rounded(cpus), max(1, math.ceil(resources.cpus))),
                 start_up=_rounded(min(self._start_up, 0.9 * time)),
-                load=_rounded(self._load(readings) * self._correction, 2) if need.is_slice else 0,
+                load=_rounded(self._load(readings) * self._correction, 2)
+                if resources.is_slice
+                else 0,
                 activity=readings,
                 node=node,
                 is_timed=bool(self._timed),
             )
-            declared = need.time if need.time_known else math.inf
-            need = replace(need, alone=alone, time_at_most=declared)
-            need = replace(need, time_known=need.time_known or alone.is_timed)
-            found.append(replace(trial, resources=need))
+            declared = resources.time if resources.time_known else math.inf
+            resources = replace(resources, alone=alone, time_at_most=declared)
+            resources = replace(resources, time_known=resources.time_known or alone.is_timed)
+            found.append(replace(trial, resources=resources))
         return found
 
     def notes(self, trials: Sequence[Trial]) -> Iterator[str]:
+        """Yield what the review says of the measurements behind these trials."""
         alones = [trial.resources.alone for trial in trials if trial.resources.alone]
         if not self._timed:
             return
@@ -182,6 +189,7 @@ class _AlikeTrials:
 
     @cached_property
     def times_alone(self) -> dict[str, float]:
+        """For each trial that shared a GPU, its estimated time with one to itself."""
         outcomes = [self._outcomes.get(trial.id) for trial in self.trials]
         shared = {
             trial.id: outcome
@@ -192,12 +200,18 @@ class _AlikeTrials:
         if not whole or not self._timed:
             return {}
         estimates = dict(zip((trial.id for trial in whole), self._times(whole), strict=True))
-        found = {key: min(time, shared[key].seconds_unhindered) for key, time in estimates.items()}
+        found = {
+            trial_id: min(time, shared[trial_id].seconds_unhindered)
+            for trial_id, time in estimates.items()
+        }
         if not self._is_spanned and sum(found.values()) < _TOO_QUICK * sum(estimates.values()):
             return {}
         # A trial that did not run to its end is taken to have been slowed as the others were.
-        pace = sum(found.values()) / sum(shared[key].seconds for key in found)
-        return {key: found.get(key, outcome.seconds * pace) for key, outcome in shared.items()}
+        pace = sum(found.values()) / sum(shared[trial_id].seconds for trial_id in found)
+        return {
+            trial_id: found.get(trial_id, outcome.seconds * pace)
+            for trial_id, outcome in shared.items()
+        }
 
 
 def _rounded(number: float, digits: int = 3) -> float:

@@ -69,6 +69,7 @@ class Snapshot:
                     raise self._too_large(f"more than {MAX_FILES:,} files")
 
     def _scan_folder(self, path: Path, name: str, rules: Rules) -> None:
+        """Add a folder as code, as a link, as an empty folder, or not at all."""
         if _is_not_code(path) or path == self.sweep.results:
             return
         is_readable = os.access(path, os.R_OK)

@@ -20,6 +20,8 @@ _VARIABLES = {
 
 
 class Address(NamedTuple):
+    """The three names that identify a workspace."""
+
     subscription_id: str
     resource_group: str
     workspace: str

@@ -53,6 +53,7 @@ class AzureClient:
         return self._workspace(Address(*folder.facts["workspace"]))
 
     def check(self, jobs: Sequence[Job]) -> list[str]:
+        """Check each node type against its workspace, with a few tries if Azure is busy."""
         for attempt in range(_CHECK_TRIES):
             try:
                 return [

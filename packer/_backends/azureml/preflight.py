@@ -36,6 +36,7 @@ class Preflight:
         self.target = Target()
 
     def run(self, jobs_at_once: int) -> Target:
+        """Return where the type's jobs run. Raises BackendError for what Azure would refuse."""
         if "compute" in self.settings:
             self._check_compute(jobs_at_once)
         else:
@@ -52,6 +53,7 @@ class Preflight:
         return BackendError(Diagnostic(where, cause, fix))
 
     def _check_compute(self, jobs_at_once: int) -> None:
+        """Compare the named cluster with what the node type claims."""
         name = self.settings["compute"].removeprefix("azureml:")
         try:
             with translated(f"describe the compute '{name}'"):
@@ -79,6 +81,7 @@ class Preflight:
             )
 
     def _size(self, name: str, must_exist: bool) -> VmSize | None:
+        """Look a VM size up in our table, and where need be in the workspace's region."""
         known = vm_size(name)
         offered: dict[str, Any] = {}
         if must_exist or not known:
@@ -98,6 +101,7 @@ class Preflight:
         return known
 
     def _check_claims(self, size: VmSize) -> None:
+        """Refuse a node type that claims more than its VM size has."""
         for key in ("gpus", "gpu_memory", "cpus", "memory"):
             claimed, real = getattr(self.node, key) or 0, getattr(size, key)
             if claimed > real and (real or key == "gpus"):
@@ -111,6 +115,7 @@ class Preflight:
             )
 
     def _environment(self) -> Any:
+        """Return the environment for the job definition, pinned to a version."""
         wanted = self.settings["environment"]
         if not isinstance(wanted, str):
             return self._built(wanted)
@@ -141,6 +146,7 @@ class Preflight:
         return f"azureml:{name}:{found.version}"
 
     def _built(self, wanted: dict[str, str]) -> Environment:
+        """Return an environment made of an image and an optional conda file."""
         conda = wanted.get("conda_file")
         if conda and not Path(conda).is_file():
             raise self._refusal("azureml.environment", f"{conda} does not exist", "check the path")

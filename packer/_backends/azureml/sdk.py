@@ -86,6 +86,7 @@ class Retries(RetryPolicy[Any, Any]):
 
 
 def connect(address: Address, login: Login, retries: Retries) -> MLClient:
+    """Return the SDK's client for a workspace, with no telemetry and no logging."""
     # The SDK warns about its own experimental classes, and logs what it then raises.
     for name in ("azure", "azure.ai.ml", "azure.ai.ml._utils._experimental", "msrest"):
         logging.getLogger(name).setLevel(logging.CRITICAL)

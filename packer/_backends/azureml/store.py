@@ -33,6 +33,7 @@ class Store:
         self._container = self._open()
 
     def _open(self) -> ContainerClient:
+        """Return a client for the datastore's container, with a fresh key."""
         stores = self._client.datastores
         with translated(f"open the datastore '{self.name or 'default'}'"):
             if self.name:
@@ -79,6 +80,7 @@ class Store:
             return {blob.name: str(blob.etag) for blob in container.list_blobs(prefix) if blob.size}
 
     def put(self, name: str, content: Path | bytes) -> None:
+        """Upload bytes or a file under that name."""
         with self._opened("write to") as container:
             if isinstance(content, bytes):
                 container.upload_blob(name, content, overwrite=True)

@@ -6,6 +6,8 @@ from packer._model.units import GIB
 
 
 class VmSize(NamedTuple):
+    """A VM size. Sizes are bytes, and ``retired`` says when Azure withdrew it."""
+
     name: str
     gpus: int
     gpu_memory: int

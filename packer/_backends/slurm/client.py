@@ -44,6 +44,7 @@ class SlurmClient:
         self.project = project
 
     def check(self, jobs: Sequence[Job]) -> list[str]:
+        """Have sbatch test the largest requests of each node type."""
         for name in dict.fromkeys(job.node.name for job in jobs):
             alike = [job for job in jobs if job.node.name == name]
             largest = {

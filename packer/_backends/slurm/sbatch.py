@@ -22,7 +22,9 @@ def time_limit(job: Job) -> int | None:
     minutes = most
     needs = [placed.trial.resources for placed in job.placements]
     # A few short trials must not cost a longer one the time that the manifest allows it.
-    longest = max(need.time_at_most if need.time_known else math.inf for need in needs)
+    longest = max(
+        resources.time_at_most if resources.time_known else math.inf for resources in needs
+    )
     if longest < math.inf:
         seconds = max(job.duration_s, node.startup + longest / node.speed)
         margin = node.backends["slurm"].get("time_margin", 0.3 * seconds + 300)

@@ -11,7 +11,7 @@ from packer._reports import closing_lines, say
 from packer._results import tables
 from packer._sizing.advice import advise
 from packer._snapshot.staleness import Staleness
-from packer._trials.merges import Merges
+from packer._trials.due_merges import Merges
 
 
 def is_up_to_date(state: SweepState) -> bool:

@@ -6,8 +6,8 @@ from functools import cached_property
 from packer._model import Sweep, Trial
 from packer._results import Outcome, ResultFolder
 from packer._snapshot.snapshot import Snapshot
+from packer._trials.due_merges import Merges
 from packer._trials.expand import unfinished
-from packer._trials.merges import Merges
 
 
 class SweepState:

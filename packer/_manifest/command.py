@@ -9,7 +9,7 @@ import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from packer._manifest.shell_quoting import MARK, CommandError, quoting_at_marks
+from packer._manifest.shell_scanner import MARK, CommandError, quoting_at_marks
 from packer._model import Trial, Value
 from packer._protocol.spec import CommandSpec, Template, TemplatePart
 

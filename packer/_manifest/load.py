@@ -12,7 +12,7 @@ from packer._manifest.nodes import BackendSyntax, misfit_problems, node_types, r
 from packer._manifest.objective import read_early_stopping, read_objective
 from packer._manifest.placeholder_checks import placeholder_problems, unused_parameter_warnings
 from packer._manifest.resources import read_amounts
-from packer._manifest.shell_quoting import CommandError
+from packer._manifest.shell_scanner import CommandError
 from packer._manifest.text import input_error
 from packer._manifest.tree import YamlNode
 from packer._manifest.trials import MAX_TRIALS, Expander, Expansion

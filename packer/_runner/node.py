@@ -23,7 +23,7 @@ from packer._runner.dispatch import MUCH_LESS, Capacity
 from packer._runner.environment import OWN_VARIABLES, SHELL, PortAllocator, on_its_own
 from packer._runner.gpu.device import Gpu
 from packer._runner.gpu.discovery import given_gpus
-from packer._runner.gpu.sharing import MOST_CLIENTS, Sharing
+from packer._runner.gpu.sharing_mode import MOST_CLIENTS, Sharing
 from packer._runner.metrics.mlflow.runs import MlflowJob
 from packer._runner.metrics.parse import ObjectiveReader
 from packer._runner.monitor.memory import oom_kills

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from packer._model import Alone, Goal, NodeType, Resources, Trial
-from packer._runner.gpu.sharing import MOST_CLIENTS
+from packer._runner.gpu.sharing_mode import MOST_CLIENTS
 from packer._sizing.resize import fitting_nodes, longest_segment, timed
 
 _SHARPNESS = 5

@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from packer._manifest import Command
-from packer._manifest.shell_quoting import CommandError
+from packer._manifest.shell_scanner import CommandError
 from packer._model import Resources, Trial, Value
 from packer._protocol.codec import from_json, to_json
 from packer._protocol.spec import CommandSpec

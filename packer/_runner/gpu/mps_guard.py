@@ -11,7 +11,7 @@ from packer._runner.attempt import Attempt, StopReason, by_top_pid
 from packer._runner.dispatch import QueuedTrial
 from packer._runner.gpu.device import Gpu
 from packer._runner.gpu.mps import MpsDaemon
-from packer._runner.gpu.sharing import MOST_CLIENTS
+from packer._runner.gpu.sharing_mode import MOST_CLIENTS
 from packer._runner.monitor.failure_cause import ErrorKind, was_refused
 from packer._runner.node import Node
 from packer._runner.process.procfs import ancestors

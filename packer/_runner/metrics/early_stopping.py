@@ -11,7 +11,7 @@ from packer._protocol.spec import Score, Scores
 from packer._runner.attempt import Attempt, StopReason
 from packer._runner.channel import ControlReader
 from packer._runner.metrics import json_file, parse
-from packer._runner.metrics.policies import Policy, Reports
+from packer._runner.metrics.stopping_policies import Policy, Reports
 from packer._runner.node import Node
 
 _PAUSE = 0.05

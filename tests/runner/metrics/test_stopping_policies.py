@@ -5,7 +5,7 @@ import math
 import pytest
 
 from packer._protocol.spec import EarlyStopping
-from packer._runner.metrics.policies import Policy, Reports
+from packer._runner.metrics.stopping_policies import Policy, Reports
 
 
 def _stopped(settings, curves, maximize=True):

@@ -211,12 +211,9 @@ def rerun(
 @app.command("import")
 def import_(file: Annotated[Path, typer.Argument(metavar="FILE")]) -> None:
     """Print the manifest for an AzureML sweep job or a W&B sweep. Warnings go to stderr."""
-    from packer._importing import import_sweep
+    from packer._commands.import_ import print_manifest
 
-    text, warnings = import_sweep(file)
-    sys.stdout.buffer.write(text.encode())
-    for warning in sorted(warnings):
-        say(f"{warning.where}: warning: {warning.cause}; {warning.fix}", "yellow", stderr=True)
+    print_manifest(file)
 
 
 @app.command()

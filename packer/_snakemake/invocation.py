@@ -154,13 +154,13 @@ class Invocation:
         """Plan a round, and list its jobs in the checkpoint's output."""
         Path(output).write_text("\n".join(self.driver.jobs_of(number)))
 
-    def receipts_before(self, wildcards: Any, checkpoint: Any) -> list[str]:
+    def markers_before(self, wildcards: Any, checkpoint: Any) -> list[str]:
         """Return the markers of the previous round's jobs, which a round waits for."""
         previous = int(wildcards.round) - 1
         if not previous:
             return []
         checkpoint.get(run=wildcards.run, round=previous)
-        return self._receipts(previous)
+        return self._job_markers(previous)
 
     def last_round(self, wildcards: Any, checkpoint: Any) -> list[str]:
         """Return the output of the first round that has no jobs.
@@ -170,13 +170,13 @@ class Invocation:
         number = 1
         while True:
             planned = checkpoint.get(run=wildcards.run, round=number).output[0]
-            if not self._receipts(number):
+            if not self._job_markers(number):
                 return [planned]
             number += 1
 
-    def _receipts(self, number: int) -> list[str]:
+    def _job_markers(self, number: int) -> list[str]:
         folder = self._own_markers / f"round-{number}"
-        return [str(folder / f"{name}.receipt") for name in self.driver.jobs_of(number)]
+        return [str(folder / f"{name}.ended") for name in self.driver.jobs_of(number)]
 
     def job_folder(self, name: str) -> str:
         """Return the folder that the runner of that job is given."""

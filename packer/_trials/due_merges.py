@@ -1,4 +1,4 @@
-"""Joins the outputs of a setting's shards into one file."""
+"""Finds the settings whose merged file is missing or outdated, and reports gaps in it."""
 
 import hashlib
 import json

@@ -39,7 +39,7 @@ rule sweeppack_trial:
 checkpoint sweeppack_plan:
     """One round: pack the trials that are left."""
     input:
-        lambda wildcards: _sweep.receipts_before(wildcards, checkpoints.sweeppack_plan),
+        lambda wildcards: _sweep.markers_before(wildcards, checkpoints.sweeppack_plan),
     output:
         f"{_sweep.markers}/{{run}}/round-{{round}}/jobs",
     run:
@@ -49,7 +49,7 @@ checkpoint sweeppack_plan:
 rule sweeppack_node:
     """One packed node. The executor submits this command; nothing of Snakemake runs there."""
     output:
-        f"{_sweep.markers}/{{run}}/round-{{round}}/{{job}}.receipt",
+        f"{_sweep.markers}/{{run}}/round-{{round}}/{{job}}.ended",
     params:
         runner=lambda _: str(_sweep.driver.runner),
         folder=lambda wildcards: _sweep.job_folder(wildcards.job),

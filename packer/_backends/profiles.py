@@ -1,5 +1,6 @@
 """Finds a Snakemake profile, and the backend that it selects."""
 
+import os
 from pathlib import Path
 from typing import Any
 
@@ -29,8 +30,8 @@ def backend_of_profile(profile: str | Path) -> Backend:
     settings = _read(folder / _SETTINGS)
     config: dict[str, Any] = {}
     for name in _listed(settings.get("configfile", settings.get("configfiles"))):
-        beside_profile = folder / name
-        config |= _read(beside_profile if beside_profile.exists() else Path(name))
+        path = Path(os.path.expanduser(os.path.expandvars(name)))
+        config |= _read(folder / path if (folder / path).exists() else path)
     given = settings.get("config")
     if isinstance(given, dict):
         config |= given

@@ -1,6 +1,5 @@
 """Acts on what jobs report, and on their end."""
 
-import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -43,7 +42,7 @@ class EventHandler:
         self.scores.handle(event)
         match event:
             case events.TrialEnded():
-                self.trials.collect(event.trial, name)
+                self.trials.collect(event.trial, name, is_taken_over=job.is_taken_over)
                 self._check_objective(event.trial)
             case events.TrialStarted():
                 self.trials.mark_started(event.trial)
@@ -61,7 +60,7 @@ class EventHandler:
         """Read the results of a job that has ended, whether or not it reported them."""
         name = job.folder.name
         for trial_id in job.folder.record.trials:
-            self.trials.collect(trial_id, name)
+            self.trials.collect(trial_id, name, is_taken_over=job.is_taken_over)
         if job.state.failed_to_start and not job.is_taken_over:
             self.halt(Halt(f"{name} failed before its first trial: {_why_ended(job)}"))
 
@@ -70,7 +69,9 @@ class EventHandler:
         folder, progress, why = job.folder, job.progress, _why_ended(job)
         spans = progress.cut_off()
         for span in spans:
-            self.trials.add_cut_off(cut_off_of(span, folder, self.nodes, time.time()), why)
+            self.trials.add_cut_off(
+                cut_off_of(span, folder, self.nodes, job.known_alive_until), why
+            )
         is_early = bool(spans) or not progress.has_finished
         if progress.was_paused:
             self.display.say(f"{folder.name} is at its time limit; its trials go on in another job")

@@ -12,7 +12,7 @@ from packer._model import BackendError, Job
 from packer._model.units import count
 from packer._protocol import events
 from packer._protocol.events import Event
-from packer._protocol.files import write_object
+from packer._protocol.files import read_as, write_object
 from packer._protocol.progress import JobProgress
 from packer._protocol.spec import Control, Scores
 from packer._reports import Display
@@ -36,6 +36,13 @@ class TrackedJob:
     control: Control = field(default_factory=Control)
     """What it has been told."""
     is_told_to_stop: bool = False
+    seen_alive_at: float = 0
+    """When its scheduler last said so to this driver."""
+
+    @property
+    def known_alive_until(self) -> float:
+        """The latest time at which it is known to have been alive."""
+        return max([self.seen_alive_at, *(period.end for period in self.progress.periods)])
 
 
 class JobTracker:
@@ -54,7 +61,8 @@ class JobTracker:
 
     def take_over(self, folder: JobFolder) -> None:
         """Track a job that an earlier driver submitted."""
-        self.live[folder.name] = TrackedJob(folder, is_taken_over=True)
+        control = read_as(Control, folder.control) or Control()
+        self.live[folder.name] = TrackedJob(folder, is_taken_over=True, control=control)
 
     def submit(self, released: Collection[str], prepare: Callable[[Job, JobFolder], Path]) -> None:
         """Submit those of the released jobs that ``max_count`` has room for.
@@ -101,7 +109,9 @@ class JobTracker:
         for name, state in states.items():
             job = self.live[name]
             job.state = state
-            if not state.alive:
+            if state.alive:
+                job.seen_alive_at = time.time()
+            else:
                 self._read_events(job, on_event)
                 receipt = Receipt(state.detail, time.time(), self._is_cancelling)
                 write_object(job.folder.receipt, receipt)
@@ -139,11 +149,13 @@ class JobTracker:
                 self._send(job, replace(job.control, stop=True))
                 if not job.progress.periods:
                     self._client.cancel([job.folder])
-            except (TransientError, BackendError) as error:
+            except TransientError as error:
                 self._note_trouble(error)
                 self._next_stop = self._time_to_retry()
-            else:
-                job.is_told_to_stop = True
+                continue
+            except BackendError as error:
+                self._display.say(f"{job.folder.name} cannot be stopped: {error}", "yellow")
+            job.is_told_to_stop = True
 
     def cancel(self, on_event: Callable[[TrackedJob, Event], None]) -> Iterator[TrackedJob]:
         """Cancel every job, and yield each as it ends. Raises BackendError if some do not."""

@@ -27,6 +27,7 @@ class SweepState:
         self.sweep = sweep
         """A search replaces it by one with more trials."""
         self.only = only
+        self.to_rerun = set(to_rerun)
         self.folder = ResultFolder(sweep.results)
         if outcomes is None:
             outcomes = self.folder.outcomes()

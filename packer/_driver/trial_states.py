@@ -44,10 +44,10 @@ class TrialStates:
         self._losses: Counter[str] = Counter()
         for trial_id in self._todo.keys() & state.outcomes.keys():
             self._grow(trial_id)
-        for cut_off in stored_cut_offs(state.folder, self._todo, nodes):
+        for cut_off in stored_cut_offs(state.folder, self._todo.keys() - state.to_rerun, nodes):
             self._count(cut_off)
-        for trial_id in state.outcomes:  # The user asks anew for a trial that was given up.
-            self._losses.pop(trial_id, None)
+        for trial_id in self._losses:  # The count starts anew each time that it is given up.
+            self._losses[trial_id] %= self._most_losses(self._todo[trial_id])
 
     @property
     def remaining(self) -> int:
@@ -89,8 +89,11 @@ class TrialStates:
             self.script.forget_failure(trial_id)
             del self._state.outcomes[trial_id]
 
-    def collect(self, trial_id: str, job: str) -> None:
-        """Read the trial's outcome, if that job has given it one."""
+    def collect(self, trial_id: str, job: str, *, is_taken_over: bool = False) -> None:
+        """Read the trial's outcome, if that job has given it one.
+
+        A failure in a job that was taken over says nothing of the script as it is now.
+        """
         if trial_id in self.settled:
             return
         outcome = self._state.folder.outcome(trial_id)
@@ -107,10 +110,11 @@ class TrialStates:
         if not self._grow(trial_id):
             self.settled.add(trial_id)
             if outcome.failed:
-                self._add_failure(self._todo[trial_id], outcome)
+                self.failed.add(trial_id)
+            if outcome.failed and not is_taken_over:
+                self._count_against_script(self._todo[trial_id], outcome)
 
-    def _add_failure(self, trial: Trial, outcome: Outcome) -> None:
-        self.failed.add(trial.id)
+    def _count_against_script(self, trial: Trial, outcome: Outcome) -> None:
         # Only a script that exits by itself can be said to fail at once.
         seconds = outcome.status.duration_s if outcome.status.cause == "exit" else math.inf
         self.script.add_failure(trial.id, seconds, trial.resources.time)
@@ -139,11 +143,11 @@ class TrialStates:
         if self._state.sweep.resumable or not cut_off.was_cancelled:
             self._sizer.add_cut_off(cut_off.trial_id, cut_off.seconds)
 
-    def _most_losses(self, trial: Trial) -> float:
+    def _most_losses(self, trial: Trial) -> int:
         if not self._state.sweep.resumable:
             return MOST_LOSSES
         segments = trial.resources.time / longest_segment(trial.resources, self._nodes)
-        return 4 * (MOST_LOSSES + segments)
+        return math.ceil(4 * (MOST_LOSSES + segments))
 
     def _grow(self, trial_id: str) -> bool:
         """Give a trial more memory if it has run out, and return whether it has got more."""

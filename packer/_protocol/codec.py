@@ -1,7 +1,7 @@
 """Converts the protocol's dataclasses to and from plain JSON values.
 
 A field whose default is None is left out while it is None. A reader passes over keys that it does
-not know, and gives a missing key its default, or None if its type allows that.
+not know, and gives a missing or null key its default, or None if its type allows that.
 """
 
 import dataclasses
@@ -62,7 +62,7 @@ def _decode_dataclass(kind: Any, data: Any) -> Any:
     attributes: Dict[str, Any] = {}
     for field in _fields_of(kind):
         target = arguments if field.is_argument else attributes
-        if field.key in data:
+        if data.get(field.key) is not None:
             target[field.name] = field.decode(data[field.key])
         elif field.is_none_if_missing:
             target[field.name] = None

@@ -54,12 +54,11 @@ class JobProgress:
 
     def apply(self, event: Event) -> None:
         """Take the job's next event."""
-        if isinstance(event, events.JobBegan):
+        if isinstance(event, events.JobBegan) or not self.periods:  # Its first line may be lost.
             self.end_period()
             self.periods.append(Period(event.at, event.at))
             self.is_running, self.has_finished = True, False
-        if self.periods:
-            self.periods[-1].end = event.at
+        self.periods[-1].end = event.at
         self._apply_to_trials(event)
         if isinstance(event, events.JobFinished):
             self.end_period()

@@ -36,7 +36,8 @@ class Receipt:
 
     detail: str
     time: float
-    was_cancelled: bool = False
+    was_cancelled: bool = True
+    """A receipt that does not say so gets the benefit of the doubt: its trials lose nothing."""
 
 
 class JobFolder(JobPaths):

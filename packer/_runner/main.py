@@ -61,6 +61,11 @@ def _run(paths: JobPaths, scratch: Path, supervisor_pid: int) -> None:
     except (FatalError, OSError) as error:
         events.emit(JobFailed(str(error)))
         sys.exit(f"sweeppack: {error}")
+    except Exception as error:
+        events.emit(
+            JobFailed(f"the runner has met a bug in sweeppack ({error!r}); please report it")
+        )
+        raise
     finally:
         remove(scratch)
 

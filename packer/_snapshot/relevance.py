@@ -2,6 +2,7 @@
 
 import base64
 import contextlib
+import os
 import re
 from collections.abc import Iterator
 from functools import cached_property
@@ -13,7 +14,6 @@ from packer._model import Sweep
 _LOG_SUFFIXES = (".log", ".out", ".err")
 _NOTES = ("README.md", "Snakefile")
 _PAGE_AND_YAML_SUFFIXES = (".html", ".yaml", ".yml")
-_PROGRAM_STARTS = (b"\x7fELF", b"#!")
 _OUR_PAGE_OR_PROFILE = re.compile(
     rb'<meta name="generator" content="sweeppack">|(?m:^executor: sweeppack$)'
 )
@@ -30,14 +30,27 @@ class Relevance:
 
     def may_bear_on_results(self, path: Path) -> bool:
         """Return whether a change to the file could change what a trial does."""
-        if path in self._bystanders:
-            return False
-        if path.suffix in _LOG_SUFFIXES or path.name in _NOTES:
-            return path.name in self._named_files or _head(path).startswith(_PROGRAM_STARTS)
+        return not self.looks_irrelevant(path) or self._is_used(path)
+
+    def looks_irrelevant(self, path: Path) -> bool:
+        """Return whether it is a log, a note, a manifest, or made by us or by a Snakemake rule."""
+        if path in self._bystanders or path.suffix in _LOG_SUFFIXES or path.name in _NOTES:
+            return True
         if path.suffix in _PAGE_AND_YAML_SUFFIXES:
             head = _head(path)
-            return not _is_manifest(head) and not _OUR_PAGE_OR_PROFILE.search(head)
-        return True
+            return _is_manifest(head) or _OUR_PAGE_OR_PROFILE.search(head) is not None
+        return False
+
+    def _is_used(self, path: Path) -> bool:
+        """Return whether a file that looks irrelevant is a program, or is named as an input."""
+        if os.access(path, os.X_OK):  # On some file systems every file is executable.
+            head = _head(path)
+            if head.startswith(b"#!") or b"\0" in head:
+                return True
+        # A command that names a .log or .err file, or a rule's output, mostly writes it.
+        if path in self._bystanders or path.suffix in (".log", ".err"):
+            return False
+        return path.relative_to(self._sweep.code).as_posix() in self._named_files
 
     @cached_property
     def _named_files(self) -> set[str]:
@@ -51,7 +64,7 @@ class Relevance:
         else:
             texts.update(value.text for trial in sweep.trials for value in trial.params.values())
         read = _WRITTEN_TO.sub("", "\n".join(filter(None, texts)))
-        return set(re.findall(r"[\w.+-]+", read))
+        return {os.path.normpath(word) for word in re.findall(r"[\w./{}+-]+", read)}
 
 
 def snakemake_outputs(project: Path) -> Iterator[Path]:

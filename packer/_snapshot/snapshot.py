@@ -154,14 +154,17 @@ class Snapshot:
         return name
 
     @cached_property
+    def relevance(self) -> Relevance:
+        return Relevance(self.sweep)
+
+    @cached_property
     def digests(self) -> dict[str, str]:
         """The digest of each file that may bear on a result."""
-        relevance = Relevance(self.sweep)
         paths = {name: self.root / name for name in self.files}
         return {
             name: _digest(path).hex()[:16]
             for name, path in paths.items()
-            if relevance.may_bear_on_results(path)
+            if self.relevance.may_bear_on_results(path)
         }
 
     @cached_property

@@ -39,6 +39,9 @@ class Staleness:
         before, now = read_object(listing), snapshot.digests
         # A new file matters only if changed code names it, or if its folder is read as a whole.
         new = {name for name in now.keys() - before.keys() if "/" in name}
+        new = {
+            name for name in new if not snapshot.relevance.looks_irrelevant(snapshot.root / name)
+        }
         edited = {name for name in before if name in now and before[name] != now[name]}
         return changed | new | edited | (before.keys() - snapshot.files.keys())
 

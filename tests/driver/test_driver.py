@@ -14,7 +14,8 @@ from packer._driver.trial_states import MOST_LOSSES
 from packer._model import InputError
 from packer._model.units import GIB
 from packer._protocol import events
-from packer._protocol.spec import Score
+from packer._protocol.files import write_object
+from packer._protocol.spec import Control, Score
 from packer._trials.expand import load_sweep, with_all_trials
 
 ONE_TRIAL_A_JOB = {"cpus": 1, "max_time": "1m"}
@@ -35,8 +36,8 @@ class Harness:
     def sweep(self):
         return with_all_trials(load_sweep(self.project.root / "sweep.yaml"))
 
-    def restart(self):
-        self.driver = Driver(RunRequest(self.sweep(), self.project.root), self.backend)
+    def restart(self, **options):
+        self.driver = Driver(RunRequest(self.sweep(), self.project.root, **options), self.backend)
         self.round = 0
         return self.next_round()
 
@@ -270,3 +271,51 @@ def test_jobs_are_left_running_when_the_scheduler_stays_silent(run, monkeypatch)
     run.backend.outages = ["states"]
     assert run.driver.step() == {job.spec.name}
     assert (run.driver.halt.action, run.backend.cancelled) == (HaltAction.ABANDON, [])
+
+
+def test_a_job_that_died_long_ago_has_run_until_its_last_event(run):
+    (job,) = run.start()
+    job.start(job.trial_ids[0], at=1000)
+    job.emit(events.Note("still here"), at=1050)
+    job.die()
+    run.driver.close()
+    run.restart()
+    (again,) = run.next_round()
+    assert again.spec.trials[0].time == 2 * 50
+
+
+def test_failures_in_a_job_that_was_taken_over_do_not_halt_the_mended_script(run):
+    (job,) = run.start(trials=12, node={"cpus": 12})
+    run.driver.close()
+    run.restart()
+    for trial_id in job.trial_ids[:8]:
+        job.start(trial_id)
+        job.end_trial(trial_id, "failed")
+    job.finish()
+    (again,) = run.next_round()
+    assert (run.driver.halt, len(again.trial_ids)) == (None, 4)
+
+
+@pytest.mark.parametrize("rerun", [False, True], ids=["run", "rerun"])
+def test_a_trial_that_was_given_up_gets_its_full_patience_again(run, rerun):
+    def lose_jobs(live):
+        while live:
+            live[0].start(live[0].trial_ids[0], at=1000 * len(run.backend.jobs))
+            live[0].die()
+            live = run.next_round()
+        run.driver.close()
+
+    lose_jobs(run.start())
+    lose_jobs(run.restart(only=run.sweep().trials, rerun=rerun))
+    assert len(run.backend.jobs) == 2 * MOST_LOSSES
+
+
+def test_a_job_that_is_taken_over_keeps_its_order_to_stop(run):
+    objective = {"metric": "m", "goal": "maximize"}
+    (job,) = run.start(objective=objective, early_stopping={"policy": "median"})
+    write_object(job.folder.control, Control(stop=True))
+    job.start(job.trial_ids[0])
+    job.emit(events.ScoresReported(job.trial_ids[0], {"1": Score(1, 1, 1)}))
+    run.driver.close()
+    run.restart()
+    assert [control.stop for control in job.controls] == [True]

@@ -44,3 +44,7 @@ def test_a_pre_emption_ends_a_period_and_its_trials_at_its_last_event():
 def test_an_interrupted_job_may_start_again_and_a_failed_one_may_not():
     assert not progress_of(events.JobBegan(), events.JobFinished(interrupted=True)).is_over
     assert progress_of(events.JobBegan(), events.JobFailed("why")).is_over
+
+
+def test_a_job_whose_first_line_was_lost_begins_with_its_next():
+    assert progress_of(events.TrialStarted("a"), events.JobFinished()).periods == [Period(0, 1)]

@@ -35,3 +35,7 @@ def test_a_status_of_which_little_is_known_still_fits_the_schema():
 )
 def test_data_of_another_shape_is_no_status(data):
     assert from_json(TrialStatus, data) is None
+
+
+def test_a_null_stands_for_the_default():
+    assert from_json(TrialStatus, {"state": "succeeded", "gpus": None}).gpus == []

@@ -48,3 +48,12 @@ def test_a_bug_that_ends_early_stopping_is_told_and_costs_no_trial(project):
     bug = "from packer._runner.metrics.early_stopping import EarlyStopper as E; E._judge_forever = lambda _: 1 / 0"
     assert "has ended early stopping" in run_with_a_bug(project, bug, code=0)
     assert project.states() == ["succeeded"]
+
+
+def test_a_bug_in_the_jobs_own_thread_halts_the_sweep_after_one_job(project):
+    project.script()
+    project.manifest(parameters={"x": 1})
+    bug = "from packer._runner.loop import JobLoop; JobLoop.run = lambda _: 1 / 0"
+    project.expects_our_traceback = True
+    assert "Stopped: the runner has met a bug in sweeppack" in run_with_a_bug(project, bug, code=1)
+    assert len(list(project.results.glob(".sweeppack/jobs/*"))) == 1

@@ -37,8 +37,10 @@ def test_only_what_may_bear_on_a_result_makes_it_stale(project, name, text, is_s
     ("keys", "name", "start", "is_stale"),
     [
         ({"command": "./a.out {x}"}, "a.out", "", True),
-        ({"command": "bash run.sh {x}"}, "a.out", "\x7fELF", True),
-        ({"command": "python3 parse.py --from=old.log {x}"}, "old.log", "", True),
+        ({"command": "bash run.sh {x}"}, "a.out", "\x7fELF\0", True),
+        ({"command": "python3 parse.py --from=old.out {x}"}, "old.out", "", True),
+        ({"command": "python3 train.py --log train.log {x}"}, "train.log", "", False),
+        ({"command": "python3 train.py --to {output_dir}/x.out {x}"}, "x.out", "", False),
         ({"parameters": {"x": "data/README.md"}}, "data/README.md", "", True),
         ({"command": "python3 train.py {x} 2> run.err | tee run.log"}, "run.log", "", False),
         ({"command": "python3 train.py {x} 2> run.err"}, "run.err", "", False),
@@ -48,7 +50,7 @@ def test_only_what_may_bear_on_a_result_makes_it_stale(project, name, text, is_s
 def test_a_file_named_like_a_log_counts_if_trials_run_or_read_it(
     project, keys, name, start, is_stale
 ):
-    project.write(name, f"{start}old")
+    project.write(name, f"{start}old").chmod(0o755)
     sweep = load_sweep(project.manifest(**{"parameters": {"x": 1}} | keys))
     (before := Snapshot(sweep)).write()
     outcome = outcome_of({"state": "succeeded", "code_hash": before.code_hash})
@@ -63,3 +65,17 @@ def test_changed_code_is_a_warning_and_no_rerun(project):
     project.script("pass")
     assert "1 result may be stale" in project.run()
     assert project.ran() == ["1"]
+
+
+def test_a_program_that_a_rule_has_built_counts_once_results_have_been_made_with_it(project):
+    sweep = load_sweep(project.manifest(parameters={"x": 1}))
+    (project.root / "bin").mkdir()
+    project.write(".snakemake/metadata/YmluL2Eub3V0", "the record of bin/a.out")
+
+    def is_stale_after_writing(content):
+        (before := Snapshot(sweep)).write()
+        outcome = outcome_of({"state": "succeeded", "code_hash": before.code_hash})
+        project.write("bin/a.out", content).chmod(0o755)
+        return bool(Staleness(sweep, {sweep.trials[0].id: outcome}).ids)
+
+    assert [is_stale_after_writing(f"#!/bin/sh {n}") for n in range(2)] == [False, True]

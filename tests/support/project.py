@@ -39,6 +39,7 @@ class Project:
         self.env = {**os.environ, "XDG_CACHE_HOME": str(home / "cache")}
         self.profile, self.block = "local", {}
         self.started, self.gpus = [], None
+        self.expects_our_traceback = False
 
     def use_slurm(self, cluster):
         self.cluster, self.profile, self.block = cluster, "slurm", {"gpu_type": GPU_TYPE}
@@ -123,7 +124,8 @@ class Project:
             output = process.log.read_text()
             print(output)
         assert code is None or process.returncode == code
-        assert not re.search(r"(packer|\.pyz)/.*\.py", output), "a traceback of ours"
+        if not self.expects_our_traceback:
+            assert not re.search(r"(packer|\.pyz)/.*\.py", output), "a traceback of ours"
         return output
 
     def command(self, *arguments):

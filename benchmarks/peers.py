@@ -10,7 +10,7 @@ import pulp
 from benchmarks.workloads import Workload
 from packer._model import Job, NodeType, Plan, Trial
 from packer._planning import make_plan
-from packer._planning.lp import _Highs
+from packer._planning.ilp.solver import _Highs
 from packer._runner.dispatch import Capacity, Dispatcher, Need, QueuedTrial
 
 Times = Mapping[str, float]

@@ -17,12 +17,12 @@ from benchmarks import peers, workloads
 from packer._model import Goal, PlanError
 from packer._planning import make_plan
 from packer._planning.bounds import plain_cuts
-from packer._planning.check import violations
-from packer._planning.nudge import nudged
+from packer._planning.effort import Work
+from packer._planning.ilp.tiles import tile
 from packer._planning.problem import HOUR, Sweep
-from packer._planning.tidy import compact
-from packer._planning.tiles import tile
-from packer._planning.work import Work
+from packer._planning.search.job_edits import compact
+from packer._planning.search.nudge import nudged
+from packer._planning.verify import violations
 
 CASES = int(os.environ.get("PACKER_CASES", 40))
 

@@ -8,7 +8,7 @@ from support.tools import REPOSITORY
 
 from packer._model import Goal, PlanError
 from packer._planning import make_plan
-from packer._planning.check import violations
+from packer._planning.verify import violations
 
 
 def test_48_small_trials_take_half_a_node_hour():

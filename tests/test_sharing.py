@@ -13,7 +13,7 @@ from packer._backends.slurm.sbatch import time_limit
 from packer._driver.round import preview
 from packer._driver.state import SweepState
 from packer._model.units import MIB
-from packer._planning.check import violations
+from packer._planning.verify import violations
 from packer._protocol.codec import to_json
 from packer._sizing.time_alone import TimesAlone
 from packer._trials.expand import load_sweep

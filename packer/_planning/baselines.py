@@ -4,11 +4,11 @@ import bisect
 
 import numpy as np
 
+from packer._planning.effort import Work
 from packer._planning.pack import Packer
 from packer._planning.problem import Batch, Kind, Problem, Run, Sweep
 from packer._planning.schedule import Schedule, best_of
-from packer._planning.tidy import cut
-from packer._planning.work import Work
+from packer._planning.search.job_edits import cut
 
 
 def trial_per_gpu(sweep: Sweep, measure: str, deadline: int | None, work: Work) -> Schedule:

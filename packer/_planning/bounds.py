@@ -8,11 +8,11 @@ from dataclasses import replace
 import numpy as np
 import pulp
 
-from packer._planning.fluid import MOST_SHAPES, Cut, Fluid
-from packer._planning.lp import Floats, solve_ilp
+from packer._planning.effort import Work
+from packer._planning.ilp.pattern_lp import MOST_SHAPES, Cut, Fluid
+from packer._planning.ilp.solver import Floats, solve_ilp
 from packer._planning.problem import ENDLESS, HOUR, ONE, RESOURCE_NAMES, Kind, Problem, Sweep
-from packer._planning.stock import Stock, Taste
-from packer._planning.work import Work
+from packer._planning.search.unplaced import Stock, Taste
 
 _Measure = tuple[Floats, Callable[[Kind], int]]
 _DOUBT = 1 - 1e-9

@@ -8,11 +8,11 @@ import numpy as np
 
 from packer._model import Goal, PlanError
 from packer._model.units import format_time
+from packer._planning.effort import Work
 from packer._planning.pack import Packer
 from packer._planning.problem import SECOND, Sweep, ticks
 from packer._planning.schedule import Schedule
-from packer._planning.tidy import economize
-from packer._planning.work import Work
+from packer._planning.search.job_edits import economize
 
 _PROBES = 12
 _MARGIN = 1 + 1e-9

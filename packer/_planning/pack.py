@@ -4,18 +4,18 @@ import math
 import random
 from dataclasses import replace
 
-from packer._planning import blocks
 from packer._planning.bounds import card_cut, lower_bound, plain_cuts
-from packer._planning.cover import cover
-from packer._planning.fluid import MOST_SHAPES, Cut, Fluid, Pool
-from packer._planning.improve import Improver
-from packer._planning.nudge import nudged
+from packer._planning.effort import Work
+from packer._planning.ilp import column_generation
+from packer._planning.ilp.cover import cover
+from packer._planning.ilp.pattern_lp import MOST_SHAPES, Cut, Fluid, Pool
+from packer._planning.ilp.tiles import tile
 from packer._planning.problem import Batch, Problem, Sweep
 from packer._planning.schedule import Schedule, best_of
-from packer._planning.stock import Stock, Taste
-from packer._planning.tidy import cut, join, shorten
-from packer._planning.tiles import tile
-from packer._planning.work import Work
+from packer._planning.search.job_edits import cut, join, shorten
+from packer._planning.search.local_search import Improver
+from packer._planning.search.nudge import nudged
+from packer._planning.search.unplaced import Stock, Taste
 
 _CLOSE_ENOUGH = 1e-4
 _FAR = 1.02
@@ -89,9 +89,9 @@ class Packer:
                 return None
         if goes_on() and search.fluid:
             run_starts(0.3)
-        if goes_on() and blocks.suits(problem):
+        if goes_on() and column_generation.suits(problem):
             spare = work.part(0.95 if self.sweep.times.max() == self.sweep.grid else 0.4)
-            for plan in blocks.Blocks(problem, self._pool, rng, spare).plans():
+            for plan in column_generation.Blocks(problem, self._pool, rng, spare).plans():
                 search.consider(join(problem, plan, work))
                 if not goes_on():
                     break
@@ -136,7 +136,7 @@ class Packer:
                 self._cuts.append((math.inf, card))
         if len(self.sweep.shapes) > MOST_SHAPES:
             return None
-        if len(self.sweep.shapes) > _MANY_SHAPES and not blocks.suits(problem):
+        if len(self.sweep.shapes) > _MANY_SHAPES and not column_generation.suits(problem):
             if len(problem.kinds) == 1:
                 return None
             work = work.part(0.5)

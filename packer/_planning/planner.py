@@ -7,11 +7,11 @@ import numpy as np
 
 from packer._model import Goal, Job, NodeType, Placement, Plan, Trial
 from packer._planning.baselines import trial_per_gpu, trial_per_node
-from packer._planning.check import violations
+from packer._planning.effort import Progress, Work
 from packer._planning.goals import Search
 from packer._planning.problem import RESOURCE_NAMES, SECOND, Sweep
 from packer._planning.schedule import Schedule
-from packer._planning.work import Progress, Work
+from packer._planning.verify import violations
 
 
 def make_plan(

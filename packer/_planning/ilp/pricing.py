@@ -7,11 +7,11 @@ from collections.abc import Iterable, Iterator, Sequence
 import numpy as np
 import pulp
 
-from packer._planning.knapsack import Knapsack
-from packer._planning.lp import Floats, Ints, solve_ilp
+from packer._planning.capacity import Room
+from packer._planning.effort import Work
+from packer._planning.ilp.knapsack import Knapsack
+from packer._planning.ilp.solver import Floats, Ints, solve_ilp
 from packer._planning.problem import ONE, Kind, Sweep
-from packer._planning.room import Room
-from packer._planning.work import Work
 
 Slot = tuple[int, tuple[int, ...]]
 """A shape and its GPUs."""

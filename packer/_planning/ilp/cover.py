@@ -5,9 +5,9 @@ from collections.abc import Sequence
 
 import pulp
 
-from packer._planning.lp import solve_ilp
+from packer._planning.effort import Work
+from packer._planning.ilp.solver import solve_ilp
 from packer._planning.problem import ENDLESS, HOUR, Batch, Item, Problem
-from packer._planning.work import Work
 
 _NODES = 60
 

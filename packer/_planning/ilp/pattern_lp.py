@@ -7,13 +7,13 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from packer._planning.lp import Floats, Master, Solution
-from packer._planning.patterns import Pattern, Pricing, counts_of
+from packer._planning.capacity import Room
+from packer._planning.effort import Work
+from packer._planning.ilp.pricing import Pattern, Pricing, counts_of
+from packer._planning.ilp.solver import Floats, Master, Solution
 from packer._planning.problem import ENDLESS, Kind, Problem
-from packer._planning.room import Room
 from packer._planning.schedule import Tracks
-from packer._planning.stock import Stock
-from packer._planning.work import Work
+from packer._planning.search.unplaced import Stock
 
 MOST_SHAPES = 500
 _PENALTY = 1e3

@@ -6,14 +6,14 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from packer._planning.build import Builder, Style
-from packer._planning.fill import Leaning
-from packer._planning.fluid import Fluid
+from packer._planning.effort import Work
+from packer._planning.ilp.pattern_lp import Fluid
 from packer._planning.problem import HOUR, Batch, Item, Problem
 from packer._planning.schedule import Schedule, Tracks
-from packer._planning.squeeze import Squeeze
-from packer._planning.stock import Taste
-from packer._planning.work import Work
+from packer._planning.search.construct import Builder, Style
+from packer._planning.search.lanes import Leaning
+from packer._planning.search.refill import Squeeze
+from packer._planning.search.unplaced import Taste
 
 _FAMILIES = (
     ("", "longest", False),

@@ -10,10 +10,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from packer._planning.lp import Floats
+from packer._planning.effort import Work
+from packer._planning.ilp.solver import Floats
 from packer._planning.problem import ENDLESS, HOUR, ONE, Batch, Kind, Problem, Run
-from packer._planning.tidy import compact
-from packer._planning.work import Work
+from packer._planning.search.job_edits import compact
 
 _MOST_TRIALS = 300
 _MOST_STEPS, _COARSE_STEPS = 1500, 700

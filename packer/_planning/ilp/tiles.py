@@ -15,13 +15,13 @@ from typing import Any, NamedTuple
 import numpy as np
 import pulp
 
-from packer._planning.fill import Lane
-from packer._planning.fluid import Cut
-from packer._planning.lp import solve_ilp
+from packer._planning.capacity import Room
+from packer._planning.effort import Work
+from packer._planning.ilp.pattern_lp import Cut
+from packer._planning.ilp.solver import solve_ilp
 from packer._planning.problem import ENDLESS, Batch, Kind, Problem, Run
-from packer._planning.room import Room
-from packer._planning.tidy import compact
-from packer._planning.work import Work
+from packer._planning.search.job_edits import compact
+from packer._planning.search.lanes import Lane
 
 _MOST_SHAPES = 16
 _MOST_PATTERNS = 80

@@ -10,14 +10,14 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from packer._planning.cover import assemble, cover
-from packer._planning.fill import Lane
-from packer._planning.fluid import MOST_SHAPES, Pool
-from packer._planning.knapsack import Knapsack
-from packer._planning.lp import Floats, Ints, Master, Solution
-from packer._planning.patterns import Pattern, Pricing
+from packer._planning.effort import Work
+from packer._planning.ilp.cover import assemble, cover
+from packer._planning.ilp.knapsack import Knapsack
+from packer._planning.ilp.pattern_lp import MOST_SHAPES, Pool
+from packer._planning.ilp.pricing import Pattern, Pricing
+from packer._planning.ilp.solver import Floats, Ints, Master, Solution
 from packer._planning.problem import ENDLESS, Batch, Kind, Problem, Run
-from packer._planning.work import Work
+from packer._planning.search.lanes import Lane
 
 _LENGTHS = 10
 _TRIES = 3

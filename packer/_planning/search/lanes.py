@@ -8,11 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from packer._planning.lp import Floats, Ints
-from packer._planning.patterns import Pattern
+from packer._planning.capacity import Room
+from packer._planning.ilp.pricing import Pattern
+from packer._planning.ilp.solver import Floats, Ints
 from packer._planning.problem import Kind, Run, Shape
-from packer._planning.room import Room
-from packer._planning.stock import Stock
+from packer._planning.search.unplaced import Stock
 
 _WHOLE_CARD = Shape(1, 0, 0, 0, 0)
 

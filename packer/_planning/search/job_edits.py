@@ -4,10 +4,10 @@ import bisect
 import heapq
 from collections.abc import Iterable, Sequence
 
+from packer._planning.capacity import Room
+from packer._planning.effort import Work
 from packer._planning.problem import Batch, Item, Kind, Problem, Run, Sweep
-from packer._planning.room import Room
 from packer._planning.schedule import Tracks
-from packer._planning.work import Work
 
 
 def compact(

@@ -7,14 +7,14 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from packer._planning.fill import Filling, Leaning, Unit
-from packer._planning.fluid import Fluid, Share, rough_shares
-from packer._planning.patterns import Pattern, Slot
+from packer._planning.effort import Work
+from packer._planning.ilp.pattern_lp import Fluid, Share, rough_shares
+from packer._planning.ilp.pricing import Pattern, Slot
 from packer._planning.problem import HOUR, Batch, Item, Kind, Problem
 from packer._planning.schedule import Tracks
-from packer._planning.stock import Stock, Taste
-from packer._planning.tidy import compact, join
-from packer._planning.work import Work
+from packer._planning.search.job_edits import compact, join
+from packer._planning.search.lanes import Filling, Leaning, Unit
+from packer._planning.search.unplaced import Stock, Taste
 
 
 @dataclass(frozen=True)

@@ -7,11 +7,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from packer._planning.fill import Filling, Leaning
+from packer._planning.effort import Work
 from packer._planning.problem import HOUR, Batch, Item, Problem, Run
-from packer._planning.stock import Stock, Taste
-from packer._planning.tidy import compact
-from packer._planning.work import Work
+from packer._planning.search.job_edits import compact
+from packer._planning.search.lanes import Filling, Leaning
+from packer._planning.search.unplaced import Stock, Taste
 
 _MOST_RUNS = 24
 """Of one job in one move. Few trials are soon refilled, and often better."""

@@ -5,8 +5,8 @@ from collections import Counter
 
 import numpy as np
 
-from packer._planning.lp import Floats, Ints
-from packer._planning.work import Work
+from packer._planning.effort import Work
+from packer._planning.ilp.solver import Floats, Ints
 
 
 class Knapsack:

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from packer._planning.effort import Work
 from packer._planning.problem import ENDLESS, Item, Sweep
-from packer._planning.work import Work
 
 _CANDIDATES = 40
 _BITS = 1 << 15

@@ -9,7 +9,7 @@ import numpy as np
 import pulp
 from numpy.typing import NDArray
 
-from packer._planning.work import Work
+from packer._planning.effort import Work
 
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]

@@ -1,0 +1,1 @@
+"""The heuristics: they build jobs greedily, and improve them by local search."""

@@ -16,10 +16,10 @@ from support.tools import REPOSITORY
 from benchmarks import peers, workloads
 from packer._model import Goal, PlanError
 from packer._planning import make_plan
-from packer._planning.bounds import plain_cuts
-from packer._planning.effort import Work
+from packer._planning.bounds import resource_weightings
+from packer._planning.effort import Effort
 from packer._planning.ilp.tiles import tile
-from packer._planning.problem import HOUR, Sweep
+from packer._planning.problem import HOUR, TrialGroups
 from packer._planning.search.job_edits import compact
 from packer._planning.search.nudge import nudged
 from packer._planning.verify import violations
@@ -111,9 +111,9 @@ def test_cards_that_change_their_pattern_midway_are_tiled_exactly():
         for minutes in times
         for trial in trials(1, minutes, **({"gpus": gb // 16} if gb >= 16 else {"gb": gb}))
     ]
-    problem = Sweep(sweep, [node(gpus=3, cpus=24)]).problem("node-hours")
-    (job,) = tile(problem, problem.kinds[0], plain_cuts(problem), Work(1e6))
-    assert (job.duration, len(job.runs)) == (HOUR, len(sweep))
+    problem = TrialGroups(sweep, [node(gpus=3, cpus=24)]).problem("node-hours")
+    (job,) = tile(problem, problem.options[0], resource_weightings(problem), Effort(1e6))
+    assert (job.duration, len(job.trials)) == (HOUR, len(sweep))
 
 
 def test_triplets_that_fill_their_cards_exactly_are_found():
@@ -221,8 +221,8 @@ def test_a_plan_in_which_cpus_and_cards_interlock_is_found():
         *trials(3, 20, gb=6, cpus=3),
         *trials(1, 60, gb=10, cpus=4),
     ]
-    problem = Sweep(sweep, [node(gpus=2, cpus=8)]).problem("node-hours")
-    in_turn = compact(problem.sweep, problem.kinds[0], [], problem.sweep.items, Work(0))
+    problem = TrialGroups(sweep, [node(gpus=2, cpus=8)]).problem("node-hours")
+    in_turn = compact(problem.groups, problem.options[0], [], problem.groups.items, Effort(0))
     assert in_turn.duration > HOUR
-    *_, (job,) = nudged(problem, [in_turn], in_turn.cost - 1, random.Random(0), Work(3e5))
-    assert (job.duration, sorted(job.items)) == (HOUR, problem.sweep.items)
+    *_, (job,) = nudged(problem, [in_turn], in_turn.cost - 1, random.Random(0), Effort(3e5))
+    assert (job.duration, sorted(job.items)) == (HOUR, problem.groups.items)

@@ -1,31 +1,31 @@
 """What is free on one node at one moment."""
 
-from packer._planning.problem import ONE, Kind, Shape
+from packer._planning.problem import WHOLE, NodeOption, Shape
 
 
-class Room:
-    __slots__ = ("cpus", "gpu_memory", "idle", "kind", "memory", "seats", "share")
+class FreeCapacity:
+    __slots__ = ("cpus", "gpu_memory", "idle", "memory", "option", "places", "share")
 
-    def __init__(self, kind: Kind) -> None:
-        self.kind = kind
-        self.cpus, self.memory, self.idle = kind.cpus, kind.memory, kind.gpus
-        self.share = [ONE] * kind.gpus
-        self.gpu_memory = [kind.gpu_memory] * kind.gpus
-        self.seats = [kind.per_gpu] * kind.gpus
+    def __init__(self, option: NodeOption) -> None:
+        self.option = option
+        self.cpus, self.memory, self.idle = option.cpus, option.memory, option.gpus
+        self.share = [WHOLE] * option.gpus
+        self.gpu_memory = [option.gpu_memory] * option.gpus
+        self.places = [option.per_gpu] * option.gpus
 
-    def fits(self, cards: int, cpus: int, memory: int) -> bool:
-        return cards <= self.idle and cpus <= self.cpus and memory <= self.memory
+    def fits(self, gpus: int, cpus: int, memory: int) -> bool:
+        return gpus <= self.idle and cpus <= self.cpus and memory <= self.memory
 
     def idle_gpus(self) -> list[int]:
-        return [gpu for gpu, seats in enumerate(self.seats) if seats == self.kind.per_gpu]
+        return [gpu for gpu, places in enumerate(self.places) if places == self.option.per_gpu]
 
     def most(self) -> tuple[int, int, int, int, int]:
         """No shape that has more than this in any field fits."""
         if self.idle:
-            return self.idle, ONE, self.kind.gpu_memory, self.cpus, self.memory
+            return self.idle, WHOLE, self.option.gpu_memory, self.cpus, self.memory
         share = gpu_memory = 0
-        for gpu, seats in enumerate(self.seats):
-            if seats:
+        for gpu, places in enumerate(self.places):
+            if places:
                 share, gpu_memory = (
                     max(share, self.share[gpu]),
                     max(gpu_memory, self.gpu_memory[gpu]),
@@ -38,9 +38,9 @@ class Room:
         if cpus > self.cpus or memory > self.memory:
             return False
         if whole:
-            return all(self.seats[gpu] == self.kind.per_gpu for gpu in gpus)
+            return all(self.places[gpu] == self.option.per_gpu for gpu in gpus)
         return all(
-            self.seats[gpu] and share <= self.share[gpu] and gpu_memory <= self.gpu_memory[gpu]
+            self.places[gpu] and share <= self.share[gpu] and gpu_memory <= self.gpu_memory[gpu]
             for gpu in gpus
         )
 
@@ -54,8 +54,8 @@ class Room:
         if not (share or gpu_memory):
             return ()
         best, least = None, None
-        for gpu, seats in enumerate(self.seats):
-            if seats and share <= self.share[gpu] and gpu_memory <= self.gpu_memory[gpu]:
+        for gpu, places in enumerate(self.places):
+            if places and share <= self.share[gpu] and gpu_memory <= self.gpu_memory[gpu]:
                 left = (self.gpu_memory[gpu], self.share[gpu])
                 if least is None or left < least:
                     best, least = (gpu,), left
@@ -66,11 +66,11 @@ class Room:
         whole, share, gpu_memory, cpus, memory = shape
         self.cpus -= copies * cpus
         self.memory -= copies * memory
-        empty = self.kind.per_gpu
+        empty = self.option.per_gpu
         for gpu in gpus:
-            self.idle -= self.seats[gpu] == empty
-            self.seats[gpu] -= copies * (empty if whole else 1)
-            self.idle += self.seats[gpu] == empty
+            self.idle -= self.places[gpu] == empty
+            self.places[gpu] -= copies * (empty if whole else 1)
+            self.idle += self.places[gpu] == empty
             if not whole:
                 self.share[gpu] -= copies * share
                 self.gpu_memory[gpu] -= copies * gpu_memory

@@ -2,22 +2,27 @@
 
 from collections.abc import Callable
 
-Progress = Callable[[float], None]
+ProgressCallback = Callable[[float], None]
 """Is told the share of the allowance that has been used."""
 
 
-class Work:
+class Effort:
     """An allowance. A unit is about a microsecond of one core."""
 
     def __init__(
-        self, allowance: float, parent: "Work | None" = None, progress: Progress | None = None
+        self,
+        allowance: float,
+        parent: "Effort | None" = None,
+        progress: ProgressCallback | None = None,
     ) -> None:
         self.allowance, self.spent = allowance, 0.0
         self._parent, self._progress = parent, progress
         self._told = 0.0
 
     @classmethod
-    def for_trials(cls, trials: int, effort: float, progress: Progress | None = None) -> "Work":
+    def for_trials(
+        cls, trials: int, effort: float, progress: ProgressCallback | None = None
+    ) -> "Effort":
         growth = (min(trials, 1000) / 100) ** 0.72 * max(1, trials / 1000) ** 0.35
         return cls(1.2e6 * effort * growth, progress=progress)
 
@@ -33,10 +38,10 @@ class Work:
             self._told = self.spent
             self._progress(min(1, self.spent / self.allowance))
 
-    def part(self, share: float) -> "Work":
+    def part(self, share: float) -> "Effort":
         """A share of what is left."""
-        return Work(self.left * share, self)
+        return Effort(self.left * share, self)
 
-    def extra(self, share: float) -> "Work":
+    def extra(self, share: float) -> "Effort":
         """A share of the whole, for a step that is due however much is left."""
-        return Work(self.allowance * share, self)
+        return Effort(self.allowance * share, self)

@@ -7,15 +7,18 @@ import numpy as np
 
 from packer._model import Goal, Job, NodeType, Placement, Plan, Trial
 from packer._planning.baselines import trial_per_gpu, trial_per_node
-from packer._planning.effort import Progress, Work
-from packer._planning.goals import Search
-from packer._planning.problem import RESOURCE_NAMES, SECOND, Sweep
+from packer._planning.effort import Effort, ProgressCallback
+from packer._planning.goals import GoalSearch
+from packer._planning.problem import RESOURCE_NAMES, SECOND, TrialGroups
 from packer._planning.schedule import Schedule
 from packer._planning.verify import violations
 
 
 def make_plan(
-    trials: Sequence[Trial], nodes: Sequence[NodeType], goal: Goal, progress: Progress | None = None
+    trials: Sequence[Trial],
+    nodes: Sequence[NodeType],
+    goal: Goal,
+    progress: ProgressCallback | None = None,
 ) -> Plan:
     """Every trial must fit some node type. Raises PlanError if the goal's limits are not met."""
     if not trials:
@@ -25,24 +28,24 @@ def make_plan(
             optimal=True,
             baselines=dict.fromkeys(("trial_per_node", "trial_per_gpu"), Plan(goal, ())),
         )
-    sweep = Sweep(trials, nodes)
-    work = Work.for_trials(len(trials), goal.effort, progress)
-    search = Search(sweep, goal, work)
-    unpacked = {"trial_per_node": trial_per_node(sweep, search.measure, search.deadline)}
-    if sliced := any(shape.is_slice for shape in sweep.shapes):
-        aside = Work(work.allowance * 0.08)
-        unpacked["trial_per_gpu"] = trial_per_gpu(sweep, search.measure, search.deadline, aside)
+    groups = TrialGroups(trials, nodes)
+    effort = Effort.for_trials(len(trials), goal.effort, progress)
+    search = GoalSearch(groups, goal, effort)
+    unpacked = {"trial_per_node": trial_per_node(groups, search.measure, search.deadline)}
+    if sliced := any(shape.is_slice for shape in groups.shapes):
+        aside = Effort(effort.allowance * 0.08)
+        unpacked["trial_per_gpu"] = trial_per_gpu(groups, search.measure, search.deadline, aside)
     schedule, bound = search.best(unpacked.values())
     if not sliced:
         unpacked["trial_per_gpu"] = schedule
-    plan = _plan(sweep, schedule, goal)
+    plan = _plan(groups, schedule, goal)
     optimal = plan.value <= bound * (1 + 1e-8)
     plan = replace(
         plan,
         lower_bound=plan.value if optimal and bound <= plan.value * (1 + 1e-6) else bound,
         optimal=optimal,
-        baselines={name: _plan(sweep, other, goal) for name, other in unpacked.items()},
-        limited_by=_fullest(sweep, schedule),
+        baselines={name: _plan(groups, other, goal) for name, other in unpacked.items()},
+        limited_by=_fullest(groups, schedule),
     )
     if fault := next(violations(plan, trials), None):
         raise RuntimeError(
@@ -54,58 +57,64 @@ def make_plan(
 def check_goal(trials: Sequence[Trial], nodes: Sequence[NodeType], goal: Goal) -> None:
     """Raises the PlanError that ``make_plan`` would."""
     if trials and (goal.deadline is not None or goal.budget is not None):
-        Search(Sweep(trials, nodes), goal, Work.for_trials(len(trials), goal.effort)).feasible()
+        GoalSearch(
+            TrialGroups(trials, nodes), goal, Effort.for_trials(len(trials), goal.effort)
+        ).feasible()
 
 
 def sooner_plans(plan: Plan, nodes: Sequence[NodeType]) -> list[Plan]:
     """A few plans that end earlier, to show what that would cost."""
     if not plan.jobs or plan.goal.minimize == "time":
         return []
-    sweep = Sweep([p.trial for job in plan.jobs for p in job.placements], nodes)
-    work = Work.for_trials(len(sweep.items), plan.goal.effort)
-    search = Search(sweep, plan.goal, work)
+    groups = TrialGroups([p.trial for job in plan.jobs for p in job.placements], nodes)
+    effort = Effort.for_trials(len(groups.items), plan.goal.effort)
+    search = GoalSearch(groups, plan.goal, effort)
     end = plan.makespan_s * SECOND
     first = search.longest_trial
-    options: list[Plan] = []
+    sooner: list[Plan] = []
     for deadline in (round(end / 2), round(end / 4), first):
-        found = search.by(deadline, work.extra(0.04)) if first <= deadline < end else None
+        found = search.by(deadline, effort.extra(0.04)) if first <= deadline < end else None
         if found and found.makespan < end * 0.95:
-            options.append(_plan(sweep, found, plan.goal))
+            sooner.append(_plan(groups, found, plan.goal))
             end = found.makespan
-    return options
+    return sooner
 
 
-def _plan(sweep: Sweep, schedule: Schedule, goal: Goal) -> Plan:
-    waiting = {item: iter(alike) for item, alike in sweep.trials.items()}
+def _plan(groups: TrialGroups, schedule: Schedule, goal: Goal) -> Plan:
+    waiting = {item: iter(alike) for item, alike in groups.trials.items()}
     jobs = []
-    timed = sorted(zip(schedule.starts, schedule.batches, strict=True), key=lambda pair: pair[0])
-    for number, (start, batch) in enumerate(timed, 1):
-        node = batch.kind.node
+    timed = sorted(zip(schedule.starts, schedule.jobs, strict=True), key=lambda pair: pair[0])
+    for number, (start, packed) in enumerate(timed, 1):
+        node = packed.option.node
         # A job asks only for the GPUs that it uses, so they are numbered without gaps.
-        used = {old: new for new, old in enumerate(sorted({g for r in batch.runs for g in r.gpus}))}
+        used = {
+            old: new for new, old in enumerate(sorted({g for r in packed.trials for g in r.gpus}))
+        }
         placements = tuple(
             Placement(
-                next(waiting[run.shape, run.time]),
-                tuple(used[gpu] for gpu in run.gpus),
-                run.start / node.speed / SECOND,
+                next(waiting[trial.shape, trial.time]),
+                tuple(used[gpu] for gpu in trial.gpus),
+                trial.start / node.speed / SECOND,
             )
-            for run in sorted(batch.runs, key=lambda run: (run.start, -run.time, run))
+            for trial in sorted(packed.trials, key=lambda trial: (trial.start, -trial.time, trial))
         )
-        jobs.append(Job(f"job-{number}", node, start / SECOND, batch.duration / SECOND, placements))
+        jobs.append(
+            Job(f"job-{number}", node, start / SECOND, packed.duration / SECOND, placements)
+        )
     return Plan(goal, tuple(jobs))
 
 
-def _fullest(sweep: Sweep, schedule: Schedule) -> str:
+def _fullest(groups: TrialGroups, schedule: Schedule) -> str:
     busy = np.zeros(len(RESOURCE_NAMES))
-    for batch in schedule.batches:
-        shapes, times = zip(*batch.items, strict=True)
-        busy += (sweep.table(batch.kind).loads[list(shapes)].T * times).sum(axis=1)
-    total = sum(batch.length for batch in schedule.batches)
+    for packed in schedule.jobs:
+        shapes, times = zip(*packed.items, strict=True)
+        busy += (groups.shape_loads(packed.option).loads[list(shapes)].T * times).sum(axis=1)
+    total = sum(packed.length for packed in schedule.jobs)
     names = list(RESOURCE_NAMES)
-    if not any(shape.is_slice for shape in sweep.shapes):
+    if not any(shape.is_slice for shape in groups.shapes):
         names[0] = "GPUs"
     share = max(busy) / total
     fullest = f"{names[busy.argmax()]} ({share:.0%} in use)"
-    if share < 0.7 and len(schedule.batches) == 1 and total == sweep.times.max():
+    if share < 0.7 and len(schedule.jobs) == 1 and total == groups.times.max():
         return f"the longest trial; the fullest resource is {fullest}"
     return fullest

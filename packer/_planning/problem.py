@@ -14,10 +14,10 @@ from packer._model import NodeType, Resources, Trial
 
 SECOND = 10**6
 HOUR = 3600 * SECOND
-ONE = 10**9
+WHOLE = 10**9
 """One CPU, or one GPU's compute."""
-ENDLESS = 1 << 62
-BLUR = 0.05
+UNLIMITED = 1 << 62
+TOLERANCE = 0.05
 """Durations are floats, since a speed divides them. They are equal within this many ticks."""
 
 
@@ -41,7 +41,7 @@ class Shape(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Kind:
+class NodeOption:
     """A way to rent a node type: all of its GPUs, or fewer where GPUs are what is billed.
 
     Inside a job, time is counted as the manifest declares it, whatever the type's speed. That is
@@ -57,9 +57,9 @@ class Kind:
     startup: int
     weight: float
     """What an hour of it adds to the objective."""
-    horizon: int = ENDLESS
+    max_length: int = UNLIMITED
     """The greatest length of a job."""
-    capacity: int = ENDLESS
+    capacity: int = UNLIMITED
     """The greatest length of all the node type's jobs together."""
 
     @cached_property
@@ -75,18 +75,18 @@ class Kind:
         return self.startup + length / self.node.speed
 
     def length_in(self, duration: float) -> int:
-        if duration >= ENDLESS:
-            return ENDLESS
-        return math.floor((duration - self.startup) * self.node.speed + BLUR)
+        if duration >= UNLIMITED:
+            return UNLIMITED
+        return math.floor((duration - self.startup) * self.node.speed + TOLERANCE)
 
     def cost(self, length: float) -> float:
         return self.rate * self.duration(length) / HOUR
 
-    def outdoes(self, other: "Kind") -> bool:
+    def dominates(self, other: "NodeOption") -> bool:
         """Whether any job of the other kind could move to this one at no cost."""
-        more = ("gpus", "gpu_memory", "per_gpu", "cpus", "memory", "horizon")
+        more = ("gpus", "gpu_memory", "per_gpu", "cpus", "memory", "max_length")
         return (
-            self.capacity == ENDLESS
+            self.capacity == UNLIMITED
             and all(getattr(self, name) >= getattr(other, name) for name in more)
             and self.node.speed >= other.node.speed
             and self.startup <= other.startup
@@ -96,7 +96,7 @@ class Kind:
     @cached_property
     def hourly(self) -> float:
         """The cost of an hour of length in jobs that are as long as they may be."""
-        return self.cost(self.horizon) * HOUR / self.horizon
+        return self.cost(self.max_length) * HOUR / self.max_length
 
     def holds(self, shape: Shape) -> bool:
         return (
@@ -110,17 +110,17 @@ class Kind:
         """The share of each of the node's resources that the shape takes."""
         gpus = self.gpus or 1
         if shape.is_slice:
-            card = (shape.share / ONE, shape.gpu_memory / (self.gpu_memory or 1), 1 / self.per_gpu)
+            gpu = (shape.share / WHOLE, shape.gpu_memory / (self.gpu_memory or 1), 1 / self.per_gpu)
         else:
-            card = (shape.whole,) * 3
-        return (*(part / gpus for part in card), shape.cpus / self.cpus, shape.memory / self.memory)
+            gpu = (shape.whole,) * 3
+        return (*(part / gpus for part in gpu), shape.cpus / self.cpus, shape.memory / self.memory)
 
 
 RESOURCE_NAMES = ("GPU compute", "GPU memory", "max_per_gpu", "CPUs", "memory")
 """In the order of ``Kind.load``."""
 
 
-class Run(NamedTuple):
+class PlacedTrial(NamedTuple):
     """A trial in a job. Trials of equal shape and time are told apart only in the final plan."""
 
     start: int
@@ -129,40 +129,40 @@ class Run(NamedTuple):
     gpus: tuple[int, ...]
 
 
-Item = tuple[int, int]
+TrialSize = tuple[int, int]
 """A shape and a time."""
 
 
 @dataclass(frozen=True, eq=False)
-class Batch:
+class PackedJob:
     """One job's trials."""
 
-    kind: Kind
-    runs: Sequence[Run]
+    option: NodeOption
+    trials: Sequence[PlacedTrial]
 
     @cached_property
     def length(self) -> int:
-        return max((run.start + run.time for run in self.runs), default=0)
+        return max((trial.start + trial.time for trial in self.trials), default=0)
 
     @cached_property
     def duration(self) -> float:
-        return self.kind.duration(self.length)
+        return self.option.duration(self.length)
 
     @cached_property
     def cost(self) -> float:
-        return self.kind.cost(self.length)
+        return self.option.cost(self.length)
 
     @cached_property
     def gpus(self) -> int:
-        return len({gpu for run in self.runs for gpu in run.gpus})
+        return len({gpu for trial in self.trials for gpu in trial.gpus})
 
     @cached_property
-    def items(self) -> list[Item]:
-        return [(run.shape, run.time) for run in self.runs]
+    def items(self) -> list[TrialSize]:
+        return [(trial.shape, trial.time) for trial in self.trials]
 
 
 @dataclass(frozen=True)
-class Table:
+class ShapeLoads:
     """What a kind offers each shape."""
 
     holds: NDArray[np.bool_]
@@ -171,7 +171,7 @@ class Table:
     width: NDArray[np.float64]
 
 
-class Sweep:
+class TrialGroups:
     """The trials, grouped by shape, and the node types."""
 
     def __init__(self, trials: Sequence[Trial], nodes: Sequence[NodeType]) -> None:
@@ -180,7 +180,7 @@ class Sweep:
         of_size = {need: Shape.of(need) for need in {trial.resources for trial in trials}}
         self.shapes = sorted(set(of_size.values()), reverse=True)
         number = {shape: index for index, shape in enumerate(self.shapes)}
-        self.trials: dict[Item, list[Trial]] = {}
+        self.trials: dict[TrialSize, list[Trial]] = {}
         for trial in sorted(trials, key=lambda trial: trial.id):
             item = number[of_size[trial.resources]], _ticks_up(trial.resources.time)
             self.trials.setdefault(item, []).append(trial)
@@ -192,83 +192,95 @@ class Sweep:
         """Some best plan starts and ends everything at a multiple of this."""
         self.grids = np.gcd.reduceat(self.times, np.cumsum(self.counts) - self.counts).tolist()
         self.needs = np.array(self.shapes, dtype=np.int64).T
-        self._tables: dict[tuple[object, ...], Table] = {}
+        self._shape_loads: dict[tuple[object, ...], ShapeLoads] = {}
 
-    def table(self, kind: Kind) -> Table:
-        key = kind.key, kind.per_gpu, kind.cpus, kind.memory
-        if key not in self._tables:
-            loads = np.array([kind.load(shape) for shape in self.shapes])
-            holds = np.array([kind.holds(shape) for shape in self.shapes])
-            self._tables[key] = Table(holds, loads, np.maximum(loads.max(axis=1), 1e-12))
-        return self._tables[key]
+    def shape_loads(self, option: NodeOption) -> ShapeLoads:
+        key = option.key, option.per_gpu, option.cpus, option.memory
+        if key not in self._shape_loads:
+            loads = np.array([option.load(shape) for shape in self.shapes])
+            holds = np.array([option.holds(shape) for shape in self.shapes])
+            self._shape_loads[key] = ShapeLoads(holds, loads, np.maximum(loads.max(axis=1), 1e-12))
+        return self._shape_loads[key]
 
     def problem(
-        self, measure: str, deadline: int | None = None, *, thrift: float = 0, sharing: bool = True
-    ) -> "Problem":
+        self,
+        measure: str,
+        deadline: int | None = None,
+        *,
+        price_weight: float = 0,
+        sharing: bool = True,
+    ) -> "PackingProblem":
         """``thrift`` blends the price into the measure, from none (0) to price alone (1)."""
-        kinds = []
+        options = []
         dearest = max(node.price or 0 for node in self.nodes) or 1
         for node in self.nodes:
-            whole = Kind(
+            whole = NodeOption(
                 node,
                 node.gpus,
                 node.gpu_memory,
-                (node.max_per_gpu or ENDLESS) if sharing else 1,
-                ENDLESS if node.cpus is None else max(1, _units(node.cpus)),
-                ENDLESS if node.memory is None else max(1, node.memory),
+                (node.max_per_gpu or UNLIMITED) if sharing else 1,
+                UNLIMITED if node.cpus is None else max(1, _units(node.cpus)),
+                UNLIMITED if node.memory is None else max(1, node.memory),
                 ticks(node.startup),
                 (node.price or 0) if measure == "cost" else 1,
             )
-            options = [whole := self._limited(whole, deadline)]
+            sizes = [whole := self._limited(whole, deadline)]
             if measure == "gpu-hours":
-                options = [replace(whole, gpus=n, weight=n) for n in range(node.gpus + 1)]
-            for kind in options:
-                if (self.table(kind).holds[self.shape_of] & (self.times <= kind.horizon)).any():
-                    weight = (1 - thrift) * kind.weight + thrift * (node.price or 0) / dearest
-                    kinds.append(replace(kind, weight=weight))
-        kept: list[Kind] = []
-        for kind in kinds:
-            if not any(other.outdoes(kind) for other in kept):
-                kept = [other for other in kept if not kind.outdoes(other)] + [kind]
-        return Problem(self, kept, deadline, [kind for kind in kinds if kind not in kept])
+                sizes = [replace(whole, gpus=n, weight=n) for n in range(node.gpus + 1)]
+            for option in sizes:
+                if (
+                    self.shape_loads(option).holds[self.shape_of]
+                    & (self.times <= option.max_length)
+                ).any():
+                    weight = (1 - price_weight) * option.weight + price_weight * (
+                        node.price or 0
+                    ) / dearest
+                    options.append(replace(option, weight=weight))
+        kept: list[NodeOption] = []
+        for option in options:
+            if not any(other.dominates(option) for other in kept):
+                kept = [other for other in kept if not option.dominates(other)] + [option]
+        return PackingProblem(
+            self, kept, deadline, [option for option in options if option not in kept]
+        )
 
-    def _limited(self, kind: Kind, deadline: int | None) -> Kind:
+    def _limited(self, option: NodeOption, deadline: int | None) -> NodeOption:
         def length(duration: float) -> int:
-            exact = max(0, kind.length_in(duration))
-            return exact if exact == ENDLESS else exact // self.grid * self.grid
+            exact = max(0, option.length_in(duration))
+            return exact if exact == UNLIMITED else exact // self.grid * self.grid
 
-        node = kind.node
-        horizon = length(min(deadline or ENDLESS, ticks(node.max_time or 0) or ENDLESS))
-        capacity = ENDLESS
-        if deadline and node.max_count and horizon:
-            full, rest = divmod(deadline + BLUR, kind.duration(horizon))
-            capacity = min(ENDLESS, node.max_count * (int(full) * horizon + length(rest)))
-        return replace(kind, horizon=horizon, capacity=capacity)
+        node = option.node
+        max_length = length(min(deadline or UNLIMITED, ticks(node.max_time or 0) or UNLIMITED))
+        capacity = UNLIMITED
+        if deadline and node.max_count and max_length:
+            full, rest = divmod(deadline + TOLERANCE, option.duration(max_length))
+            capacity = min(UNLIMITED, node.max_count * (int(full) * max_length + length(rest)))
+        return replace(option, max_length=max_length, capacity=capacity)
 
 
 @dataclass(frozen=True, eq=False)
-class Problem:
+class PackingProblem:
     """Run every trial for the least weighted time, by the deadline."""
 
-    sweep: Sweep
-    kinds: Sequence[Kind]
+    groups: TrialGroups
+    options: Sequence[NodeOption]
     deadline: int | None
-    outdone: Sequence[Kind] = ()
+    dominated: Sequence[NodeOption] = ()
     """Kinds that a best plan can do without."""
 
     @cached_property
-    def homes(self) -> NDArray[np.bool_]:
+    def can_run(self) -> NDArray[np.bool_]:
         """For each kind, the trials that it can run."""
-        sweep = self.sweep
+        groups = self.groups
         rows = [
-            sweep.table(kind).holds[sweep.shape_of] & (sweep.times <= kind.horizon)
-            for kind in self.kinds
+            groups.shape_loads(option).holds[groups.shape_of] & (groups.times <= option.max_length)
+            for option in self.options
         ]
-        return np.array(rows, dtype=bool).reshape(len(rows), len(sweep.times))
+        return np.array(rows, dtype=bool).reshape(len(rows), len(groups.times))
 
     @property
-    def has_homes(self) -> bool:
-        return bool(self.homes.any(axis=0).all())
+    def is_placeable(self) -> bool:
+        return bool(self.can_run.any(axis=0).all())
 
 
 def ticks(seconds: float) -> int:
@@ -282,4 +294,4 @@ def _ticks_up(seconds: float) -> int:
 
 def _units(amount: float) -> int:
     # Rounded down, so that three trials of 0.3333333333333333 and six of 1/6 fit in one.
-    return math.floor(Fraction(str(amount)) * ONE)
+    return math.floor(Fraction(str(amount)) * WHOLE)

@@ -5,93 +5,104 @@ import heapq
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 
-from packer._planning.problem import BLUR, ENDLESS, HOUR, Batch, Kind, Problem
+from packer._planning.problem import (
+    HOUR,
+    TOLERANCE,
+    UNLIMITED,
+    NodeOption,
+    PackedJob,
+    PackingProblem,
+)
 
 
-class Tracks:
+class NodeTimes:
     """The time that each node has left before the deadline, for types with a ``max_count``."""
 
-    def __init__(self, problem: Problem, booked: Iterable[Batch] = ()) -> None:
-        self.deadline = problem.deadline or ENDLESS
+    def __init__(self, problem: PackingProblem, booked: Iterable[PackedJob] = ()) -> None:
+        self.deadline = problem.deadline or UNLIMITED
         self.left: dict[str, list[float]] = {
-            kind.node.name: [self.deadline] * min(count, len(problem.sweep.items))
-            for kind in problem.kinds
-            if problem.deadline and (count := kind.node.max_count)
+            option.node.name: [self.deadline] * min(count, len(problem.groups.items))
+            for option in problem.options
+            if problem.deadline and (count := option.node.max_count)
         }
         if self.left:
-            for batch in sorted(booked, key=lambda batch: -batch.duration):
-                self.book(batch.kind, batch.length)
+            for job in sorted(booked, key=lambda job: -job.duration):
+                self.book(job.option, job.length)
 
-    def horizon(self, kind: Kind) -> int:
+    def max_length(self, option: NodeOption) -> int:
         """The greatest length of the kind's next job."""
-        left = self.left.get(kind.node.name)
-        return min(kind.horizon, kind.length_in(left[-1])) if left else kind.horizon
+        left = self.left.get(option.node.name)
+        return min(option.max_length, option.length_in(left[-1])) if left else option.max_length
 
-    def capacity(self, kind: Kind) -> float:
-        if not (left := self.left.get(kind.node.name)):
-            return ENDLESS
-        parts = (divmod(max(0, time) + BLUR, kind.duration(kind.horizon)) for time in left)
-        return sum(full * kind.horizon + max(0, kind.length_in(rest)) for full, rest in parts)
+    def capacity(self, option: NodeOption) -> float:
+        if not (left := self.left.get(option.node.name)):
+            return UNLIMITED
+        parts = (
+            divmod(max(0, time) + TOLERANCE, option.duration(option.max_length)) for time in left
+        )
+        return sum(
+            full * option.max_length + max(0, option.length_in(rest)) for full, rest in parts
+        )
 
-    def book(self, kind: Kind, length: int) -> float:
+    def book(self, option: NodeOption, length: int) -> float:
         """Puts a job on the fullest node that has time for it, and returns its start."""
-        if not (left := self.left.get(kind.node.name)):
+        if not (left := self.left.get(option.node.name)):
             return 0
-        duration = kind.duration(length)
-        time = left.pop(min(bisect.bisect_left(left, duration - 2 * BLUR), len(left) - 1))
+        duration = option.duration(length)
+        time = left.pop(min(bisect.bisect_left(left, duration - 2 * TOLERANCE), len(left) - 1))
         bisect.insort(left, time - duration)
         return self.deadline - time
 
 
 class Schedule:
-    def __init__(self, problem: Problem, batches: Iterable[Batch]) -> None:
+    def __init__(self, problem: PackingProblem, jobs: Iterable[PackedJob]) -> None:
         self.problem = problem
-        self.batches = sorted(batches, key=lambda batch: -batch.duration)
+        self.jobs = sorted(jobs, key=lambda job: -job.duration)
 
     @cached_property
     def starts(self) -> list[float]:
         """Longest first, each job on the node that is free first, unless that ends too late."""
         free: dict[str, list[float]] = {}
         starts = []
-        for batch in self.batches:
-            node = batch.kind.node
+        for job in self.jobs:
+            node = job.option.node
             nodes = free.setdefault(node.name, [])
             full = node.max_count is not None and len(nodes) >= node.max_count
             starts.append(heapq.heappop(nodes) if full else 0)
-            heapq.heappush(nodes, starts[-1] + batch.duration)
-        if self._end(starts) > (self.problem.deadline or ENDLESS) + 4 * BLUR:
-            tracks = Tracks(self.problem)
-            return [tracks.book(batch.kind, batch.length) for batch in self.batches]
+            heapq.heappush(nodes, starts[-1] + job.duration)
+        if self._end(starts) > (self.problem.deadline or UNLIMITED) + 4 * TOLERANCE:
+            node_times = NodeTimes(self.problem)
+            return [node_times.book(job.option, job.length) for job in self.jobs]
         return starts
 
     def _end(self, starts: Sequence[float]) -> float:
-        return max((s + b.duration for s, b in zip(starts, self.batches, strict=True)), default=0)
+        return max((s + b.duration for s, b in zip(starts, self.jobs, strict=True)), default=0)
 
     @cached_property
     def makespan(self) -> float:
         return self._end(self.starts)
 
     def ends_by(self, deadline: float | None) -> bool:
-        return deadline is None or self.makespan <= deadline + 4 * BLUR
+        return deadline is None or self.makespan <= deadline + 4 * TOLERANCE
 
     @cached_property
     def weighted(self) -> float:
-        return sum(batch.cost for batch in self.batches)
+        return sum(job.cost for job in self.jobs)
 
     def value(self, measure: str) -> float:
-        def weight(batch: Batch) -> float:
+        def weight(job: PackedJob) -> float:
             if measure == "gpu-hours":
-                return batch.gpus
-            return (batch.kind.node.price or 0) if measure == "cost" else 1
+                return job.gpus
+            return (job.option.node.price or 0) if measure == "cost" else 1
 
-        return sum(weight(batch) * batch.duration for batch in self.batches) / HOUR
+        return sum(weight(job) * job.duration for job in self.jobs) / HOUR
 
 
-def best_of(problem: Problem, schedules: Iterable[Schedule | None]) -> Schedule | None:
+def best_of(problem: PackingProblem, schedules: Iterable[Schedule | None]) -> Schedule | None:
     """The cheapest that meets the deadline; among equals, the one that ends first."""
     valid = [s for s in schedules if s and s.ends_by(problem.deadline)]
     return min(
         valid,
-        key=lambda s: (float(f"{s.weighted:.11g}"), round(s.makespan), len(s.batches)),
+        key=lambda s: (float(f"{s.weighted:.11g}"), round(s.makespan), len(s.jobs)),
         default=None,
     )

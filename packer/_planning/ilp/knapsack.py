@@ -5,7 +5,7 @@ from collections import Counter
 
 import numpy as np
 
-from packer._planning.effort import Work
+from packer._planning.effort import Effort
 from packer._planning.ilp.solver import Floats, Ints
 
 
@@ -22,7 +22,7 @@ class Knapsack:
         values: Floats,
         limits: Ints,
         capacity: int,
-        work: Work,
+        effort: Effort,
         *,
         cells: int = 4096,
         relaxed: bool = False,
@@ -45,8 +45,8 @@ class Knapsack:
                 np.maximum(best[shift:], offer, out=best[shift:])
                 left, copies = left - copies, copies * 2
         self._choices.reverse()
-        self._work = work
-        work.spend(30 + len(self._choices) * (4 + top / 900))
+        self._effort = effort
+        effort.spend(30 + len(self._choices) * (4 + top / 900))
 
     def value(self, capacity: int | None = None) -> float:
         return float(self._best[-1 if capacity is None else capacity // self._step])
@@ -72,5 +72,5 @@ class Knapsack:
             if room >= shift and taken[room - shift]:
                 chosen[item] += copies
                 room -= shift
-        self._work.spend(8 + len(self._choices) * 0.06)
+        self._effort.spend(8 + len(self._choices) * 0.06)
         return chosen

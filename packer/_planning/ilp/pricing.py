@@ -7,15 +7,15 @@ from collections.abc import Iterable, Iterator, Sequence
 import numpy as np
 import pulp
 
-from packer._planning.capacity import Room
-from packer._planning.effort import Work
+from packer._planning.capacity import FreeCapacity
+from packer._planning.effort import Effort
 from packer._planning.ilp.knapsack import Knapsack
 from packer._planning.ilp.solver import Floats, Ints, solve_ilp
-from packer._planning.problem import ONE, Kind, Sweep
+from packer._planning.problem import WHOLE, NodeOption, TrialGroups
 
-Slot = tuple[int, tuple[int, ...]]
+Position = tuple[int, tuple[int, ...]]
 """A shape and its GPUs."""
-Pattern = tuple[Slot, ...]
+Pattern = tuple[Position, ...]
 
 _MARGIN = 1 + 1e-6
 _MOST_FILLINGS = 300
@@ -25,19 +25,21 @@ def counts_of(pattern: Pattern) -> tuple[tuple[int, int], ...]:
     return tuple(sorted(Counter(shape for shape, _ in pattern).items()))
 
 
-class Pricing:
+class PatternSearch:
     """One search: each shape has a value, and a limit on its copies."""
 
-    def __init__(self, sweep: Sweep, kind: Kind, values: Floats, limits: Ints, work: Work) -> None:
-        self.sweep, self.kind, self.values, self.work = sweep, kind, values, work
-        table = sweep.table(kind)
-        self.useful = np.flatnonzero(table.holds & (values > 1e-12) & (limits > 0))
-        self.loads = table.loads[self.useful]
-        alone = np.floor(1 / table.width + 1e-9).astype(np.int64)
+    def __init__(
+        self, groups: TrialGroups, option: NodeOption, values: Floats, limits: Ints, effort: Effort
+    ) -> None:
+        self.groups, self.option, self.values, self.effort = groups, option, values, effort
+        shape_loads = groups.shape_loads(option)
+        self.useful = np.flatnonzero(shape_loads.holds & (values > 1e-12) & (limits > 0))
+        self.loads = shape_loads.loads[self.useful]
+        alone = np.floor(1 / shape_loads.width + 1e-9).astype(np.int64)
         self.limits = np.minimum(limits, alone)
         self.ceiling = self._fractional()
         """No pattern is worth more. Searching lowers it."""
-        work.spend(90 + len(self.useful) * 0.3)
+        effort.spend(90 + len(self.useful) * 0.3)
 
     def worth(self, pattern: Pattern) -> float:
         return float(sum(self.values[shape] for shape, _ in pattern))
@@ -46,7 +48,7 @@ class Pricing:
         """Patterns worth over ``above``, best first, by the cheapest method that finds any."""
         above *= _MARGIN
         methods = [self._by_knapsack(above, 2048), self._greedily(rng)]
-        if len(self.useful) < 8 or self.kind.gpus > 1:
+        if len(self.useful) < 8 or self.option.gpus > 1:
             methods.reverse()
         if exact:
             methods += [self._by_knapsack(above, 1 << 17), self._by_ilp()]
@@ -71,19 +73,19 @@ class Pricing:
 
     def _arrange(self, wishes: Iterable[tuple[int, int]]) -> Pattern:
         """Places each shape up to that many times, as far as there is room."""
-        room, shapes = Room(self.kind), self.sweep.shapes
-        slots: list[Slot] = []
+        free, shapes = FreeCapacity(self.option), self.groups.shapes
+        slots: list[Position] = []
         used: dict[int, int] = {}
         tries = 0
         for shape, copies in wishes:
             for _ in range(min(copies, self.limits[shape] - used.get(shape, 0))):
                 tries += 1
-                if (gpus := room.find(shapes[shape])) is None:
+                if (gpus := free.find(shapes[shape])) is None:
                     break
-                room.take(shapes[shape], gpus)
+                free.take(shapes[shape], gpus)
                 slots.append((shape, gpus))
                 used[shape] = used.get(shape, 0) + 1
-        self.work.spend(12 + tries * (1.2 + self.kind.gpus / 6) + 2 * len(slots))
+        self.effort.spend(12 + tries * (1.2 + self.option.gpus / 6) + 2 * len(slots))
         return tuple(slots)
 
     def _greedily(self, rng: random.Random) -> Iterator[Pattern]:
@@ -95,7 +97,7 @@ class Pricing:
             appeal = values / sizes ** (1 if attempt % 2 else 0.9)
             order = self.useful[np.argsort(-appeal, kind="stable")].tolist()
             wishes = [(shape, limits[shape]) for shape in order]
-            self.work.spend(25)
+            self.effort.spend(25)
             if attempt > 1:
                 few = (rng.choice(order[:12]) for _ in range(rng.randint(1, 3)))
                 wishes[:0] = [(shape, rng.randint(1, limits[shape])) for shape in few]
@@ -103,39 +105,42 @@ class Pricing:
 
     def _by_knapsack(self, above: float, cells: int) -> Iterator[Pattern]:
         """Packs the scarcest resource alone, and keeps of that what fits the others."""
-        kind, useful = self.kind, self.useful
+        option, useful = self.option, self.useful
         resource = int(np.argmin(self._optimism))
-        whole, share, gpu_memory, cpus, memory = self.sweep.needs[:, useful]
+        whole, share, gpu_memory, cpus, memory = self.groups.needs[:, useful]
         size, capacity = [
-            (share, ONE),
-            (gpu_memory, kind.gpu_memory or 1),
-            ((share + gpu_memory > 0) * 1, min(kind.per_gpu, len(self.sweep.items))),
-            (cpus, kind.cpus),
-            (memory, kind.memory),
+            (share, WHOLE),
+            (gpu_memory, option.gpu_memory or 1),
+            ((share + gpu_memory > 0) * 1, min(option.per_gpu, len(self.groups.items))),
+            (cpus, option.cpus),
+            (memory, option.memory),
         ][resource]
-        cards = max(1, kind.gpus) if resource < 3 else 1
+        gpu_counts = max(1, option.gpus) if resource < 3 else 1
         values, limits = self.values[useful], self.limits[useful]
-        free = 0.0
+        gpuless = 0.0
         if resource < 3:
             size = np.where(whole > 0, capacity, size)
             values = values / np.maximum(whole, 1)
-        if cards > 1:
-            free = float((values * limits)[size == 0].sum())
+        if gpu_counts > 1:
+            gpuless = float((values * limits)[size == 0].sum())
             values = np.where(size == 0, 0, values)
-        sack = Knapsack(size, values, limits, capacity, self.work, cells=cells)
+        sack = Knapsack(size, values, limits, capacity, self.effort, cells=cells)
         upper = sack
         if not sack.exact:
-            upper = Knapsack(size, values, limits, capacity, self.work, cells=cells, relaxed=True)
-        self.ceiling = min(self.ceiling, upper.value() * cards + free)
+            upper = Knapsack(size, values, limits, capacity, self.effort, cells=cells, relaxed=True)
+        self.ceiling = min(self.ceiling, upper.value() * gpu_counts + gpuless)
         rest = [(s, self.limits[s]) for s in useful[np.argsort(-values, kind="stable")].tolist()]
-        for chosen in [sack.contents(), *sack.others(above / cards, 30 if cards == 1 else 4)]:
+        for chosen in [
+            sack.contents(),
+            *sack.others(above / gpu_counts, 30 if gpu_counts == 1 else 4),
+        ]:
             wishes = sorted((int(useful[item]), copies) for item, copies in chosen.items())
-            yield self._arrange(wishes * cards + (rest if cards > 1 else []))
+            yield self._arrange(wishes * gpu_counts + (rest if gpu_counts > 1 else []))
 
     def _by_ilp(self) -> Iterator[Pattern]:
-        if not self.work.left:
+        if not self.effort.left:
             return
-        kind, shapes = self.kind, self.sweep.shapes
+        option, shapes = self.option, self.groups.shapes
         model = pulp.LpProblem("pattern", pulp.LpMinimize)
         copies = {
             s: model.add_variable(f"n{s:05}", 0, int(self.limits[s]), pulp.LpInteger)
@@ -150,64 +155,68 @@ class Pricing:
             if shapes[s].is_slice:
                 sizes.setdefault((shapes[s].share, shapes[s].gpu_memory), []).append(s)
         most = [int(self.limits[alike].sum()) for alike in sizes.values()]
-        fillings = _fillings(kind, list(sizes), most) if kind.gpus > 1 and sizes else []
-        cards = [
-            model.add_variable(f"c{index:05}", 0, kind.gpus, pulp.LpInteger)
+        fillings = _fillings(option, list(sizes), most) if option.gpus > 1 and sizes else []
+        gpu_counts = [
+            model.add_variable(f"c{index:05}", 0, option.gpus, pulp.LpInteger)
             for index in range(len(fillings))
         ]
-        if cards:
+        if gpu_counts:
             taken = [shapes[s].whole * n for s, n in copies.items()]
-            model += pulp.lpSum(cards + taken) <= kind.gpus
+            model += pulp.lpSum(gpu_counts + taken) <= option.gpus
             for index, alike in enumerate(sizes.values()):
-                seats = (f[index] * card for f, card in zip(fillings, cards, strict=True))
-                model += pulp.lpSum(copies[s] for s in alike) <= pulp.lpSum(seats)
-        verdict = solve_ilp(model, self.work, 100)
-        self.ceiling *= min(1, max(0, -verdict.bound)) if verdict.bound < np.inf else 1
-        if not verdict.found:
+                places = (f[index] * count for f, count in zip(fillings, gpu_counts, strict=True))
+                model += pulp.lpSum(copies[s] for s in alike) <= pulp.lpSum(places)
+        result = solve_ilp(model, self.effort, 100)
+        self.ceiling *= min(1, max(0, -result.bound)) if result.bound < np.inf else 1
+        if not result.found:
             return
         left = {s: round(n.value() or 0) for s, n in copies.items()}
-        if not cards:
+        if not gpu_counts:
             yield self._arrange(left.items())
             return
-        room = Room(kind)
-        slots: list[Slot] = []
-        chosen = [f for f, n in zip(fillings, cards, strict=True) for _ in range(round(n.value()))]
+        free = FreeCapacity(option)
+        slots: list[Position] = []
+        chosen = [
+            f for f, n in zip(fillings, gpu_counts, strict=True) for _ in range(round(n.value()))
+        ]
         for gpu, filling in enumerate(chosen):
             for seats_left, alike in zip(filling, sizes.values(), strict=True):
                 for s in list(Counter({one: left[one] for one in alike}).elements())[:seats_left]:
                     left[s] -= 1
-                    room.take(shapes[s], (gpu,))
+                    free.take(shapes[s], (gpu,))
                     slots.append((s, (gpu,)))
         for s in Counter(left).elements():
-            if (gpus := room.find(shapes[s])) is not None:
-                room.take(shapes[s], gpus)
+            if (gpus := free.find(shapes[s])) is not None:
+                free.take(shapes[s], gpus)
                 slots.append((s, gpus))
-        if min(room.cpus, room.memory) >= 0:
+        if min(free.cpus, free.memory) >= 0:
             yield tuple(slots)
 
 
-def _fillings(kind: Kind, sizes: Sequence[tuple[int, int]], most: Sequence[int]) -> list[list[int]]:
+def _fillings(
+    option: NodeOption, sizes: Sequence[tuple[int, int]], most: Sequence[int]
+) -> list[list[int]]:
     """Every way to fill one card with slices of these sizes, or none if there are too many."""
-    ways: list[tuple[list[int], int, int, int]] = [([], ONE, kind.gpu_memory, kind.per_gpu)]
+    ways: list[tuple[list[int], int, int, int]] = [([], WHOLE, option.gpu_memory, option.per_gpu)]
     for index, (share, memory) in enumerate(sizes):
         longer = []
-        for counts, shares, memories, seats in ways:
+        for counts, shares, memories, places in ways:
             top = min(
                 most[index],
-                seats,
-                shares // share if share else seats,
-                memories // memory if memory else seats,
+                places,
+                shares // share if share else places,
+                memories // memory if memory else places,
             )
             for n in range(top if index == len(sizes) - 1 else 0, top + 1):
-                longer.append(([*counts, n], shares - n * share, memories - n * memory, seats - n))
+                longer.append(([*counts, n], shares - n * share, memories - n * memory, places - n))
             if len(longer) > 10 * _MOST_FILLINGS:
                 return []
         ways = longer
     full = [
         counts
-        for counts, shares, memories, seats in ways
+        for counts, shares, memories, places in ways
         if not any(
-            seats and n < limit and share <= shares and memory <= memories
+            places and n < limit and share <= shares and memory <= memories
             for n, limit, (share, memory) in zip(counts, most, sizes, strict=True)
         )
     ]

@@ -9,20 +9,20 @@ import numpy as np
 import pulp
 from numpy.typing import NDArray
 
-from packer._planning.effort import Work
+from packer._planning.effort import Effort
 
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
 
 
 @dataclass(frozen=True)
-class Solution:
+class LpSolution:
     cost: float
     amounts: Floats
     duals: Floats
 
 
-class Master:
+class MasterLp:
     """Minimises cost, with each row at least its demand.
 
     It talks to HiGHS directly, since PuLP would build the model anew for every solve.
@@ -56,19 +56,19 @@ class Master:
         upper = np.where(columns, np.inf, 0)
         self._highs.changeColsBounds(size, np.arange(size, dtype=np.int32), np.zeros(size), upper)
 
-    def solve(self, work: Work) -> Solution | None:
+    def solve(self, effort: Effort) -> LpSolution | None:
         self._highs.run()
         info, found = self._highs.getInfo(), self._highs.getSolution()
         size = len(self._rows) + self._entries / 40
-        work.spend(200 + 3 * size + max(0, info.simplex_iteration_count) * (4 + 0.12 * size))
+        effort.spend(200 + 3 * size + max(0, info.simplex_iteration_count) * (4 + 0.12 * size))
         if self._highs.getModelStatus() != highspy.HighsModelStatus.kOptimal:
             return None
         duals = np.maximum(np.array(found.row_dual), 0)
-        return Solution(info.objective_function_value, np.array(found.col_value), duals)
+        return LpSolution(info.objective_function_value, np.array(found.col_value), duals)
 
 
 @dataclass(frozen=True)
-class Verdict:
+class IlpResult:
     found: bool
     """The variables hold a solution."""
     bound: float
@@ -84,7 +84,7 @@ class _Highs(pulp.HiGHS):  # type: ignore[misc]
         return pulp.LpStatusUndefined, pulp.LpSolutionNoSolutionFound
 
 
-def solve_ilp(model: pulp.LpProblem, work: Work, nodes: int | None = None) -> Verdict:
+def solve_ilp(model: pulp.LpProblem, effort: Effort, nodes: int | None = None) -> IlpResult:
     """Minimises, visiting at most that many branch-and-bound nodes, or else while work is left."""
     options: dict[str, Any] = {
         "mip_heuristic_run_feasibility_jump": False,
@@ -101,9 +101,9 @@ def solve_ilp(model: pulp.LpProblem, work: Work, nodes: int | None = None) -> Ve
         # HiGHS asks whether to stop at fixed points of its search, so counting them is repeatable.
         stride = model.numVariables() * (1 + model.numVariables() / 1000)
 
-        def ask(kind: int, message: str, progress: Any, answer: Any, data: None) -> None:
-            work.spend(stride * (1 if progress.mip_node_count else 5))
-            answer.user_interrupt = not work.left
+        def ask(event: int, message: str, progress: Any, answer: Any, data: None) -> None:
+            effort.spend(stride * (1 if progress.mip_node_count else 5))
+            answer.user_interrupt = not effort.left
 
         options["callbackTuple"] = ask, None
         options["callbacksToActivate"] = [highspy.cb.HighsCallbackType.kCallbackMipInterrupt]
@@ -113,8 +113,8 @@ def solve_ilp(model: pulp.LpProblem, work: Work, nodes: int | None = None) -> Ve
     info = highs.getInfo()
     size = highs.getNumRow() + highs.getNumNz() / 10
     steps = max(0, info.simplex_iteration_count) if nodes else 0
-    work.spend(3000 + 250 * size + steps * (60 + 0.5 * size))
+    effort.spend(3000 + 250 * size + steps * (60 + 0.5 * size))
     if highs.getModelStatus() == highspy.HighsModelStatus.kInfeasible:
-        return Verdict(False, np.inf)
+        return IlpResult(False, np.inf)
     found = info.primal_solution_status == highspy.SolutionStatus.kSolutionStatusFeasible
-    return Verdict(found, info.mip_dual_bound if np.isfinite(info.mip_dual_bound) else -np.inf)
+    return IlpResult(found, info.mip_dual_bound if np.isfinite(info.mip_dual_bound) else -np.inf)

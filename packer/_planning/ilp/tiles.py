@@ -15,11 +15,11 @@ from typing import Any, NamedTuple
 import numpy as np
 import pulp
 
-from packer._planning.capacity import Room
-from packer._planning.effort import Work
-from packer._planning.ilp.pattern_lp import Cut
+from packer._planning.capacity import FreeCapacity
+from packer._planning.effort import Effort
+from packer._planning.ilp.pattern_lp import Weighting
 from packer._planning.ilp.solver import solve_ilp
-from packer._planning.problem import ENDLESS, Batch, Kind, Problem, Run
+from packer._planning.problem import UNLIMITED, NodeOption, PackedJob, PackingProblem, PlacedTrial
 from packer._planning.search.job_edits import compact
 from packer._planning.search.lanes import Lane
 
@@ -32,7 +32,7 @@ _SMALL = 1e-7
 Rows = dict[Any, list[tuple[pulp.LpVariable, int]]]
 
 
-class Block(NamedTuple):
+class Tile(NamedTuple):
     """A pattern on a card of a job of that length. All in steps of the sweep's grid."""
 
     job: int
@@ -50,72 +50,81 @@ class Arc(NamedTuple):
     is_trial: bool
 
 
-def tile(problem: Problem, kind: Kind, cuts: Sequence[Cut], work: Work) -> list[Batch] | None:
+def tile(
+    problem: PackingProblem, option: NodeOption, cuts: Sequence[Weighting], effort: Effort
+) -> list[PackedJob] | None:
     """A plan on that kind alone, of the least length that any of the cuts allows."""
-    sweep = problem.sweep
-    cards = max(1, kind.gpus)
-    if len(sweep.shapes) > _MOST_SHAPES or not problem.homes[problem.kinds.index(kind)].all():
+    groups = problem.groups
+    cards = max(1, option.gpus)
+    if (
+        len(groups.shapes) > _MOST_SHAPES
+        or not problem.can_run[problem.options.index(option)].all()
+    ):
         return None
-    firsts = sweep.counts.cumsum() - sweep.counts
-    totals = np.bincount(sweep.shape_of, sweep.times / sweep.grid)
+    firsts = groups.counts.cumsum() - groups.counts
+    totals = np.bincount(groups.shape_of, groups.times / groups.grid)
     weights = max(
-        (np.minimum.reduceat(c.weights, firsts) / (c.carries[kind.key] or math.inf) for c in cuts),
+        (np.minimum.reduceat(c.weights, firsts) / (c.limits[option.key] or math.inf) for c in cuts),
         key=lambda weights: float((weights * totals).sum()),
     )
     area = float((weights * totals).sum())
-    total = max(math.ceil(area - _SMALL), int(sweep.times.max()) // sweep.grid)
-    full, rest = divmod(total, kind.horizon // sweep.grid)
-    lengths = [kind.horizon // sweep.grid] * full + [rest] * bool(rest)
+    total = max(math.ceil(area - _SMALL), int(groups.times.max()) // groups.grid)
+    full, rest = divmod(total, option.max_length // groups.grid)
+    lengths = [option.max_length // groups.grid] * full + [rest] * bool(rest)
     if lengths[0] > _MOST_STEPS:
         return None
-    tiling = _Tiling(problem, kind, (weights * cards).tolist(), (total - area) * cards + _SMALL)
-    return tiling.solve(lengths, 1, work) or tiling.solve(lengths, 2, work)
+    tiling = _Tiling(problem, option, (weights * cards).tolist(), (total - area) * cards + _SMALL)
+    return tiling.solve(lengths, 1, effort) or tiling.solve(lengths, 2, effort)
 
 
 class _Tiling:
-    def __init__(self, problem: Problem, kind: Kind, weights: list[float], spare: float) -> None:
+    def __init__(
+        self, problem: PackingProblem, option: NodeOption, weights: list[float], spare: float
+    ) -> None:
         """A card never runs a weight of over 1, and all may idle for ``spare`` steps."""
-        self.sweep, self.kind, self.weights, self.spare = problem.sweep, kind, weights, spare
-        self.cards = max(1, kind.gpus)
+        self.groups, self.option, self.weights, self.spare = problem.groups, option, weights, spare
+        self.cards = max(1, option.gpus)
         self.classes: dict[int, list[tuple[int, int]]] = defaultdict(list)
         """For each shape, its times and their counts, longest first."""
-        for (shape, time), alike in sorted(self.sweep.trials.items(), reverse=True):
-            self.classes[shape].append((time // self.sweep.grid, len(alike)))
+        for (shape, time), alike in sorted(self.groups.trials.items(), reverse=True):
+            self.classes[shape].append((time // self.groups.grid, len(alike)))
 
-    def solve(self, lengths: Sequence[int], phases: int, work: Work) -> list[Batch] | None:
-        patterns = list(itertools.islice(self._patterns(work), _MOST_PATTERNS + 1))
+    def solve(self, lengths: Sequence[int], phases: int, effort: Effort) -> list[PackedJob] | None:
+        patterns = list(itertools.islice(self._patterns(effort), _MOST_PATTERNS + 1))
         if len(patterns) > _MOST_PATTERNS:
             return None
-        most = min(_MOST_ARCS, int(work.left / 300))
-        found = self._blocks(patterns, sorted(set(lengths)), phases, work)
+        most = min(_MOST_ARCS, int(effort.left / 300))
+        found = self._blocks(patterns, sorted(set(lengths)), phases, effort)
         blocks = list(itertools.islice(found, most + 1))
         paths = (arc for shape in self.classes for arc in self._arcs(shape, blocks))
         arcs = list(itertools.islice(paths, max(0, most + 1 - len(blocks))))
-        work.spend(3 * (len(blocks) + len(arcs)))
+        effort.spend(3 * (len(blocks) + len(arcs)))
         if len(blocks) + len(arcs) > most:
             return None
-        chosen = self._choose(blocks, arcs, lengths, work)
-        return self._jobs(*chosen, lengths, work) if chosen else None
+        chosen = self._choose(blocks, arcs, lengths, effort)
+        return self._jobs(*chosen, lengths, effort) if chosen else None
 
-    def _patterns(self, work: Work) -> Iterator[tuple[int, ...]]:
+    def _patterns(self, effort: Effort) -> Iterator[tuple[int, ...]]:
         """What fills a card with its part of the node; and each multi-GPU shape alone."""
-        shapes, kind = self.sweep.shapes, self.kind
-        cpus, memory = (n if n == ENDLESS else n // self.cards for n in (kind.cpus, kind.memory))
-        room = Room(replace(kind, gpus=min(1, kind.gpus), cpus=cpus, memory=memory))
+        shapes, option = self.groups.shapes, self.option
+        cpus, memory = (
+            n if n == UNLIMITED else n // self.cards for n in (option.cpus, option.memory)
+        )
+        free = FreeCapacity(replace(option, gpus=min(1, option.gpus), cpus=cpus, memory=memory))
         shortest = min(time for classes in self.classes.values() for time, _ in classes)
-        counts = self.sweep.counts.tolist()
-        stop = Work(3e4, work)
+        counts = self.groups.counts.tolist()
+        stop = Effort(3e4, effort)
 
         def extend(pattern: tuple[int, ...]) -> Iterator[tuple[int, ...]]:
             stop.spend(3 * len(shapes))
             if pattern and self._idle(pattern) * shortest <= self.spare:
                 yield pattern
             for shape in range(pattern[-1] if pattern else 0, len(shapes)):
-                gpus = room.find(shapes[shape])
+                gpus = free.find(shapes[shape])
                 if gpus is not None and pattern.count(shape) < counts[shape] and stop.left:
-                    room.take(shapes[shape], gpus)
+                    free.take(shapes[shape], gpus)
                     yield from extend((*pattern, shape))
-                    room.take(shapes[shape], gpus, -1)
+                    free.take(shapes[shape], gpus, -1)
 
         yield from extend(())
         for shape, need in enumerate(shapes):
@@ -124,7 +133,7 @@ class _Tiling:
                 yield (shape,)
 
     def _width(self, pattern: Sequence[int]) -> int:
-        return max(1, self.sweep.shapes[pattern[0]].whole)
+        return max(1, self.groups.shapes[pattern[0]].whole)
 
     def _idle(self, pattern: Sequence[int]) -> float:
         return self._width(pattern) - sum(self.weights[shape] for shape in pattern)
@@ -140,8 +149,12 @@ class _Tiling:
         return [*starts, reached]
 
     def _blocks(
-        self, patterns: Sequence[tuple[int, ...]], lengths: Sequence[int], phases: int, work: Work
-    ) -> Iterator[Block]:
+        self,
+        patterns: Sequence[tuple[int, ...]],
+        lengths: Sequence[int],
+        phases: int,
+        effort: Effort,
+    ) -> Iterator[Tile]:
         """With one phase, only a multi-GPU lane may go before a card's pattern."""
         top = lengths[-1]
         ages, short_by = np.arange(top + 1), {}
@@ -150,28 +163,28 @@ class _Tiling:
             reached = list(_bits(self._starts(shape, top)[-1]))
             ends[reached] = reached
             short_by[shape] = ages - np.maximum.accumulate(ends)
-            work.spend(30 + 0.3 * len(reached))
+            effort.spend(30 + 0.3 * len(reached))
         firsts, lasts = {}, {}
         for pattern in patterns:
             waste = self._idle(pattern) * ages + sum(self.weights[s] * short_by[s] for s in pattern)
             lasts[pattern] = (waste <= self.spare) & (ages > 0)
             firsts[pattern] = lasts[pattern] & np.any([short_by[s] == 0 for s in pattern], axis=0)
-            work.spend(len(pattern) * (10 + top / 200))
+            effort.spend(len(pattern) * (10 + top / 200))
         narrow = [pattern for pattern in patterns if self._width(pattern) == 1]
         any_last = np.any([ages <= self.spare, *(lasts[p] for p in narrow)], axis=0)
         for job in lengths:
             cuts = {0}
             for pattern in patterns:
                 reach = job if self._width(pattern) > 1 else job // 2 * (phases - 1)
-                suits = firsts[pattern][: reach + 1] & any_last[job::-1][: reach + 1]
-                for end in np.flatnonzero(suits).tolist():
+                suits_blocks = firsts[pattern][: reach + 1] & any_last[job::-1][: reach + 1]
+                for end in np.flatnonzero(suits_blocks).tolist():
                     cuts.add(end)
-                    yield Block(job, 0, end, pattern)
+                    yield Tile(job, 0, end, pattern)
             for start, pattern in itertools.product(sorted(cuts), narrow):
                 if lasts[pattern][job - start]:
-                    yield Block(job, start, job, pattern)
+                    yield Tile(job, start, job, pattern)
 
-    def _arcs(self, shape: int, blocks: Sequence[Block]) -> Iterator[Arc]:
+    def _arcs(self, shape: int, blocks: Sequence[Tile]) -> Iterator[Arc]:
         """Those on some path to the length of a block."""
         wanted = {block.end - block.start for block in blocks if shape in block.shapes}
         top = max(wanted, default=0)
@@ -191,16 +204,16 @@ class _Tiling:
             good |= good >> time
 
     def _choose(
-        self, blocks: Sequence[Block], arcs: Sequence[Arc], lengths: Sequence[int], work: Work
-    ) -> tuple[Counter[Block], Counter[Arc]] | None:
+        self, blocks: Sequence[Tile], arcs: Sequence[Arc], lengths: Sequence[int], effort: Effort
+    ) -> tuple[Counter[Tile], Counter[Arc]] | None:
         model = pulp.LpProblem("tiles", pulp.LpMinimize)
         x = [
-            model.add_variable(f"x{index:05}", 0, len(self.sweep.items), pulp.LpInteger)
+            model.add_variable(f"x{index:05}", 0, len(self.groups.items), pulp.LpInteger)
             for index in range(len(blocks) + len(arcs))
         ]
         lanes: Rows = defaultdict(list)
         cards: Rows = defaultdict(list)
-        runs: Rows = defaultdict(list)
+        trials: Rows = defaultdict(list)
         spans: Rows = defaultdict(list)
         offered: Rows = defaultdict(list)
         for block, copies in zip(blocks, x, strict=False):
@@ -214,12 +227,12 @@ class _Tiling:
             lanes[arc.shape, arc.start].append((copies, -1))
             lanes[arc.shape, arc.start + arc.time].append((copies, 1))
             if arc.is_trial:
-                runs[arc.shape, arc.time].append((copies, 1))
-        if len(runs) < len(self.sweep.trials):
+                trials[arc.shape, arc.time].append((copies, 1))
+        if len(trials) < len(self.groups.trials):
             return None
         for shape, classes in self.classes.items():
             for time, count in classes:
-                model += pulp.LpAffineExpression(runs[shape, time]) == count
+                model += pulp.LpAffineExpression(trials[shape, time]) == count
         for (_, age), row in lanes.items():
             if age:
                 model += pulp.LpAffineExpression(row) == 0
@@ -234,8 +247,8 @@ class _Tiling:
                 offered[shape].append((span, count))
         for shape, classes in self.classes.items():
             model += pulp.LpAffineExpression(offered[shape]) >= sum(map(math.prod, classes))
-        work.spend(40 * len(x))
-        if not solve_ilp(model, work).found:
+        effort.spend(40 * len(x))
+        if not solve_ilp(model, effort).found:
             return None
         counts = [round(copies.value()) for copies in x]
         return (
@@ -244,11 +257,11 @@ class _Tiling:
         )
 
     def _jobs(
-        self, blocks: Counter[Block], arcs: Counter[Arc], lengths: Sequence[int], work: Work
-    ) -> list[Batch] | None:
-        grid, shapes = self.sweep.grid, self.sweep.shapes
+        self, blocks: Counter[Tile], arcs: Counter[Arc], lengths: Sequence[int], effort: Effort
+    ) -> list[PackedJob] | None:
+        grid, shapes = self.groups.grid, self.groups.shapes
         free_at = [[0] * self.cards for _ in lengths]
-        runs: list[list[Run]] = [[] for _ in lengths]
+        trials: list[list[PlacedTrial]] = [[] for _ in lengths]
         for block in sorted(blocks.elements(), key=lambda b: (b.start, -self._width(b.shapes))):
             width = self._width(block.shapes)
             for job, moments in enumerate(free_at):
@@ -262,8 +275,8 @@ class _Tiling:
             for shape in block.shapes:
                 times = [time * grid for time in _path(arcs, shape, block.end - block.start)]
                 used = tuple(gpus) if shapes[shape].whole or shapes[shape].is_slice else ()
-                runs[job] += Lane(block.start * grid, shape, used, times).runs()
-        return [compact(self.sweep, self.kind, some, (), work) for some in runs if some]
+                trials[job] += Lane(block.start * grid, shape, used, times).trials()
+        return [compact(self.groups, self.option, some, (), effort) for some in trials if some]
 
 
 def _path(arcs: Counter[Arc], shape: int, age: int) -> Iterator[int]:

@@ -7,151 +7,195 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from packer._planning.effort import Work
-from packer._planning.ilp.pattern_lp import Fluid, Share, rough_shares
-from packer._planning.ilp.pricing import Pattern, Slot
-from packer._planning.problem import HOUR, Batch, Item, Kind, Problem
-from packer._planning.schedule import Tracks
+from packer._planning.effort import Effort
+from packer._planning.ilp.pattern_lp import Allotment, PatternLp, rough_allotments
+from packer._planning.ilp.pricing import Pattern, Position
+from packer._planning.problem import HOUR, NodeOption, PackedJob, PackingProblem, TrialSize
+from packer._planning.schedule import NodeTimes
 from packer._planning.search.job_edits import compact, join
-from packer._planning.search.lanes import Filling, Leaning, Unit
-from packer._planning.search.unplaced import Stock, Taste
+from packer._planning.search.lanes import JobFiller, LaneGroup, RankWeights
+from packer._planning.search.unplaced import LaneSettings, UnplacedTrials
 
 
 @dataclass(frozen=True)
-class Style:
+class BuildSettings:
     guide: str = ""
     """Follow the LP's patterns ``node`` by node or ``card`` by card, or only its ``shares``."""
     rank: str = "widest"
     """Which shape goes first otherwise: ``widest``, ``longest`` or ``balanced``."""
     lanes: bool = True
     """Plan a slot to the job's end at once, and not trial by trial."""
-    blur: float = 0
+    noise: float = 0
     """Chance in the ranks, and in the choice of kinds."""
     stretch: float = 0
     """The last job aims this far from its lower bound (0) towards the plan to beat (1)."""
     even: bool = False
     """Jobs of equal length, and not full ones and a short one."""
-    taste: Taste = field(default_factory=Taste)
-    leaning: Leaning = field(default_factory=Leaning)
+    lane_settings: LaneSettings = field(default_factory=LaneSettings)
+    weights: RankWeights = field(default_factory=RankWeights)
 
 
-class Builder:
+class JobBuilder:
     def __init__(
-        self, problem: Problem, fluid: Fluid | None, style: Style, rng: random.Random, work: Work
+        self,
+        problem: PackingProblem,
+        pattern_lp: PatternLp | None,
+        settings: BuildSettings,
+        rng: random.Random,
+        effort: Effort,
     ) -> None:
-        self.problem, self.style, self.rng, self.work = problem, style, rng, work
-        self.fluid = fluid if style.guide else None
-        noise = np.random.default_rng(rng.getrandbits(32))
-        self.blur = np.exp(style.blur * noise.standard_normal(len(problem.sweep.shapes)))
-        self.bias = {kind: math.exp(2 * style.blur * rng.gauss()) for kind in problem.kinds}
-        self.shunned = {k for k in problem.kinds if rng.random() < min(0.4, 2 * style.blur)}
-        work.spend(90)
+        self.problem, self.settings, self.rng, self.effort = problem, settings, rng, effort
+        self.pattern_lp = pattern_lp if settings.guide else None
+        generator = np.random.default_rng(rng.getrandbits(32))
+        self.noise = np.exp(settings.noise * generator.standard_normal(len(problem.groups.shapes)))
+        self.bias = {
+            option: math.exp(2 * settings.noise * rng.gauss()) for option in problem.options
+        }
+        self.avoided = {k for k in problem.options if rng.random() < min(0.4, 2 * settings.noise)}
+        effort.spend(90)
 
     def build(
-        self, items: Sequence[Item], tracks: Tracks, to_beat: float
-    ) -> tuple[list[Batch], list[Item]]:
+        self, items: Sequence[TrialSize], node_times: NodeTimes, to_beat: float
+    ) -> tuple[list[PackedJob], list[TrialSize]]:
         """The jobs, and the trials for which there was no time before the deadline."""
-        stock = Stock(self.problem.sweep, items, self.style.taste, self.rng, self.work)
-        kinds = list(self.problem.kinds)
-        jobs: list[Filling] = []
+        unplaced = UnplacedTrials(
+            self.problem.groups, items, self.settings.lane_settings, self.rng, self.effort
+        )
+        options = list(self.problem.options)
+        fillers: list[JobFiller] = []
         closed = False
-        while stock.times and not closed:
-            kinds = [kind for kind in kinds if tracks.horizon(kind) >= stock.shortest.min()]
-            shares = self._shares(stock, kinds, tracks)
-            if not shares:
+        while unplaced.times and not closed:
+            options = [
+                option
+                for option in options
+                if node_times.max_length(option) >= unplaced.shortest.min()
+            ]
+            allotments = self._allotments(unplaced, options, node_times)
+            if not allotments:
                 break
-            share = self._first(stock, shares, tracks)
-            kind, units = share.kind, self._units(share)
+            share = self._first(unplaced, allotments, node_times)
+            option, units = share.option, self._units(share)
             # Asking again now and then corrects for lanes that came out short.
-            for _ in range(max(1, int(0.6 * share.length / tracks.horizon(kind)))):
-                if (horizon := tracks.horizon(kind)) <= 0 or not stock.times:
+            for _ in range(max(1, int(0.6 * share.length / node_times.max_length(option)))):
+                if (max_length := node_times.max_length(option)) <= 0 or not unplaced.times:
                     break
-                last = len(shares) == 1 and share.length <= horizon
-                spare = to_beat - sum(job.kind.cost(job.length) for job in jobs) if last else 0
-                job = Filling(kind, self._target(stock, share, horizon, spare), stock, share.quota)
-                job.by_units(units)
-                job.by_rank(self.style.rank, self.style.leaning, self.blur, self.style.lanes)
-                if not job.lanes:
-                    if not (job.table.holds & (stock.shortest <= horizon)).any():
-                        kinds.remove(kind)
+                last = len(allotments) == 1 and share.length <= max_length
+                spare = (
+                    to_beat - sum(filler.option.cost(filler.length) for filler in fillers)
+                    if last
+                    else 0
+                )
+                filler = JobFiller(
+                    option, self._target(unplaced, share, max_length, spare), unplaced, share.quota
+                )
+                filler.follow_patterns(units)
+                filler.fill_by_rank(
+                    self.settings.rank, self.settings.weights, self.noise, self.settings.lanes
+                )
+                if not filler.lanes:
+                    if not (filler.shape_loads.holds & (unplaced.shortest <= max_length)).any():
+                        options.remove(option)
                     break
-                jobs.append(job)
-                share.length -= job.length
-                if closed := last and self._may_overflow(stock, job, horizon):
+                fillers.append(filler)
+                share.length -= filler.length
+                if closed := last and self._may_overflow(unplaced, filler, max_length):
                     break
-                tracks.book(kind, job.length)
-        batches = [Batch(j.kind, [run for lane in j.lanes for run in lane.runs()]) for j in jobs]
-        self.work.spend(1.5 * len(items) + 25 * len(jobs))
-        left = stock.items
+                node_times.book(option, filler.length)
+        jobs = [
+            PackedJob(j.option, [trial for lane in j.lanes for trial in lane.trials()])
+            for j in fillers
+        ]
+        self.effort.spend(1.5 * len(items) + 25 * len(fillers))
+        left = unplaced.items
         if closed:
-            kind = batches[-1].kind
-            longer = compact(self.problem.sweep, kind, batches[-1].runs, left, self.work)
-            if longer.length <= tracks.horizon(kind):
-                batches[-1], left = longer, []
+            option = jobs[-1].option
+            longer = compact(self.problem.groups, option, jobs[-1].trials, left, self.effort)
+            if longer.length <= node_times.max_length(option):
+                jobs[-1], left = longer, []
             else:
-                tracks.book(kind, batches[-1].length)
-                more, left = self.build(left, tracks, 0)
-                batches += more
-        return join(self.problem, batches, self.work), left
+                node_times.book(option, jobs[-1].length)
+                more, left = self.build(left, node_times, 0)
+                jobs += more
+        return join(self.problem, jobs, self.effort), left
 
-    def _shares(self, stock: Stock, kinds: Sequence[Kind], tracks: Tracks) -> list[Share]:
-        for some in ([kind for kind in kinds if kind not in self.shunned], kinds):
-            if some and self.fluid:
-                if shares := self.fluid.shares(stock, some, tracks, self.work, 1):
-                    return shares
+    def _allotments(
+        self, unplaced: UnplacedTrials, options: Sequence[NodeOption], node_times: NodeTimes
+    ) -> list[Allotment]:
+        for some in ([option for option in options if option not in self.avoided], options):
+            if some and self.pattern_lp:
+                if allotments := self.pattern_lp.allotments(
+                    unplaced, some, node_times, self.effort, 1
+                ):
+                    return allotments
             elif some:
-                bias = np.array([self.bias[kind] for kind in some])
-                if shares := rough_shares(self.problem, stock, some, tracks, bias):
-                    return shares
+                bias = np.array([self.bias[option] for option in some])
+                if allotments := rough_allotments(self.problem, unplaced, some, node_times, bias):
+                    return allotments
         return []
 
-    def _first(self, stock: Stock, shares: Sequence[Share], tracks: Tracks) -> Share:
+    def _first(
+        self, unplaced: UnplacedTrials, allotments: Sequence[Allotment], node_times: NodeTimes
+    ) -> Allotment:
         """The kind whose trials have the fewest other places. Others may ride along on it."""
-        if len(shares) == 1:
-            return shares[0]
-        sweep = self.problem.sweep
+        if len(allotments) == 1:
+            return allotments[0]
+        groups = self.problem.groups
         places = sum(
-            sweep.table(s.kind).holds & (stock.longest <= tracks.horizon(s.kind)) for s in shares
+            groups.shape_loads(s.option).holds
+            & (unplaced.longest <= node_times.max_length(s.option))
+            for s in allotments
         )
-        self.work.spend(20 * len(shares))
+        self.effort.spend(20 * len(allotments))
         return min(
-            shares,
-            key=lambda s: (np.min(places, where=s.quota > 0, initial=99), -s.length * s.kind.rate),
+            allotments,
+            key=lambda s: (
+                np.min(places, where=s.quota > 0, initial=99),
+                -s.length * s.option.rate,
+            ),
         )
 
-    def _target(self, stock: Stock, share: Share, horizon: int, spare: float) -> int:
+    def _target(
+        self, unplaced: UnplacedTrials, share: Allotment, max_length: int, spare: float
+    ) -> int:
         """Never too short for all of the trials that the kind could run."""
-        kind, grid = share.kind, self.problem.sweep.grid
+        option, grid = share.option, self.problem.groups.grid
         length = share.length
-        if length > horizon:
-            if not self.style.even:
-                return horizon
-            length /= math.ceil(length / horizon - 1e-9)
-        holds = self.problem.sweep.table(kind).holds
-        shortest = int(stock.shortest.min(where=holds, initial=horizon))
-        least = int(stock.longest.max(where=share.quota > 0, initial=shortest))
+        if length > max_length:
+            if not self.settings.even:
+                return max_length
+            length /= math.ceil(length / max_length - 1e-9)
+        holds = self.problem.groups.shape_loads(option).holds
+        shortest = int(unplaced.shortest.min(where=holds, initial=max_length))
+        least = int(unplaced.longest.max(where=share.quota > 0, initial=shortest))
         length = max(length, least)
         if 0 < spare < math.inf:
-            length += self.style.stretch * max(0, kind.length_in(spare / kind.rate * HOUR) - length)
+            length += self.settings.stretch * max(
+                0, option.length_in(spare / option.rate * HOUR) - length
+            )
         else:
-            length *= 1 + 0.1 * self.style.stretch
-        return min(horizon, max(least, math.ceil(length / grid * (1 - 1e-7)) * grid))
+            length *= 1 + 0.1 * self.settings.stretch
+        return min(max_length, max(least, math.ceil(length / grid * (1 - 1e-7)) * grid))
 
-    def _may_overflow(self, stock: Stock, job: Filling, horizon: int) -> bool:
+    def _may_overflow(self, unplaced: UnplacedTrials, filler: JobFiller, max_length: int) -> bool:
         """Whether to try what is left at the end of this job, before opening another."""
-        return job.length < horizon and bool(job.table.holds[stock.counts > 0].all())
+        return filler.length < max_length and bool(
+            filler.shape_loads.holds[unplaced.counts > 0].all()
+        )
 
-    def _units(self, share: Share) -> list[Unit]:
-        if self.style.guide not in ("node", "card"):
+    def _units(self, share: Allotment) -> list[LaneGroup]:
+        if self.settings.guide not in ("node", "card"):
             return []
-        shapes, width = self.problem.sweep.shapes, self.problem.sweep.table(share.kind).width
+        shapes, width = (
+            self.problem.groups.shapes,
+            self.problem.groups.shape_loads(share.option).width,
+        )
         times: dict[Pattern, float] = {}
         for pattern, time in share.phases:
-            for part in _by_card(pattern) if self.style.guide == "card" else [pattern]:
+            for part in _by_gpu(pattern) if self.settings.guide == "card" else [pattern]:
                 times[part] = times.get(part, 0) + time
-            self.work.spend(8 + 3 * len(pattern))
+            self.effort.spend(8 + 3 * len(pattern))
         units = [
-            Unit(
+            LaneGroup(
                 pattern,
                 time,
                 sorted({gpu for _, gpus in pattern for gpu in gpus}),
@@ -161,15 +205,15 @@ class Builder:
             for pattern, time in times.items()
         ]
 
-        def rank(unit: Unit) -> tuple[float, float]:
-            return -max(width[s] * self.blur[s] for s, _ in unit.pattern), -unit.time
+        def rank(unit: LaneGroup) -> tuple[float, float]:
+            return -max(width[s] * self.noise[s] for s, _ in unit.pattern), -unit.time
 
         return sorted(units, key=rank)
 
 
-def _by_card(pattern: Pattern) -> list[Pattern]:
+def _by_gpu(pattern: Pattern) -> list[Pattern]:
     """The parts of a pattern that share no GPU, each with its GPUs numbered from 0."""
-    parts: dict[object, list[Slot]] = {}
+    parts: dict[object, list[Position]] = {}
     for index, (shape, gpus) in enumerate(pattern):
         parts.setdefault(gpus or index, []).append((shape, tuple(range(len(gpus)))))
     return [tuple(sorted(part)) for part in parts.values()]

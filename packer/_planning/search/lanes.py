@@ -8,13 +8,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from packer._planning.capacity import Room
+from packer._planning.capacity import FreeCapacity
 from packer._planning.ilp.pricing import Pattern
 from packer._planning.ilp.solver import Floats, Ints
-from packer._planning.problem import Kind, Run, Shape
-from packer._planning.search.unplaced import Stock
+from packer._planning.problem import NodeOption, PlacedTrial, Shape
+from packer._planning.search.unplaced import UnplacedTrials
 
-_WHOLE_CARD = Shape(1, 0, 0, 0, 0)
+_WHOLE_GPU = Shape(1, 0, 0, 0, 0)
 
 
 @dataclass(frozen=True)
@@ -24,25 +24,25 @@ class Lane:
     gpus: tuple[int, ...]
     times: list[int]
 
-    def runs(self) -> Iterator[Run]:
+    def trials(self) -> Iterator[PlacedTrial]:
         start = self.start
         for time in sorted(self.times, reverse=True):
-            yield Run(start, self.shape, time, self.gpus)
+            yield PlacedTrial(start, self.shape, time, self.gpus)
             start += time
 
 
 @dataclass(eq=False)
-class Unit:
+class LaneGroup:
     """Lanes that open together, and how much longer they are to run."""
 
     pattern: Pattern
     time: float
-    cards: list[int]
+    pattern_gpus: list[int]
     cpus: int
     memory: int
 
 
-class Leaning(NamedTuple):
+class RankWeights(NamedTuple):
     """What counts in a shape's favour, against the room that starting it would strand."""
 
     large: float = 0.3
@@ -52,129 +52,144 @@ class Leaning(NamedTuple):
     """Its longest trial has to start soon or never."""
 
 
-class Filling:
+class JobFiller:
     """Moves through the job's time. Lanes open only at ``now``, so later there is no less room."""
 
-    def __init__(self, kind: Kind, target: int, stock: Stock, quota: Floats) -> None:
-        self.kind, self.target, self.stock, self.quota = kind, target, stock, quota
-        self.shapes, self.table = stock.sweep.shapes, stock.sweep.table(kind)
-        self.room, self.now, self.length = Room(kind), 0, 0
-        self._longest = int(stock.longest.max())
+    def __init__(
+        self, option: NodeOption, target: int, unplaced: UnplacedTrials, quota: Floats
+    ) -> None:
+        self.option, self.target, self.unplaced, self.quota = option, target, unplaced, quota
+        self.shapes, self.shape_loads = unplaced.groups.shapes, unplaced.groups.shape_loads(option)
+        self.free, self.now, self.length = FreeCapacity(option), 0, 0
+        self._longest = int(unplaced.longest.max())
         self.lanes: list[Lane] = []
         self._running: list[tuple[int, int, tuple[int, ...]]] = []
 
-    def resume(self, now: int, cards: set[int], kept: Sequence[Run]) -> None:
+    def resume(self, now: int, pattern_gpus: set[int], kept: Sequence[PlacedTrial]) -> None:
         """Goes on from that moment, on those cards only, around the runs that are kept."""
-        self.now, room = now, self.room
+        self.now, free = now, self.free
         changes = []
-        for run in kept:
-            need, end = self.shapes[run.shape], run.start + run.time
+        for trial in kept:
+            need, end = self.shapes[trial.shape], trial.start + trial.time
             if end <= now:
                 continue
-            if run.start < now and cards.issuperset(run.gpus):
-                room.take(need, run.gpus)
-                heapq.heappush(self._running, (end, run.shape, run.gpus))
+            if trial.start < now and pattern_gpus.issuperset(trial.gpus):
+                free.take(need, trial.gpus)
+                heapq.heappush(self._running, (end, trial.shape, trial.gpus))
             else:
-                changes += [(run.start, need.cpus, need.memory), (end, -need.cpus, -need.memory)]
+                changes += [(trial.start, need.cpus, need.memory), (end, -need.cpus, -need.memory)]
         changes.sort()
-        room.cpus -= max(itertools.accumulate(change[1] for change in changes), default=0)
-        room.memory -= max(itertools.accumulate(change[2] for change in changes), default=0)
-        for gpu in set(range(self.kind.gpus)) - cards:
-            room.take(_WHOLE_CARD, (gpu,))
-        self.stock.work.spend(10 + 0.6 * len(changes))
+        free.cpus -= max(itertools.accumulate(change[1] for change in changes), default=0)
+        free.memory -= max(itertools.accumulate(change[2] for change in changes), default=0)
+        for gpu in set(range(self.option.gpus)) - pattern_gpus:
+            free.take(_WHOLE_GPU, (gpu,))
+        self.unplaced.effort.spend(10 + 0.6 * len(changes))
 
     def _open(self, shape: int, gpus: tuple[int, ...], times: list[int]) -> None:
         if times:
             end = self.now + sum(times)
             self.lanes.append(Lane(self.now, shape, gpus, times))
-            self.room.take(self.shapes[shape], gpus)
+            self.free.take(self.shapes[shape], gpus)
             heapq.heappush(self._running, (end, shape, gpus))
             self.quota[shape] -= end - self.now
             self.length = max(self.length, end)
-        self.stock.work.spend(9)
+        self.unplaced.effort.spend(9)
 
     def _advance(self) -> bool:
-        if not self._running or not self.stock.times:
+        if not self._running or not self.unplaced.times:
             return False
         self.now = self._running[0][0]
         while self._running and self._running[0][0] == self.now:
             _, shape, gpus = heapq.heappop(self._running)
-            self.room.take(self.shapes[shape], gpus, -1)
+            self.free.take(self.shapes[shape], gpus, -1)
         return self.now < self.target
 
-    def by_units(self, units: Sequence[Unit]) -> None:
+    def follow_patterns(self, units: Sequence[LaneGroup]) -> None:
         """Follows the LP's patterns, and returns at the moment when the last one has opened."""
-        stock, room, grid = self.stock, self.room, self.stock.sweep.grid
+        unplaced, free, grid = self.unplaced, self.free, self.unplaced.groups.grid
         while True:
             window, pending = self.target - self.now, False
             for unit in units:
-                stock.work.spend(0.5)
+                unplaced.effort.spend(0.5)
                 while unit.time > 0:
                     length = min(round(unit.time / grid) * grid, window)
-                    if not room.fits(len(unit.cards), unit.cpus, unit.memory):
+                    if not free.fits(len(unit.pattern_gpus), unit.cpus, unit.memory):
                         pending = True
                         break
-                    gpu = dict(zip(unit.cards, room.idle_gpus(), strict=False))
+                    gpu = dict(zip(unit.pattern_gpus, free.idle_gpus(), strict=False))
                     before = len(self.lanes)
-                    for shape, cards in unit.pattern:
-                        self._open(shape, tuple(gpu[c] for c in cards), stock.lane(shape, length))
+                    for shape, pattern_gpus in unit.pattern:
+                        self._open(
+                            shape, tuple(gpu[c] for c in pattern_gpus), unplaced.lane(shape, length)
+                        )
                     if len(self.lanes) == before and length == window:
                         break
                     unit.time = unit.time - length if len(self.lanes) > before else 0
-            soon = self._running and self.target - self._running[0][0] >= stock.shortest.min()
+            soon = self._running and self.target - self._running[0][0] >= unplaced.shortest.min()
             if not (pending and soon and self._advance()):
                 return
 
-    def by_rank(self, rank: str, leaning: Leaning, blur: Floats, lanes: bool) -> None:
+    def fill_by_rank(self, rank: str, weights: RankWeights, noise: Floats, lanes: bool) -> None:
         """Whenever there is room, starts the shape that ranks highest among those that fit."""
-        stock, room, table = self.stock, self.room, self.table
-        live = np.flatnonzero(table.holds & (stock.shortest <= self.target - self.now))
-        needs = np.vstack([stock.sweep.needs[:, live], stock.shortest[live]])
-        loads, blur = np.c_[table.loads[live, :3].max(axis=1), table.loads[live, 3:]], blur[live]
-        fixed = table.width[live] * blur
+        unplaced, free, shape_loads = self.unplaced, self.free, self.shape_loads
+        live = np.flatnonzero(shape_loads.holds & (unplaced.shortest <= self.target - self.now))
+        needs = np.vstack([unplaced.groups.needs[:, live], unplaced.shortest[live]])
+        loads, noise = (
+            np.c_[shape_loads.loads[live, :3].max(axis=1), shape_loads.loads[live, 3:]],
+            noise[live],
+        )
+        fixed = shape_loads.width[live] * noise
         while len(live):
             window = self.target - self.now
-            fit = np.flatnonzero((needs <= np.array([*room.most(), window])[:, None]).all(axis=0))
-            stock.work.spend(9 + len(live) * 0.012)
+            fit = np.flatnonzero((needs <= np.array([*free.most(), window])[:, None]).all(axis=0))
+            unplaced.effort.spend(9 + len(live) * 0.012)
             if len(fit) > 1:
                 if rank == "widest":
                     score = fixed[fit]
                 elif rank == "longest":
-                    score = np.minimum(stock.longest[live[fit]], window) * blur[fit] + fixed[fit]
+                    score = (
+                        np.minimum(unplaced.longest[live[fit]], window) * noise[fit] + fixed[fit]
+                    )
                 else:
-                    score = self._balance(leaning, live, loads, fit) + (blur[fit] - 1) / 4
+                    score = self._balance(weights, live, loads, fit) + (noise[fit] - 1) / 4
                 owed = self.quota[live[fit]] > 0
                 fit = fit[np.argsort(-np.where(owed, score, -1 / score), kind="stable")]
-                stock.work.spend(12 + len(fit) * 0.08)
+                unplaced.effort.spend(12 + len(fit) * 0.08)
             for index in fit:
                 shape = int(live[index])
-                if (gpus := room.find(self.shapes[shape])) is not None:
-                    near = lanes or window < 2.5 * stock.longest[shape]
-                    self._open(shape, gpus, (stock.lane if near else stock.one)(shape, window))
-                    needs[-1, index] = stock.shortest[shape]
+                if (gpus := free.find(self.shapes[shape])) is not None:
+                    near = lanes or window < 2.5 * unplaced.longest[shape]
+                    self._open(
+                        shape, gpus, (unplaced.lane if near else unplaced.one)(shape, window)
+                    )
+                    needs[-1, index] = unplaced.shortest[shape]
                     break
             else:
                 if not self._advance():
                     return
 
-    def _balance(self, leaning: Leaning, live: Ints, loads: Floats, fit: Ints) -> Floats:
+    def _balance(self, weights: RankWeights, live: Ints, loads: Floats, fit: Ints) -> Floats:
         """Favours what leaves the free room in the proportions that the waiting trials need."""
-        room, kind, stock = self.room, self.kind, self.stock
-        demand = (loads * stock.total[live, None]).sum(axis=0)
+        free, option, unplaced = self.free, self.option, self.unplaced
+        demand = (loads * unplaced.total[live, None]).sum(axis=0)
         demand = np.maximum(demand / demand.max(), 1e-9)
         scarcity = np.square(np.square(demand))
-        free = [room.idle / (kind.gpus or 1), room.cpus / kind.cpus, room.memory / kind.memory]
+        left = [
+            free.idle / (option.gpus or 1),
+            free.cpus / option.cpus,
+            free.memory / option.memory,
+        ]
         mine = loads[fit]
-        after = np.maximum(np.array(free) - mine, 0)
+        after = np.maximum(np.array(left) - mine, 0)
         fillable = (after / demand).min(axis=1)
         stranded = ((after - fillable[:, None] * demand) * scarcity).sum(axis=1)
-        longest = stock.longest[live[fit]]
+        longest = unplaced.longest[live[fit]]
         score: Floats = (
-            leaning.large * (mine * scarcity).sum(axis=1)
-            + leaning.gpus * mine[:, 0]
-            + leaning.long * longest / self._longest
-            + leaning.urgent * np.square(np.minimum(longest / (self.target - self.now), 1))
+            weights.large * (mine * scarcity).sum(axis=1)
+            + weights.gpus * mine[:, 0]
+            + weights.long * longest / self._longest
+            + weights.urgent * np.square(np.minimum(longest / (self.target - self.now), 1))
             - stranded
         )
-        stock.work.spend(42 + len(live) * 0.04)
+        unplaced.effort.spend(42 + len(live) * 0.04)
         return np.maximum(score + 4, 0.1)

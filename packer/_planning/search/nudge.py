@@ -10,9 +10,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from packer._planning.effort import Work
+from packer._planning.effort import Effort
 from packer._planning.ilp.solver import Floats
-from packer._planning.problem import ENDLESS, HOUR, ONE, Batch, Kind, Problem, Run
+from packer._planning.problem import (
+    HOUR,
+    UNLIMITED,
+    WHOLE,
+    NodeOption,
+    PackedJob,
+    PackingProblem,
+    PlacedTrial,
+)
 from packer._planning.search.job_edits import compact
 
 _MOST_TRIALS = 300
@@ -30,22 +38,26 @@ class Spot(NamedTuple):
 
 
 def nudged(
-    problem: Problem, batches: Sequence[Batch], gap: float, rng: random.Random, work: Work
-) -> Iterator[list[Batch]]:
+    problem: PackingProblem,
+    batches: Sequence[PackedJob],
+    gap: float,
+    rng: random.Random,
+    effort: Effort,
+) -> Iterator[list[PackedJob]]:
     """Ever shorter plans, each saving a part of ``gap``, which is a cost."""
-    sweep, kind = problem.sweep, batches[0].kind
-    if len(sweep.items) > _MOST_TRIALS or any(batch.kind is not kind for batch in batches):
+    groups, option = problem.groups, batches[0].option
+    if len(groups.items) > _MOST_TRIALS or any(batch.option is not option for batch in batches):
         return
     total = sum(batch.length for batch in batches)
-    step = sweep.grid if total <= _MOST_STEPS * sweep.grid else total // _COARSE_STEPS
-    runs = [(job, run) for job, batch in enumerate(batches) for run in batch.runs]
-    spots = [Spot(job, round(run.start / step), run.gpus) for job, run in runs]
-    times = [-(-run.time // step) for _, run in runs]
-    most = kind.horizon // step
+    step = groups.grid if total <= _MOST_STEPS * groups.grid else total // _COARSE_STEPS
+    trials = [(job, trial) for job, batch in enumerate(batches) for trial in batch.trials]
+    spots = [Spot(job, round(trial.start / step), trial.gpus) for job, trial in trials]
+    times = [-(-trial.time // step) for _, trial in trials]
+    most = option.max_length // step
     lengths = [min(most, -(-batch.length // step)) for batch in batches]
-    saving = gap / kind.rate * HOUR * kind.node.speed / step
-    while work.left:
-        work.spend(100)
+    saving = gap / option.rate * HOUR * option.node.speed / step
+    while effort.left:
+        effort.spend(100)
         aim, job = list(lengths), rng.choice([at for at, n in enumerate(lengths) if n])
         aim[job] = max(0, aim[job] - max(1, int(saving * rng.choice((0.05, 0.1, 0.25)))))
         if (other := rng.randrange(len(aim))) != job and aim[other] and rng.random() < 0.5:
@@ -53,13 +65,15 @@ def nudged(
             aim[job], aim[other] = aim[job] - shift, aim[other] + shift
         if max(aim) < max(times):
             continue
-        board = _Board(problem, kind, aim, [run.shape for _, run in runs], times, rng, work)
+        board = _Board(
+            problem, option, aim, [trial.shape for _, trial in trials], times, rng, effort
+        )
         if settled := board.settle(spots):
             lengths, spots = aim, settled
-            jobs: list[list[Run]] = [[] for _ in aim]
-            for (_, run), spot in zip(runs, spots, strict=True):
-                jobs[spot.job].append(run._replace(start=spot.start * step, gpus=spot.gpus))
-            yield [compact(sweep, kind, some, (), work) for some in jobs if some]
+            jobs: list[list[PlacedTrial]] = [[] for _ in aim]
+            for (_, trial), spot in zip(trials, spots, strict=True):
+                jobs[spot.job].append(trial._replace(start=spot.start * step, gpus=spot.gpus))
+            yield [compact(groups, option, some, (), effort) for some in jobs if some]
 
 
 class _Board:
@@ -67,41 +81,43 @@ class _Board:
 
     def __init__(
         self,
-        problem: Problem,
-        kind: Kind,
+        problem: PackingProblem,
+        option: NodeOption,
         lengths: Sequence[int],
         shapes: Sequence[int],
         times: Sequence[int],
         rng: random.Random,
-        work: Work,
+        effort: Effort,
     ) -> None:
-        sweep = problem.sweep
-        self.lengths, self.shapes, self.times, self.rng, self.work = (
+        groups = problem.groups
+        self.lengths, self.shapes, self.times, self.rng, self.effort = (
             lengths,
             shapes,
             times,
             rng,
-            work,
+            effort,
         )
-        self.gpus, self.counts = kind.gpus, [s.whole or int(s.is_slice) for s in sweep.shapes]
-        whole, share, gpu_memory, cpus, memory = sweep.needs.astype(float)
-        sliced = np.array([shape.is_slice for shape in sweep.shapes])
-        seats = sliced / kind.per_gpu * (kind.per_gpu < ENDLESS)
-        parts = (share / ONE, gpu_memory * sliced / (kind.gpu_memory or 1), seats)
-        on_card = [np.where(whole > 0, 1, part) for part in parts if part.any()] or [
+        self.gpus, self.counts = option.gpus, [s.whole or int(s.is_slice) for s in groups.shapes]
+        whole, share, gpu_memory, cpus, memory = groups.needs.astype(float)
+        sliced = np.array([shape.is_slice for shape in groups.shapes])
+        places = sliced / option.per_gpu * (option.per_gpu < UNLIMITED)
+        parts = (share / WHOLE, gpu_memory * sliced / (option.gpu_memory or 1), places)
+        on_gpu = [np.where(whole > 0, 1, part) for part in parts if part.any()] or [
             whole.clip(0, 1)
         ]
         # The node counts for as much as all its cards. What cannot run out is left out.
-        at_once = np.minimum(sweep.counts, 1 / sweep.table(kind).width + 1)
-        sizes = (cpus / kind.cpus, memory / kind.memory)
+        at_once = np.minimum(groups.counts, 1 / groups.shape_loads(option).width + 1)
+        sizes = (cpus / option.cpus, memory / option.memory)
         on_node = [part for part in sizes if (part * at_once).sum() > 1]
-        self._cards = len(on_card) * kind.gpus
-        self._needs = np.array([*on_card * kind.gpus, *on_node, np.zeros(len(whole))]).T[:, :, None]
-        self._each = len(on_card)
+        self._cards = len(on_gpu) * option.gpus
+        self._needs = np.array([*on_gpu * option.gpus, *on_node, np.zeros(len(whole))]).T[
+            :, :, None
+        ]
+        self._each = len(on_gpu)
         self._job = np.repeat(np.arange(len(lengths)), lengths)
         self._offsets = np.cumsum([0, *lengths]).tolist()
         self._over = np.full((self._needs.shape[1], len(self._job)), -1 - _SMALL)
-        self._base = np.where(np.arange(len(self._over)) < self._cards, 1, max(1, kind.gpus))[
+        self._base = np.where(np.arange(len(self._over)) < self._cards, 1, max(1, option.gpus))[
             :, None
         ]
         self._prices = np.ones_like(self._over) * self._base
@@ -115,9 +131,9 @@ class _Board:
             if spot.start + self.times[trial] <= self.lengths[spot.job]:
                 self._at[trial] = self._offsets[spot.job] + spot.start, spot.gpus
                 self._book(trial, 1)
-        self.work.spend(300 + 8 * len(spots))
+        self.effort.spend(300 + 8 * len(spots))
         moves, movers = 0, [trial for trial in range(len(spots)) if trial not in self._at]
-        while moves < _PATIENCE and self.work.left:
+        while moves < _PATIENCE and self.effort.left:
             self.rng.shuffle(movers)
             for trial in movers:
                 self._move(trial)
@@ -158,7 +174,7 @@ class _Board:
         gpus = np.argsort(cards[:, start], kind="stable")[:count]
         self._at[trial] = start, tuple(sorted(gpus.tolist()))
         self._book(trial, 1)
-        self.work.spend(38 + self._over.size * 0.009)
+        self.effort.spend(38 + self._over.size * 0.009)
 
     def _overbooked(self) -> list[int]:
         """The trials that have a part in it. Those places get dearer, and all others cheaper."""
@@ -166,9 +182,9 @@ class _Board:
         self._prices = (self._base + (self._prices - self._base) * _DECAY) * np.where(
             over, _RISE, 1
         )
-        on_card = over[: self._cards].reshape(self.gpus, self._each, len(self._job)).any(axis=1)
-        rows = [row.tobytes() for row in np.vstack([on_card, over[self._cards :].any(axis=0)])]
-        self.work.spend(40 + len(self._at) + self._over.size * 0.01)
+        on_gpu = over[: self._cards].reshape(self.gpus, self._each, len(self._job)).any(axis=1)
+        rows = [row.tobytes() for row in np.vstack([on_gpu, over[self._cards :].any(axis=0)])]
+        self.effort.spend(40 + len(self._at) + self._over.size * 0.01)
         return [
             trial
             for trial, (start, gpus) in self._at.items()

@@ -7,15 +7,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from packer._planning.effort import Work
-from packer._planning.problem import ENDLESS, Item, Sweep
+from packer._planning.effort import Effort
+from packer._planning.problem import UNLIMITED, TrialGroups, TrialSize
 
 _CANDIDATES = 40
 _BITS = 1 << 15
 
 
 @dataclass(frozen=True)
-class Taste:
+class LaneSettings:
     noise: float = 0
     """How far a choice may stray from "longest first"."""
     patience: int = 3
@@ -24,32 +24,37 @@ class Taste:
     """A long lane takes a cross-section of the times, so that each lane ends on short trials."""
 
 
-class Stock:
+class UnplacedTrials:
     def __init__(
-        self, sweep: Sweep, items: Iterable[Item], taste: Taste, rng: random.Random, work: Work
+        self,
+        groups: TrialGroups,
+        items: Iterable[TrialSize],
+        lane_settings: LaneSettings,
+        rng: random.Random,
+        effort: Effort,
     ) -> None:
-        self.sweep, self.taste, self.rng, self.work = sweep, taste, rng, work
+        self.groups, self.lane_settings, self.rng, self.effort = groups, lane_settings, rng, effort
         self.times: dict[int, list[int]] = {}
         for shape, time in sorted(items):
             self.times.setdefault(shape, []).append(time)
-        size = len(sweep.shapes)
+        size = len(groups.shapes)
         self.total, self.counts = np.zeros(size), np.zeros(size, dtype=np.int64)
-        self.shortest, self.longest = np.full(size, ENDLESS), np.zeros(size, dtype=np.int64)
+        self.shortest, self.longest = np.full(size, UNLIMITED), np.zeros(size, dtype=np.int64)
         self._given: dict[int, list[list[int]]] = {}
         for shape in list(self.times):
             self._update(shape, sum(self.times[shape]))
-        work.spend(20 + 0.5 * self.counts.sum() + 2 * len(self.times))
+        effort.spend(20 + 0.5 * self.counts.sum() + 2 * len(self.times))
 
     @property
-    def items(self) -> list[Item]:
+    def items(self) -> list[TrialSize]:
         return [(shape, time) for shape, times in self.times.items() for time in times]
 
     def one(self, shape: int, window: int) -> list[int]:
         """The longest trial that fits the window."""
         times = self.times[shape]
         index = bisect.bisect_right(times, window) - 1
-        if self.taste.noise:
-            index -= int((index + 1) * min(1, self.taste.noise) * self.rng.random() ** 2)
+        if self.lane_settings.noise:
+            index -= int((index + 1) * min(1, self.lane_settings.noise) * self.rng.random() ** 2)
         time = times.pop(index)
         self._update(shape, -time)
         return [time]
@@ -70,26 +75,28 @@ class Stock:
             taken += self._ending(shape, window - sum(taken), not taken)
             self._given.setdefault(shape, []).append(taken)
         self._update(shape, -sum(taken))
-        self.work.spend(8 + 0.2 * len(taken))
+        self.effort.spend(8 + 0.2 * len(taken))
         return taken
 
     def _bulk(self, times: list[int], window: int, total: float) -> list[int]:
         taken = []
-        stride = total / window if self.taste.spread else 1
+        stride = total / window if self.lane_settings.spread else 1
         at = len(times) - 1.0
         while at >= 0 and window > 3.5 * times[int(at)]:
             taken.append(times.pop(int(at)))
             window -= taken[-1]
             at -= stride
-        self.work.spend(len(taken) * 0.7)
+        self.effort.spend(len(taken) * 0.7)
         return taken
 
     def _ending(self, shape: int, window: int, alone: bool) -> list[int]:
-        times, grid = self.times[shape], self.sweep.grids[shape]
+        times, grid = self.times[shape], self.groups.grids[shape]
         enough = window - max(grid - 1, window // 4000)
         best = self._subset(times, window, grid, lead=alone)
         earlier = self._given.get(shape)
-        for _ in range(self.taste.patience if earlier and self.sweep.longest[shape] > grid else 0):
+        for _ in range(
+            self.lane_settings.patience if earlier and self.groups.longest[shape] > grid else 0
+        ):
             if sum(best) >= enough or not earlier:
                 break
             # Refill an earlier lane to the same length with other trials, and try again.
@@ -116,7 +123,7 @@ class Stock:
             return []
         if times[0] == times[end - 1]:
             return [times.pop(0) for _ in range(min(end, window // times[0]))]
-        noise = noise or self.taste.noise
+        noise = noise or self.lane_settings.noise
         if lead and not noise:
             first = times.pop(end - 1)
             return [first, *self._subset(times, window - first, grid)]
@@ -144,14 +151,16 @@ class Stock:
             if at >= 0 and times[at] > old:
                 chosen[index : index + 1] = [times.pop(at)]
                 _put(times, [old] if old else [])
-        self.work.spend(14 + len(offered) * 0.45 + len(sums) * (0.45 + top / 9000))
+        self.effort.spend(14 + len(offered) * 0.45 + len(sums) * (0.45 + top / 9000))
         return chosen
 
     def _update(self, shape: int, change: int) -> None:
         times = self.times[shape]
         self.counts[shape] = len(times)
         self.total[shape] = self.total[shape] + change if times else 0
-        self.shortest[shape], self.longest[shape] = (times[0], times[-1]) if times else (ENDLESS, 0)
+        self.shortest[shape], self.longest[shape] = (
+            (times[0], times[-1]) if times else (UNLIMITED, 0)
+        )
         if not times:
             del self.times[shape]
 

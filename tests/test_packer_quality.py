@@ -16,12 +16,9 @@ from support.tools import REPOSITORY
 from benchmarks import peers, workloads
 from packer._model import Goal, PlanError
 from packer._planning import make_plan
-from packer._planning.bounds import resource_weightings
 from packer._planning.effort import Effort
-from packer._planning.ilp.tiles import tile
 from packer._planning.problem import HOUR, TrialGroups
 from packer._planning.search.job_edits import compact
-from packer._planning.search.nudge import nudged
 from packer._planning.verify import violations
 
 CASES = int(os.environ.get("PACKER_CASES", 40))
@@ -111,9 +108,8 @@ def test_cards_that_change_their_pattern_midway_are_tiled_exactly():
         for minutes in times
         for trial in trials(1, minutes, **({"gpus": gb // 16} if gb >= 16 else {"gb": gb}))
     ]
-    problem = TrialGroups(sweep, [node(gpus=3, cpus=24)]).problem("node-hours")
-    (job,) = tile(problem, problem.options[0], resource_weightings(problem), Effort(1e6))
-    assert (job.duration, len(job.trials)) == (HOUR, len(sweep))
+    (job,) = make_plan(sweep, [node(gpus=3, cpus=24, startup=60)], Goal()).jobs
+    assert (job.duration_s - 60, len(job.placements)) == (3600, len(sweep))
 
 
 def test_triplets_that_fill_their_cards_exactly_are_found():
@@ -224,5 +220,8 @@ def test_a_plan_in_which_cpus_and_cards_interlock_is_found():
     problem = TrialGroups(sweep, [node(gpus=2, cpus=8)]).problem("node-hours")
     in_turn = compact(problem.groups, problem.options[0], [], problem.groups.items, Effort(0))
     assert in_turn.duration > HOUR
-    *_, (job,) = nudged(problem, [in_turn], in_turn.cost - 1, random.Random(0), Effort(3e5))
-    assert (job.duration, sorted(job.items)) == (HOUR, problem.groups.items)
+    (job,) = make_plan(sweep, [node(gpus=2, cpus=8)], Goal()).jobs
+    assert (job.duration_s, {placed.trial.id for placed in job.placements}) == (
+        3600,
+        {t.id for t in sweep},
+    )

@@ -9,17 +9,13 @@ from packer._planning.effort import Effort
 from packer._planning.ilp import column_generation
 from packer._planning.ilp.cover import cover
 from packer._planning.ilp.pattern_lp import MOST_SHAPES, PatternCache, PatternLp, Weighting
-from packer._planning.ilp.tiles import tile
 from packer._planning.problem import PackedJob, PackingProblem, TrialGroups
 from packer._planning.schedule import Schedule, best_of
 from packer._planning.search.job_edits import join, shorten, split_at_idle
 from packer._planning.search.local_search import LocalSearch
-from packer._planning.search.nudge import nudged
 from packer._planning.search.unplaced import LaneSettings, UnplacedTrials
 
 _CLOSE_ENOUGH = 1e-4
-_FAR = 1.02
-"""From the bound: enough to be worth more than the allowance."""
 _MANY_SHAPES = 32
 """With more, and with varied times, a node's patterns are too many to be of use."""
 
@@ -110,13 +106,6 @@ class Packer:
         early = effort.part(0.25)
         while goes_on(early):
             search.step(early)
-        is_far = search.best.left or search.best.key[1] > bound * _FAR
-        if goes_on() and is_far and search.best.jobs:
-            # It finds all or nothing, so it may overdraw: the polish must have its turn too.
-            option, spare = search.best.jobs[0].option, Effort(1.2 * effort.allowance)
-            if tiled := tile(problem, option, self._weightings_for(problem), spare):
-                search.consider(tiled)
-            effort.spend(0.4 * spare.spent)
         several = len(search.best.jobs) > 1 and len(self.groups.trials) <= 150
         offered = [*search.best.jobs, *search.seen[-100:]]
         worthwhile = goes_on() and several and effort.left > 1e5
@@ -128,11 +117,6 @@ class Packer:
                 search.refill(bound, Effort(min(effort.left, effort.allowance / 5), refilling))
             else:
                 search.step(rebuilding)
-        if not search.best.left and (cost := search.best.key[1]) > max(enough, bound * _FAR):
-            for plan in nudged(problem, search.best.jobs, cost - bound, rng, effort.extra(0.5)):
-                search.consider(plan)
-                if search.best.key[1] <= max(enough, bound):
-                    break
         if not (found := search.schedule):
             return None
         return best_of(problem, [found, Schedule(problem, split_at_idle(found.jobs))])

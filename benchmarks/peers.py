@@ -10,7 +10,7 @@ import pulp
 from benchmarks.workloads import Workload
 from packer._model import Job, NodeType, Plan, Trial
 from packer._planning import make_plan
-from packer._planning.ilp.solver import _Highs
+from packer._planning.ilp.solver import HighsSolver
 from packer._runner.dispatch import Capacity, Dispatcher, Need, QueuedTrial
 
 Times = Mapping[str, float]
@@ -172,7 +172,7 @@ def assignment_ilp(workload: Workload, seconds: float) -> float | None:
         model += pulp.lpSum(options) == 1
     times = [node.time_of(trial.resources) for trial in trials]
     model += pulp.lpDot(times, leads)
-    model.solve(_Highs(msg=False, threads=1, timeLimit=seconds))
+    model.solve(HighsSolver(msg=False, threads=1, timeLimit=seconds))
     if any(round(sum(x.value() for x in options)) != 1 for options in places):
         return None
     jobs: list[float] = []

@@ -218,7 +218,7 @@ def test_a_plan_in_which_cpus_and_cards_interlock_is_found():
         *trials(1, 60, gb=10, cpus=4),
     ]
     problem = TrialGroups(sweep, [node(gpus=2, cpus=8)]).problem("node-hours")
-    in_turn = compact(problem.groups, problem.options[0], [], problem.groups.items, Effort(0))
+    in_turn = compact(problem.groups, problem.options[0], [], problem.groups.sizes, Effort(0))
     assert in_turn.duration > HOUR
     (job,) = make_plan(sweep, [node(gpus=2, cpus=8)], Goal()).jobs
     assert (job.duration_s, {placed.trial.id for placed in job.placements}) == (

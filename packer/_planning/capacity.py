@@ -4,36 +4,40 @@ from packer._planning.problem import WHOLE, NodeOption, Shape
 
 
 class FreeCapacity:
+    """The node's free CPUs and memory, and each GPU's free share, memory and places for trials."""
+
     __slots__ = ("cpus", "gpu_memory", "idle", "memory", "option", "places", "share")
 
     def __init__(self, option: NodeOption) -> None:
         self.option = option
-        self.cpus, self.memory, self.idle = option.cpus, option.memory, option.gpus
+        self.cpus, self.memory = option.cpus, option.memory
+        self.idle = option.gpus
+        """How many GPUs run nothing."""
         self.share = [WHOLE] * option.gpus
         self.gpu_memory = [option.gpu_memory] * option.gpus
         self.places = [option.per_gpu] * option.gpus
 
-    def fits(self, gpus: int, cpus: int, memory: int) -> bool:
+    def has_idle(self, gpus: int, cpus: int, memory: int) -> bool:
+        """Say whether that many whole GPUs, CPUs and bytes are free."""
         return gpus <= self.idle and cpus <= self.cpus and memory <= self.memory
 
     def idle_gpus(self) -> list[int]:
+        """List the GPUs that run nothing."""
         return [gpu for gpu, places in enumerate(self.places) if places == self.option.per_gpu]
 
-    def most(self) -> tuple[int, int, int, int, int]:
-        """No shape that has more than this in any field fits."""
+    def largest(self) -> tuple[int, int, int, int, int]:
+        """Return, for each field of a shape, a value above which no shape fits."""
         if self.idle:
             return self.idle, WHOLE, self.option.gpu_memory, self.cpus, self.memory
         share = gpu_memory = 0
         for gpu, places in enumerate(self.places):
             if places:
-                share, gpu_memory = (
-                    max(share, self.share[gpu]),
-                    max(gpu_memory, self.gpu_memory[gpu]),
-                )
+                share = max(share, self.share[gpu])
+                gpu_memory = max(gpu_memory, self.gpu_memory[gpu])
         return 0, share, gpu_memory, self.cpus, self.memory
 
-    def has(self, shape: Shape, gpus: tuple[int, ...]) -> bool:
-        """Whether the shape fits on just these GPUs."""
+    def fits_on(self, shape: Shape, gpus: tuple[int, ...]) -> bool:
+        """Say whether the shape fits on just these GPUs."""
         whole, share, gpu_memory, cpus, memory = shape
         if cpus > self.cpus or memory > self.memory:
             return False
@@ -45,7 +49,7 @@ class FreeCapacity:
         )
 
     def find(self, shape: Shape) -> tuple[int, ...] | None:
-        """GPUs for the shape, or None. A slice goes to the fullest card that has room."""
+        """Find GPUs for the shape, or None. A slice goes to the fullest GPU that has room."""
         whole, share, gpu_memory, cpus, memory = shape
         if cpus > self.cpus or memory > self.memory or whole > self.idle:
             return None
@@ -62,15 +66,19 @@ class FreeCapacity:
         return best
 
     def take(self, shape: Shape, gpus: tuple[int, ...], copies: int = 1) -> None:
-        """Occupy room, or with ``copies=-1`` give it back."""
+        """Occupy what the shape needs on these GPUs, or with ``copies=-1`` give it back."""
         whole, share, gpu_memory, cpus, memory = shape
         self.cpus -= copies * cpus
         self.memory -= copies * memory
-        empty = self.option.per_gpu
+        all_places = self.option.per_gpu
         for gpu in gpus:
-            self.idle -= self.places[gpu] == empty
-            self.places[gpu] -= copies * (empty if whole else 1)
-            self.idle += self.places[gpu] == empty
-            if not whole:
+            if self.places[gpu] == all_places:
+                self.idle -= 1
+            if whole:
+                self.places[gpu] -= copies * all_places
+            else:
+                self.places[gpu] -= copies
                 self.share[gpu] -= copies * share
                 self.gpu_memory[gpu] -= copies * gpu_memory
+            if self.places[gpu] == all_places:
+                self.idle += 1

@@ -1,8 +1,8 @@
-"""One packing problem in, the best schedule found out: a start, the LP, the ILP, and polish."""
+"""Packs one problem: greedy starts, the pattern LP, blocks, and local search."""
 
 import math
 import random
-from dataclasses import replace
+from collections.abc import Sequence
 
 from packer._planning.bounds import gpu_weighting, lower_bound, resource_weightings
 from packer._planning.effort import Effort
@@ -11,8 +11,9 @@ from packer._planning.ilp.cover import cover
 from packer._planning.ilp.pattern_lp import MOST_SHAPES, PatternCache, PatternLp, Weighting
 from packer._planning.problem import PackedJob, PackingProblem, TrialGroups
 from packer._planning.schedule import Schedule, best_of
+from packer._planning.search.construct import BuildRule
 from packer._planning.search.job_edits import join, shorten, split_at_idle
-from packer._planning.search.local_search import LocalSearch
+from packer._planning.search.local_search import GREEDY_RULES, LocalSearch
 from packer._planning.search.unplaced import LaneSettings, UnplacedTrials
 
 _CLOSE_ENOUGH = 1e-4
@@ -29,8 +30,7 @@ class Packer:
     def __init__(self, groups: TrialGroups, measure: str, *, sharing: bool = True) -> None:
         self.groups, self.measure, self.sharing = groups, measure, sharing
         self._cache: PatternCache = {}
-        free = self.problem(None)
-        self._all = replace(free, options=[*free.options, *free.dominated], dominated=())
+        self._all = self.problem(None).with_dominated()
         self._weightings: list[tuple[float, Weighting]] = [
             (math.inf, c) for c in resource_weightings(self._all)
         ]
@@ -52,7 +52,7 @@ class Packer:
     def bound(self, problem: PackingProblem, effort: Effort, budget: float | None = None) -> float:
         weightings = self._weightings_for(problem)
         if budget is not None and self.measure != "cost":
-            problem = replace(problem, options=[*problem.options, *problem.dominated], dominated=())
+            problem = problem.with_dominated()
         return lower_bound(problem, weightings, effort, budget)
 
     def pack(
@@ -60,11 +60,11 @@ class Packer:
         problem: PackingProblem,
         effort: Effort,
         enough: float = 0,
-        near: Schedule | None = None,
+        later: Schedule | None = None,
     ) -> Schedule | None:
         """None means that no schedule was found, not that there is none.
 
-        Stops early at a cost of ``enough``. ``near`` is a schedule for a later deadline.
+        Stops early at a cost of ``enough``. ``later`` is a schedule for a later deadline.
         """
         bound = self.bound(problem, effort)
         if bound == math.inf:
@@ -73,30 +73,31 @@ class Packer:
         search = LocalSearch(problem, rng)
 
         def goes_on(spare: Effort = effort) -> bool:
-            missing, cost = search.best.key
-            close = 1 + (_CLOSE_ENOUGH if len(self.groups.items) > 50 else 1e-9)
+            missing, cost = search.best.rank
+            close = 1 + (_CLOSE_ENOUGH if len(self.groups.sizes) > 50 else 1e-9)
             return bool(spare.left) and (missing > 0 or cost > max(enough, bound * close))
 
-        def run_starts(share: float) -> None:
+        def run_starts(rules: Sequence[BuildRule], share: float) -> None:
             spare = effort.part(share)
-            for _ in search.starts(spare):
+            for rule in rules:
+                search.build_all(rule, spare)
                 if not goes_on(spare):
                     break
 
-        if near and (shortened := shorten(problem, near.jobs)):
+        if later and (shortened := shorten(problem, later.jobs)):
             search.consider(*shortened)
             spare = effort.part(0.6)
             while search.best.left and search.best.jobs and spare.left:
                 search.refill(bound, spare)
         if goes_on() or not search.best.jobs:
-            run_starts(0.3)
+            run_starts(GREEDY_RULES, 0.3)
         if goes_on():
             search.pattern_lp = self._relax(problem, search.seen, rng, effort.part(0.35))
             bound = self.bound(problem, effort)
             if bound == math.inf:
                 return None
         if goes_on() and search.pattern_lp:
-            run_starts(0.3)
+            run_starts(search.lp_rules, 0.3)
         if goes_on() and column_generation.suits_blocks(problem):
             spare = effort.part(0.95 if self.groups.times.max() == self.groups.grid else 0.4)
             for plan in column_generation.BlockGeneration(problem, self._cache, rng, spare).plans():
@@ -105,7 +106,7 @@ class Packer:
                     break
         early = effort.part(0.25)
         while goes_on(early):
-            search.step(early)
+            search.rebuild_some(early)
         several = len(search.best.jobs) > 1 and len(self.groups.trials) <= 150
         offered = [*search.best.jobs, *search.seen[-100:]]
         worthwhile = goes_on() and several and effort.left > 1e5
@@ -116,9 +117,10 @@ class Packer:
             if refilling.spent < 3 * rebuilding.spent:
                 search.refill(bound, Effort(min(effort.left, effort.allowance / 5), refilling))
             else:
-                search.step(rebuilding)
-        if not (found := search.schedule):
+                search.rebuild_some(rebuilding)
+        if search.best.left:
             return None
+        found = Schedule(problem, search.best.jobs)
         return best_of(problem, [found, Schedule(problem, split_at_idle(found.jobs))])
 
     def _relax(
@@ -139,10 +141,10 @@ class Packer:
         pattern_lp = PatternLp(problem, self._cache, rng)
         for job in jobs:
             first = tuple((trial.shape, trial.gpus) for trial in job.trials if not trial.start)
-            pattern_lp.offer(problem.options.index(job.option), [first])
+            pattern_lp.add_patterns(job.option, [first])
         effort.spend(25 * (len(jobs) + sum(map(len, self._cache.values()))))
         if proof := pattern_lp.solve(
-            UnplacedTrials(self.groups, self.groups.items, LaneSettings(), rng, effort), effort
+            UnplacedTrials(self.groups, self.groups.sizes, LaneSettings(), rng, effort), effort
         ):
             for option in problem.dominated:
                 betters = (other for other in problem.options if other.dominates(option))

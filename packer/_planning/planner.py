@@ -1,4 +1,4 @@
-"""From a goal to a verified plan."""
+"""Makes a verified plan for a goal."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -20,7 +20,10 @@ def make_plan(
     goal: Goal,
     progress: ProgressCallback | None = None,
 ) -> Plan:
-    """Every trial must fit some node type. Raises PlanError if the goal's limits are not met."""
+    """Plan the trials on the node types. Every trial must fit one of them.
+
+    Raises PlanError if no plan is found within the goal's deadline and budget.
+    """
     if not trials:
         return Plan(
             goal,
@@ -55,25 +58,26 @@ def make_plan(
 
 
 def check_goal(trials: Sequence[Trial], nodes: Sequence[NodeType], goal: Goal) -> None:
-    """Raises the PlanError that ``make_plan`` would."""
+    """Raise the PlanError that ``make_plan`` would."""
     if trials and (goal.deadline is not None or goal.budget is not None):
-        GoalSearch(
-            TrialGroups(trials, nodes), goal, Effort.for_trials(len(trials), goal.effort)
-        ).feasible()
+        effort = Effort.for_trials(len(trials), goal.effort)
+        GoalSearch(TrialGroups(trials, nodes), goal, effort).feasible()
 
 
 def sooner_plans(plan: Plan, nodes: Sequence[NodeType]) -> list[Plan]:
-    """A few plans that end earlier, to show what that would cost."""
+    """Make a few plans that end earlier, to show what that would cost."""
     if not plan.jobs or plan.goal.minimize == "time":
         return []
     groups = TrialGroups([p.trial for job in plan.jobs for p in job.placements], nodes)
-    effort = Effort.for_trials(len(groups.items), plan.goal.effort)
+    effort = Effort.for_trials(len(groups.sizes), plan.goal.effort)
     search = GoalSearch(groups, plan.goal, effort)
     end = plan.makespan_s * SECOND
     first = search.longest_trial
     sooner: list[Plan] = []
     for deadline in (round(end / 2), round(end / 4), first):
-        found = search.by(deadline, effort.extra(0.04)) if first <= deadline < end else None
+        if not first <= deadline < end:
+            continue
+        found = search.packer.pack(search.packer.problem(deadline), effort.extra(0.04))
         if found and found.makespan < end * 0.95:
             sooner.append(_plan(groups, found, plan.goal))
             end = found.makespan
@@ -107,7 +111,7 @@ def _plan(groups: TrialGroups, schedule: Schedule, goal: Goal) -> Plan:
 def _fullest(groups: TrialGroups, schedule: Schedule) -> str:
     busy = np.zeros(len(RESOURCE_NAMES))
     for packed in schedule.jobs:
-        shapes, times = zip(*packed.items, strict=True)
+        shapes, times = zip(*packed.sizes, strict=True)
         busy += (groups.shape_loads(packed.option).loads[list(shapes)].T * times).sum(axis=1)
     total = sum(packed.length for packed in schedule.jobs)
     names = list(RESOURCE_NAMES)

@@ -1,4 +1,8 @@
-"""The packing problem in whole numbers, so that no comparison depends on rounding."""
+"""The packing problem, in whole numbers so that no comparison depends on rounding.
+
+Time is counted in ticks of a microsecond. Inside a job it is counted as the manifest declares it,
+whatever the node's speed; that is a *length*. A *duration* is real time, with the startup.
+"""
 
 import math
 from collections.abc import Sequence
@@ -12,6 +16,9 @@ from numpy.typing import NDArray
 
 from packer._model import NodeType, Resources, Trial
 
+Floats = NDArray[np.float64]
+Ints = NDArray[np.int64]
+
 SECOND = 10**6
 HOUR = 3600 * SECOND
 WHOLE = 10**9
@@ -20,9 +27,19 @@ UNLIMITED = 1 << 62
 TOLERANCE = 0.05
 """Durations are floats, since a speed divides them. They are equal within this many ticks."""
 
+RESOURCE_NAMES = ("GPU compute", "GPU memory", "max_per_gpu", "CPUs", "memory")
+"""In the order of ``NodeOption.load``."""
+GPU_RESOURCES = 3
+"""The first so many resources are limited on each GPU, and the others on the node."""
+
+TrialSize = tuple[int, int]
+"""A shape's number and a time. The trials of one size are a *group*."""
+OptionKey = tuple[str, int]
+"""A node type's name and a number of GPUs."""
+
 
 class Shape(NamedTuple):
-    """What a trial occupies while it runs."""
+    """What a trial occupies while it runs: whole GPUs or a share of one, CPUs and memory."""
 
     whole: int
     share: int
@@ -31,22 +48,24 @@ class Shape(NamedTuple):
     memory: int
 
     @classmethod
-    def of(cls, need: Resources) -> "Shape":
-        share = max(1, _units(need.share)) if need.share else 0
-        return cls(need.whole_gpus, share, need.gpu_memory, _units(need.cpus), need.memory)
+    def of(cls, resources: Resources) -> "Shape":
+        """Convert a trial's resources to whole numbers."""
+        share = max(1, _units(resources.share)) if resources.share else 0
+        cpus = _units(resources.cpus)
+        return cls(resources.whole_gpus, share, resources.gpu_memory, cpus, resources.memory)
 
     @property
     def is_slice(self) -> bool:
         return not self.whole and bool(self.share or self.gpu_memory)
 
+    @property
+    def gpu_count(self) -> int:
+        return 1 if self.is_slice else self.whole
+
 
 @dataclass(frozen=True, eq=False)
 class NodeOption:
-    """A way to rent a node type: all of its GPUs, or fewer where GPUs are what is billed.
-
-    Inside a job, time is counted as the manifest declares it, whatever the type's speed. That is
-    a *length*. A *duration* is real time, with the startup.
-    """
+    """A way to rent a node type: with all of its GPUs, or fewer where GPUs are what is billed."""
 
     node: NodeType
     gpus: int
@@ -58,12 +77,12 @@ class NodeOption:
     weight: float
     """What an hour of it adds to the objective."""
     max_length: int = UNLIMITED
-    """The greatest length of a job."""
-    capacity: int = UNLIMITED
+    """The greatest length of one job."""
+    max_total_length: int = UNLIMITED
     """The greatest length of all the node type's jobs together."""
 
     @cached_property
-    def key(self) -> tuple[str, int]:
+    def key(self) -> OptionKey:
         return self.node.name, self.gpus
 
     @cached_property
@@ -71,71 +90,72 @@ class NodeOption:
         """What a search pays for an hour. Never zero, so that free nodes are not squandered."""
         return self.weight or 1e-5
 
+    @cached_property
+    def hourly(self) -> float:
+        """The cost of an hour of length, in jobs that are as long as they may be."""
+        return self.cost(self.max_length) * HOUR / self.max_length
+
     def duration(self, length: float) -> float:
+        """Return how long a job of that length takes."""
         return self.startup + length / self.node.speed
 
     def length_in(self, duration: float) -> int:
+        """Return the greatest length of a job that takes at most that long."""
         if duration >= UNLIMITED:
             return UNLIMITED
         return math.floor((duration - self.startup) * self.node.speed + TOLERANCE)
 
     def cost(self, length: float) -> float:
+        """Return what a search pays for a job of that length."""
         return self.rate * self.duration(length) / HOUR
 
     def dominates(self, other: "NodeOption") -> bool:
-        """Whether any job of the other kind could move to this one at no cost."""
-        more = ("gpus", "gpu_memory", "per_gpu", "cpus", "memory", "max_length")
+        """Say whether any job of the other option could move to this one at no cost."""
+        limits = ("gpus", "gpu_memory", "per_gpu", "cpus", "memory", "max_length")
         return (
-            self.capacity == UNLIMITED
-            and all(getattr(self, name) >= getattr(other, name) for name in more)
+            self.max_total_length == UNLIMITED
+            and all(getattr(self, name) >= getattr(other, name) for name in limits)
             and self.node.speed >= other.node.speed
             and self.startup <= other.startup
             and self.weight <= other.weight
         )
 
-    @cached_property
-    def hourly(self) -> float:
-        """The cost of an hour of length in jobs that are as long as they may be."""
-        return self.cost(self.max_length) * HOUR / self.max_length
-
     def holds(self, shape: Shape) -> bool:
+        """Say whether one trial of that shape fits an empty node."""
         return (
-            (shape.whole or shape.is_slice) <= self.gpus
+            shape.gpu_count <= self.gpus
             and shape.gpu_memory <= self.gpu_memory
             and shape.cpus <= self.cpus
             and shape.memory <= self.memory
         )
 
     def load(self, shape: Shape) -> tuple[float, ...]:
-        """The share of each of the node's resources that the shape takes."""
-        gpus = self.gpus or 1
+        """Return the part of each of the node's resources that the shape takes."""
         if shape.is_slice:
-            gpu = (shape.share / WHOLE, shape.gpu_memory / (self.gpu_memory or 1), 1 / self.per_gpu)
+            memory = shape.gpu_memory / (self.gpu_memory or 1)
+            in_gpus = (shape.share / WHOLE, memory, 1 / self.per_gpu)
         else:
-            gpu = (shape.whole,) * 3
-        return (*(part / gpus for part in gpu), shape.cpus / self.cpus, shape.memory / self.memory)
-
-
-RESOURCE_NAMES = ("GPU compute", "GPU memory", "max_per_gpu", "CPUs", "memory")
-"""In the order of ``Kind.load``."""
+            in_gpus = (shape.whole, shape.whole, shape.whole)
+        of_gpus = (part / (self.gpus or 1) for part in in_gpus)
+        return (*of_gpus, shape.cpus / self.cpus, shape.memory / self.memory)
 
 
 class PlacedTrial(NamedTuple):
-    """A trial in a job. Trials of equal shape and time are told apart only in the final plan."""
+    """A trial in a job. The trials of a group are told apart only in the final plan."""
 
     start: int
     shape: int
     time: int
     gpus: tuple[int, ...]
 
-
-TrialSize = tuple[int, int]
-"""A shape and a time."""
+    @property
+    def end(self) -> int:
+        return self.start + self.time
 
 
 @dataclass(frozen=True, eq=False)
 class PackedJob:
-    """One job's trials."""
+    """A job as the search sees it: a node option and the trials placed on it."""
 
     option: NodeOption
     trials: Sequence[PlacedTrial]
@@ -157,50 +177,69 @@ class PackedJob:
         return len({gpu for trial in self.trials for gpu in trial.gpus})
 
     @cached_property
-    def items(self) -> list[TrialSize]:
+    def sizes(self) -> list[TrialSize]:
         return [(trial.shape, trial.time) for trial in self.trials]
 
 
 @dataclass(frozen=True)
 class ShapeLoads:
-    """What a kind offers each shape."""
+    """How each shape fits one node option. Each array has a row for each shape."""
 
     holds: NDArray[np.bool_]
-    loads: NDArray[np.float64]
-    """A row of ``Kind.load`` for each shape."""
-    width: NDArray[np.float64]
+    loads: Floats
+    """As ``NodeOption.load`` gives them."""
+    width: Floats
+    """The largest of a shape's loads."""
 
 
 class TrialGroups:
-    """The trials, grouped by shape, and the node types."""
+    """The trials, grouped by shape and time, and the node types that may run them."""
 
     def __init__(self, trials: Sequence[Trial], nodes: Sequence[NodeType]) -> None:
-        # Sorted, so that the order of a manifest's lines does not change the plan.
+        # All is sorted, so that the order of a manifest's lines does not change the plan.
         self.nodes = sorted(nodes, key=lambda node: node.name)
-        of_size = {need: Shape.of(need) for need in {trial.resources for trial in trials}}
-        self.shapes = sorted(set(of_size.values()), reverse=True)
+        distinct = {trial.resources for trial in trials}
+        shape_of = {resources: Shape.of(resources) for resources in distinct}
+        self.shapes = sorted(set(shape_of.values()), reverse=True)
         number = {shape: index for index, shape in enumerate(self.shapes)}
         self.trials: dict[TrialSize, list[Trial]] = {}
         for trial in sorted(trials, key=lambda trial: trial.id):
-            item = number[of_size[trial.resources]], _ticks_up(trial.resources.time)
-            self.trials.setdefault(item, []).append(trial)
-        self.items = sorted(item for item, alike in self.trials.items() for _ in alike)
-        self.shape_of, self.times = np.array(self.items, dtype=np.int64).T
-        self.counts = np.bincount(self.shape_of)
-        self.longest = self.times[np.cumsum(self.counts) - 1]
+            size = number[shape_of[trial.resources]], _ticks_up(trial.resources.time)
+            self.trials.setdefault(size, []).append(trial)
+
+        # An entry for each trial.
+        self.sizes = sorted(size for size, group in self.trials.items() for _ in group)
+        self.shape_of, self.times = np.array(self.sizes, dtype=np.int64).T
         self.grid = int(np.gcd.reduce(self.times))
         """Some best plan starts and ends everything at a multiple of this."""
-        self.grids = np.gcd.reduceat(self.times, np.cumsum(self.counts) - self.counts).tolist()
+
+        # An entry for each shape.
+        self.counts = np.bincount(self.shape_of)
+        ends = np.cumsum(self.counts)
+        self.longest = self.times[ends - 1]
+        self.grids = np.gcd.reduceat(self.times, ends - self.counts).tolist()
         self.needs = np.array(self.shapes, dtype=np.int64).T
+        """A row for each field of ``Shape``."""
         self._shape_loads: dict[tuple[object, ...], ShapeLoads] = {}
 
+    @cached_property
+    def have_one_time(self) -> bool:
+        """Whether all trials take equally long, which makes this a bin-packing problem."""
+        return bool(self.times.max() == self.grid)
+
     def shape_loads(self, option: NodeOption) -> ShapeLoads:
+        """Return how each shape fits that option."""
         key = option.key, option.per_gpu, option.cpus, option.memory
         if key not in self._shape_loads:
             loads = np.array([option.load(shape) for shape in self.shapes])
             holds = np.array([option.holds(shape) for shape in self.shapes])
             self._shape_loads[key] = ShapeLoads(holds, loads, np.maximum(loads.max(axis=1), 1e-12))
         return self._shape_loads[key]
+
+    def runnable_on(self, option: NodeOption) -> NDArray[np.bool_]:
+        """Say for each trial whether a job of that option has the room and the time for it."""
+        has_room = self.shape_loads(option).holds[self.shape_of]
+        return np.asarray(has_room & (self.times <= option.max_length))
 
     def problem(
         self,
@@ -210,88 +249,114 @@ class TrialGroups:
         price_weight: float = 0,
         sharing: bool = True,
     ) -> "PackingProblem":
-        """``thrift`` blends the price into the measure, from none (0) to price alone (1)."""
+        """Pose the problem of running these trials by the deadline, for the least of the measure.
+
+        ``price_weight`` blends the price into the measure, from not at all (0) to price alone (1).
+        Without ``sharing``, a GPU runs one trial at a time.
+        """
         options = []
-        dearest = max(node.price or 0 for node in self.nodes) or 1
+        highest_price = max(node.price or 0 for node in self.nodes) or 1
         for node in self.nodes:
-            whole = NodeOption(
-                node,
-                node.gpus,
-                node.gpu_memory,
-                (node.max_per_gpu or UNLIMITED) if sharing else 1,
-                UNLIMITED if node.cpus is None else max(1, _units(node.cpus)),
-                UNLIMITED if node.memory is None else max(1, node.memory),
-                ticks(node.startup),
-                (node.price or 0) if measure == "cost" else 1,
-            )
-            sizes = [whole := self._limited(whole, deadline)]
-            if measure == "gpu-hours":
-                sizes = [replace(whole, gpus=n, weight=n) for n in range(node.gpus + 1)]
-            for option in sizes:
-                if (
-                    self.shape_loads(option).holds[self.shape_of]
-                    & (self.times <= option.max_length)
-                ).any():
-                    weight = (1 - price_weight) * option.weight + price_weight * (
-                        node.price or 0
-                    ) / dearest
+            for option in self._options_of(node, measure, deadline, sharing):
+                if self.runnable_on(option).any():
+                    of_price = price_weight * (node.price or 0) / highest_price
+                    weight = (1 - price_weight) * option.weight + of_price
                     options.append(replace(option, weight=weight))
         kept: list[NodeOption] = []
         for option in options:
             if not any(other.dominates(option) for other in kept):
-                kept = [other for other in kept if not option.dominates(other)] + [option]
-        return PackingProblem(
-            self, kept, deadline, [option for option in options if option not in kept]
-        )
+                kept = [other for other in kept if not option.dominates(other)]
+                kept.append(option)
+        dominated = [option for option in options if option not in kept]
+        return PackingProblem(self, kept, deadline, dominated)
 
-    def _limited(self, option: NodeOption, deadline: int | None) -> NodeOption:
-        def length(duration: float) -> int:
-            exact = max(0, option.length_in(duration))
-            return exact if exact == UNLIMITED else exact // self.grid * self.grid
+    def _options_of(
+        self, node: NodeType, measure: str, deadline: int | None, sharing: bool
+    ) -> list[NodeOption]:
+        """List the ways to rent a node type."""
+        whole_node = NodeOption(
+            node,
+            node.gpus,
+            node.gpu_memory,
+            per_gpu=(node.max_per_gpu or UNLIMITED) if sharing else 1,
+            cpus=UNLIMITED if node.cpus is None else max(1, _units(node.cpus)),
+            memory=UNLIMITED if node.memory is None else max(1, node.memory),
+            startup=ticks(node.startup),
+            weight=(node.price or 0) if measure == "cost" else 1,
+        )
+        whole_node = self._with_time_limits(whole_node, deadline)
+        if measure == "gpu-hours":
+            return [replace(whole_node, gpus=gpus, weight=gpus) for gpus in range(node.gpus + 1)]
+        return [whole_node]
+
+    def _with_time_limits(self, option: NodeOption, deadline: int | None) -> NodeOption:
+        """Add the limits on length that ``max_time``, ``max_count`` and the deadline set."""
+
+        def length_on_grid(duration: float) -> int:
+            length = max(0, option.length_in(duration))
+            return length if length == UNLIMITED else length // self.grid * self.grid
 
         node = option.node
-        max_length = length(min(deadline or UNLIMITED, ticks(node.max_time or 0) or UNLIMITED))
-        capacity = UNLIMITED
+        max_time = ticks(node.max_time or 0) or UNLIMITED
+        max_length = length_on_grid(min(deadline or UNLIMITED, max_time))
+        total = UNLIMITED
         if deadline and node.max_count and max_length:
-            full, rest = divmod(deadline + TOLERANCE, option.duration(max_length))
-            capacity = min(UNLIMITED, node.max_count * (int(full) * max_length + length(rest)))
-        return replace(option, max_length=max_length, capacity=capacity)
+            full_jobs, rest = divmod(deadline + TOLERANCE, option.duration(max_length))
+            on_one_node = int(full_jobs) * max_length + length_on_grid(rest)
+            total = min(UNLIMITED, node.max_count * on_one_node)
+        return replace(option, max_length=max_length, max_total_length=total)
 
 
 @dataclass(frozen=True, eq=False)
 class PackingProblem:
-    """Run every trial for the least weighted time, by the deadline."""
+    """The task of running every trial by the deadline, for the least weighted time."""
 
     groups: TrialGroups
     options: Sequence[NodeOption]
     deadline: int | None
     dominated: Sequence[NodeOption] = ()
-    """Kinds that a best plan can do without."""
+    """Options that a best plan can do without."""
 
     @cached_property
     def can_run(self) -> NDArray[np.bool_]:
-        """For each kind, the trials that it can run."""
-        groups = self.groups
-        rows = [
-            groups.shape_loads(option).holds[groups.shape_of] & (groups.times <= option.max_length)
-            for option in self.options
-        ]
-        return np.array(rows, dtype=bool).reshape(len(rows), len(groups.times))
+        """A row for each option, which says for each trial whether the option can run it."""
+        rows = [self.groups.runnable_on(option) for option in self.options]
+        return np.array(rows, dtype=bool).reshape(len(rows), len(self.groups.times))
 
     @property
     def is_placeable(self) -> bool:
+        """Whether each trial has some option that can run it."""
         return bool(self.can_run.any(axis=0).all())
+
+    @cached_property
+    def limited_types(self) -> dict[str, NodeOption]:
+        """An option for each node type whose jobs' total length is limited, by the type's name."""
+        return {
+            option.node.name: option
+            for option in self.options
+            if option.max_total_length < UNLIMITED
+        }
+
+    def with_dominated(self) -> "PackingProblem":
+        """Return the same problem with the dominated options put back."""
+        return replace(self, options=[*self.options, *self.dominated], dominated=())
 
 
 def ticks(seconds: float) -> int:
+    """Convert seconds to the nearest tick."""
     return round(seconds * SECOND)
 
 
+def comparable(cost: float) -> float:
+    """Round a cost, so that the order in which it was summed does not decide a comparison."""
+    return float(f"{cost:.11g}")
+
+
 def _ticks_up(seconds: float) -> int:
-    """A trial's slot is never shorter than the trial."""
+    """Convert a trial's time to ticks, rounding up so that its place is never too short."""
     return max(1, math.ceil(seconds * SECOND - 0.01))
 
 
 def _units(amount: float) -> int:
-    # Rounded down, so that three trials of 0.3333333333333333 and six of 1/6 fit in one.
+    """Convert CPUs or GPUs to units, rounding down so that six trials of 1/6 fit in one."""
     return math.floor(Fraction(str(amount)) * WHOLE)

@@ -1,4 +1,4 @@
-"""Jobs in time: ``max_count`` of a type at once."""
+"""Places jobs in time, so that at most ``max_count`` of a node type run at once."""
 
 import bisect
 import heapq
@@ -12,6 +12,7 @@ from packer._planning.problem import (
     NodeOption,
     PackedJob,
     PackingProblem,
+    comparable,
 )
 
 
@@ -20,89 +21,105 @@ class NodeTimes:
 
     def __init__(self, problem: PackingProblem, booked: Iterable[PackedJob] = ()) -> None:
         self.deadline = problem.deadline or UNLIMITED
-        self.left: dict[str, list[float]] = {
-            option.node.name: [self.deadline] * min(count, len(problem.groups.items))
-            for option in problem.options
-            if problem.deadline and (count := option.node.max_count)
-        }
+        self.left: dict[str, list[float]] = {}
+        """For each such type, in rising order."""
+        for option in problem.options:
+            if problem.deadline and option.node.max_count:
+                count = min(option.node.max_count, len(problem.groups.sizes))
+                self.left[option.node.name] = [self.deadline] * count
         if self.left:
             for job in sorted(booked, key=lambda job: -job.duration):
                 self.book(job.option, job.length)
 
     def max_length(self, option: NodeOption) -> int:
-        """The greatest length of the kind's next job."""
+        """Return the greatest length that the option's next job can have."""
         left = self.left.get(option.node.name)
-        return min(option.max_length, option.length_in(left[-1])) if left else option.max_length
+        if not left:
+            return option.max_length
+        return min(option.max_length, option.length_in(left[-1]))
 
-    def capacity(self, option: NodeOption) -> float:
-        if not (left := self.left.get(option.node.name)):
+    def max_total_length(self, option: NodeOption) -> float:
+        """Return the greatest length that all of the option's further jobs can have together."""
+        left = self.left.get(option.node.name)
+        if not left:
             return UNLIMITED
-        parts = (
-            divmod(max(0, time) + TOLERANCE, option.duration(option.max_length)) for time in left
-        )
-        return sum(
-            full * option.max_length + max(0, option.length_in(rest)) for full, rest in parts
-        )
+        total = 0.0
+        for time in left:
+            full_jobs, rest = divmod(max(0, time) + TOLERANCE, option.duration(option.max_length))
+            total += full_jobs * option.max_length + max(0, option.length_in(rest))
+        return total
 
     def book(self, option: NodeOption, length: int) -> float:
-        """Puts a job on the fullest node that has time for it, and returns its start."""
-        if not (left := self.left.get(option.node.name)):
+        """Put a job on the fullest node that has time for it, and return its start."""
+        left = self.left.get(option.node.name)
+        if not left:
             return 0
         duration = option.duration(length)
-        time = left.pop(min(bisect.bisect_left(left, duration - 2 * TOLERANCE), len(left) - 1))
+        fullest = bisect.bisect_left(left, duration - 2 * TOLERANCE)
+        time = left.pop(min(fullest, len(left) - 1))
         bisect.insort(left, time - duration)
         return self.deadline - time
 
 
 class Schedule:
+    """Jobs that together run every trial, and the time at which each starts."""
+
     def __init__(self, problem: PackingProblem, jobs: Iterable[PackedJob]) -> None:
         self.problem = problem
         self.jobs = sorted(jobs, key=lambda job: -job.duration)
 
     @cached_property
     def starts(self) -> list[float]:
-        """Longest first, each job on the node that is free first, unless that ends too late."""
-        free: dict[str, list[float]] = {}
+        """Each job's start: on the node that is free first, or by best fit if that ends late."""
+        busy_until: dict[str, list[float]] = {}
         starts = []
         for job in self.jobs:
             node = job.option.node
-            nodes = free.setdefault(node.name, [])
-            full = node.max_count is not None and len(nodes) >= node.max_count
-            starts.append(heapq.heappop(nodes) if full else 0)
-            heapq.heappush(nodes, starts[-1] + job.duration)
+            ends = busy_until.setdefault(node.name, [])
+            must_wait = node.max_count is not None and len(ends) >= node.max_count
+            start = heapq.heappop(ends) if must_wait else 0
+            heapq.heappush(ends, start + job.duration)
+            starts.append(start)
         if self._end(starts) > (self.problem.deadline or UNLIMITED) + 4 * TOLERANCE:
             node_times = NodeTimes(self.problem)
             return [node_times.book(job.option, job.length) for job in self.jobs]
         return starts
 
-    def _end(self, starts: Sequence[float]) -> float:
-        return max((s + b.duration for s, b in zip(starts, self.jobs, strict=True)), default=0)
-
     @cached_property
     def makespan(self) -> float:
         return self._end(self.starts)
 
-    def ends_by(self, deadline: float | None) -> bool:
-        return deadline is None or self.makespan <= deadline + 4 * TOLERANCE
-
     @cached_property
-    def weighted(self) -> float:
+    def cost(self) -> float:
+        """What the search pays for it, at the options' rates."""
         return sum(job.cost for job in self.jobs)
 
+    def ends_by(self, deadline: float | None) -> bool:
+        """Say whether the last job ends by then."""
+        return deadline is None or self.makespan <= deadline + 4 * TOLERANCE
+
     def value(self, measure: str) -> float:
+        """Return its node-hours, GPU-hours or cost."""
+
         def weight(job: PackedJob) -> float:
             if measure == "gpu-hours":
                 return job.gpus
-            return (job.option.node.price or 0) if measure == "cost" else 1
+            if measure == "cost":
+                return job.option.node.price or 0
+            return 1
 
         return sum(weight(job) * job.duration for job in self.jobs) / HOUR
 
+    def _end(self, starts: Sequence[float]) -> float:
+        ends = (start + job.duration for start, job in zip(starts, self.jobs, strict=True))
+        return max(ends, default=0)
 
-def best_of(problem: PackingProblem, schedules: Iterable[Schedule | None]) -> Schedule | None:
-    """The cheapest that meets the deadline; among equals, the one that ends first."""
-    valid = [s for s in schedules if s and s.ends_by(problem.deadline)]
-    return min(
-        valid,
-        key=lambda s: (float(f"{s.weighted:.11g}"), round(s.makespan), len(s.jobs)),
-        default=None,
-    )
+
+def best_of(problem: PackingProblem, schedules: Iterable[Schedule]) -> Schedule | None:
+    """Pick the cheapest schedule that meets the deadline; among equals, the first to end."""
+
+    def rank(schedule: Schedule) -> tuple[float, int, int]:
+        return comparable(schedule.cost), round(schedule.makespan), len(schedule.jobs)
+
+    in_time = [schedule for schedule in schedules if schedule.ends_by(problem.deadline)]
+    return min(in_time, key=rank, default=None)

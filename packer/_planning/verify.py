@@ -1,6 +1,6 @@
 """Verifies a finished plan against the manifest's own numbers.
 
-It shares no code with the packer, so a fault there cannot hide itself here.
+It shares no code with the rest of the planner, so a fault there cannot hide itself here.
 """
 
 from collections import Counter, defaultdict
@@ -13,11 +13,12 @@ _SHARE = 1e-5
 
 
 def violations(plan: Plan, trials: Sequence[Trial]) -> Iterator[str]:
+    """Describe each way in which the plan breaks a limit or leaves out a trial."""
     placed = Counter(p.trial.id for job in plan.jobs for p in job.placements)
     if placed != Counter(trial.id for trial in trials):
         yield "not every trial is placed exactly once"
     for job in plan.jobs:
-        for fault in _of_job(job):
+        for fault in _job_violations(job):
             yield f"{job.id}: {fault}"
     running: Counter[str] = Counter()
     events = [(job.start_s, 1, job.node) for job in plan.jobs]
@@ -35,7 +36,8 @@ def violations(plan: Plan, trials: Sequence[Trial]) -> Iterator[str]:
         yield "the lower bound is above the plan"
 
 
-def _of_job(job: Job) -> Iterator[str]:
+def _job_violations(job: Job) -> Iterator[str]:
+    """Describe each way in which one job breaks a limit of its node type."""
     node = job.node
     end = max((p.start_s + node.time_of(p.trial.resources) for p in job.placements), default=0)
     if abs(job.duration_s - node.startup - end) > _SECONDS:
@@ -44,20 +46,20 @@ def _of_job(job: Job) -> Iterator[str]:
         yield "longer than max_time"
     used: defaultdict[tuple[str, int | None], float] = defaultdict(float)
     for sign, placed in job.changes():
-        need, gpus = placed.trial.resources, placed.gpus
+        resources, gpus = placed.trial.resources, placed.gpus
         if min(job.start_s, placed.start_s) < 0:
             yield f"{placed.trial.id} starts before time begins"
         on_node = {gpu for gpu in gpus if 0 <= gpu < node.gpus}
-        if not len(gpus) == len(on_node) == need.gpu_count:
+        if not len(gpus) == len(on_node) == resources.gpu_count:
             yield f"{placed.trial.id} has the wrong GPUs"
         claims: list[tuple[str, int | None, float, float | None]] = [
-            ("CPUs", None, need.cpus, node.cpus),
-            ("memory", None, need.memory, node.memory),
+            ("CPUs", None, resources.cpus, node.cpus),
+            ("memory", None, resources.memory, node.memory),
         ]
         for gpu in gpus:
-            memory = max(need.gpu_memory, node.gpu_memory if need.whole_gpus else 0)
+            memory = max(resources.gpu_memory, node.gpu_memory if resources.whole_gpus else 0)
             claims += [
-                ("GPU compute", gpu, min(max(need.gpus, need.compute), 1), 1),
+                ("GPU compute", gpu, min(max(resources.gpus, resources.compute), 1), 1),
                 ("GPU memory", gpu, memory, node.gpu_memory),
                 ("max_per_gpu", gpu, 1, node.max_per_gpu),
             ]

@@ -1,4 +1,4 @@
-"""Changes to finished jobs that never cost more: joining, compacting and cutting."""
+"""Edits finished jobs: compacts, joins, splits and shortens them, or changes their nodes."""
 
 import bisect
 import heapq
@@ -24,25 +24,26 @@ def compact(
     more: Sequence[TrialSize],
     effort: Effort,
 ) -> PackedJob:
-    """Keeps the order and the GPUs, and starts each trial as early as that allows.
+    """Start each trial as early as it can, keeping the order and the GPUs.
 
     ``more`` are put where they first fit after the others have started.
     """
     free, now = FreeCapacity(option), 0
     running: list[tuple[int, int, tuple[int, ...]]] = []
     placed = []
-    queue: list[tuple[int, int, tuple[int, ...] | None]] = [trial[1:] for trial in sorted(trials)]
-    queue += [(shape, time, None) for shape, time in sorted(more, key=lambda item: -item[1])]
-    for shape, time, planned in queue:
+    queue: list[tuple[int, int, tuple[int, ...] | None]]
+    queue = [(shape, time, gpus) for _, shape, time, gpus in sorted(trials)]
+    queue += [(shape, time, None) for shape, time in sorted(more, key=lambda size: -size[1])]
+    for shape, time, planned_gpus in queue:
         need = groups.shapes[shape]
         while True:
-            gpus = free.find(need) if planned is None else planned
-            if gpus is not None and free.has(need, gpus):
+            gpus = free.find(need) if planned_gpus is None else planned_gpus
+            if gpus is not None and free.fits_on(need, gpus):
                 break
             now = running[0][0]
             while running and running[0][0] == now:
-                _, other, freed = heapq.heappop(running)
-                free.take(groups.shapes[other], freed, -1)
+                _, ended, freed = heapq.heappop(running)
+                free.take(groups.shapes[ended], freed, -1)
         free.take(need, gpus)
         heapq.heappush(running, (now + time, shape, gpus))
         placed.append(PlacedTrial(now, shape, time, gpus))
@@ -51,25 +52,26 @@ def compact(
 
 
 def join(problem: PackingProblem, jobs: Sequence[PackedJob], effort: Effort) -> list[PackedJob]:
-    """Runs jobs of a kind one after another where that saves a startup."""
+    """Join jobs of one option into longer ones, wherever that saves a startup."""
     joined: list[PackedJob] = []
     for option in problem.options:
-        mine = sorted((b for b in jobs if b.option is option), key=lambda job: -job.length)
+        own = sorted((job for job in jobs if job.option is option), key=lambda job: -job.length)
         if not option.startup:
-            joined += mine
+            joined += own
             continue
-        bins: list[tuple[int, list[PackedJob]]] = []
-        for job in mine:
-            at = bisect.bisect_left(bins, job.length, key=lambda group: group[0])
-            left, parts = bins.pop(at) if at < len(bins) else (option.max_length, [])
+        open_jobs: list[tuple[int, list[PackedJob]]] = []  # The time left, and the parts.
+        for job in own:
+            at = bisect.bisect_left(open_jobs, job.length, key=lambda entry: entry[0])
+            left, parts = open_jobs.pop(at) if at < len(open_jobs) else (option.max_length, [])
             parts.append(job)
-            bisect.insort(bins, (left - job.length, parts), key=lambda group: group[0])
-        joined += [_in_turn(problem.groups, parts, effort) for _, parts in bins]
+            bisect.insort(open_jobs, (left - job.length, parts), key=lambda entry: entry[0])
+        joined += [_concatenate(problem.groups, parts, effort) for _, parts in open_jobs]
     effort.spend(3 * len(jobs))
     return joined
 
 
-def _in_turn(groups: TrialGroups, parts: Sequence[PackedJob], effort: Effort) -> PackedJob:
+def _concatenate(groups: TrialGroups, parts: Sequence[PackedJob], effort: Effort) -> PackedJob:
+    """Make one job that runs these, one after another."""
     if len(parts) == 1:
         return parts[0]
     trials, offset = [], 0
@@ -82,70 +84,81 @@ def _in_turn(groups: TrialGroups, parts: Sequence[PackedJob], effort: Effort) ->
 def move_to_smaller_nodes(
     problem: PackingProblem, jobs: Iterable[PackedJob], effort: Effort
 ) -> list[PackedJob]:
-    """Moves each job to the most modest kind that runs it as it is, no later and no dearer."""
-
-    def size_key(option: NodeOption) -> tuple[float, ...]:
-        return option.node.price or 0, option.gpus, option.gpu_memory, option.cpus, option.memory
-
-    options = sorted([*problem.options, *problem.dominated], key=size_key)
+    """Move each job to the cheapest, smallest option that runs it no later and no dearer."""
+    options = sorted([*problem.options, *problem.dominated], key=_size_key)
     moved = []
     for job in jobs:
-        for option in options:
-            if size_key(option) >= size_key(job.option):
-                break
-            same = option.duration(job.length) <= job.duration and option.rate <= job.option.rate
-            if (
-                same
-                and job.length <= option.max_length
-                and (trials := _refit(problem.groups, option, job))
-            ):
-                job = PackedJob(option, trials)
-                break
+        moved.append(_on_smallest(problem.groups, options, job))
         effort.spend(len(options))
-        moved.append(job)
     return moved
 
 
-def _refit(groups: TrialGroups, option: NodeOption, job: PackedJob) -> list[PlacedTrial]:
+def _size_key(option: NodeOption) -> tuple[float, ...]:
+    return option.node.price or 0, option.gpus, option.gpu_memory, option.cpus, option.memory
+
+
+def _on_smallest(groups: TrialGroups, options: Sequence[NodeOption], job: PackedJob) -> PackedJob:
+    """Return the job on the first of the options that is smaller than its own and as good."""
+    for option in options:
+        if _size_key(option) >= _size_key(job.option):
+            break
+        is_as_good = option.duration(job.length) <= job.duration and option.rate <= job.option.rate
+        if is_as_good and job.length <= option.max_length:
+            moved = _with_same_starts(groups, option, job)
+            if moved:
+                return moved
+    return job
+
+
+def _with_same_starts(groups: TrialGroups, option: NodeOption, job: PackedJob) -> PackedJob | None:
+    """Place a job's trials on another option at the same times, or return None if they clash."""
     free, trials = FreeCapacity(option), []
     running: list[tuple[int, int, tuple[int, ...]]] = []
     for trial in sorted(job.trials):
         while running and running[0][0] <= trial.start:
-            _, shape, gpus = heapq.heappop(running)
-            free.take(groups.shapes[shape], gpus, -1)
+            _, ended, freed = heapq.heappop(running)
+            free.take(groups.shapes[ended], freed, -1)
         need = groups.shapes[trial.shape]
-        if not option.holds(need) or (found := free.find(need)) is None:
-            return []
-        free.take(need, found)
-        heapq.heappush(running, (trial.start + trial.time, trial.shape, found))
-        trials.append(trial._replace(gpus=found))
-    return trials
+        gpus = free.find(need) if option.holds(need) else None
+        if gpus is None:
+            return None
+        free.take(need, gpus)
+        heapq.heappush(running, (trial.end, trial.shape, gpus))
+        trials.append(trial._replace(gpus=gpus))
+    return PackedJob(option, trials)
 
 
 def shorten(
     problem: PackingProblem, jobs: Iterable[PackedJob]
 ) -> tuple[list[PackedJob], list[TrialSize]] | None:
-    """The jobs of a plan for a later deadline, cut to this one, and the trials that fall off."""
+    """Cut the jobs of a later schedule to this deadline; return them and the trials cut off.
+
+    Returns None if one of them uses an option that this problem lacks.
+    """
     options = {option.key: option for option in problem.options}
     node_times = NodeTimes(problem)
     kept, left = [], []
     for job in sorted(jobs, key=lambda job: -job.duration):
-        if not (option := options.get(job.option.key)):
+        option = options.get(job.option.key)
+        if not option:
             return None
-        max_length = node_times.max_length(option)
-        left += [
-            (trial.shape, trial.time)
-            for trial in job.trials
-            if trial.start + trial.time > max_length
-        ]
-        if trials := [trial for trial in job.trials if trial.start + trial.time <= max_length]:
-            kept.append(PackedJob(option, trials))
-            node_times.book(option, kept[-1].length)
+        shorter, cut_off = truncate(PackedJob(option, job.trials), node_times.max_length(option))
+        left += cut_off
+        if shorter.trials:
+            kept.append(shorter)
+            node_times.book(option, shorter.length)
     return kept, left
 
 
+def truncate(job: PackedJob, length: int) -> tuple[PackedJob, list[TrialSize]]:
+    """Return the job without the trials that end after that length, and those trials."""
+    kept = [trial for trial in job.trials if trial.end <= length]
+    cut_off = [(trial.shape, trial.time) for trial in job.trials if trial.end > length]
+    return PackedJob(job.option, kept), cut_off
+
+
 def split_at_idle(jobs: Iterable[PackedJob]) -> list[PackedJob]:
-    """Where a job costs no startup, ends it at each moment at which nothing runs."""
+    """Split each job that has no startup at every moment at which nothing runs."""
     pieces = []
     for job in jobs:
         if job.option.startup:
@@ -158,6 +171,6 @@ def split_at_idle(jobs: Iterable[PackedJob]) -> list[PackedJob]:
                 pieces.append(PackedJob(job.option, trials))
                 trials, offset = [], trial.start
             trials.append(trial._replace(start=trial.start - offset))
-            end = max(end, trial.start + trial.time)
+            end = max(end, trial.end)
         pieces.append(PackedJob(job.option, trials))
     return pieces

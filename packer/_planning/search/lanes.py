@@ -1,30 +1,35 @@
-"""Fills one job with lanes: slots that run trials of one shape, one after another."""
+"""Fills one job with lanes: positions that run trials of one shape, one after another."""
 
 import heapq
 import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
 from packer._planning.capacity import FreeCapacity
 from packer._planning.ilp.pricing import Pattern
-from packer._planning.ilp.solver import Floats, Ints
-from packer._planning.problem import NodeOption, PlacedTrial, Shape
+from packer._planning.problem import GPU_RESOURCES, Floats, Ints, NodeOption, PlacedTrial, Shape
 from packer._planning.search.unplaced import UnplacedTrials
+
+Rank = Literal["widest", "longest", "balanced"]
+"""Which shape starts first among those that fit."""
 
 _WHOLE_GPU = Shape(1, 0, 0, 0, 0)
 
 
 @dataclass(frozen=True)
 class Lane:
+    """Trials of one shape that run on the same GPUs, one after another."""
+
     start: int
     shape: int
     gpus: tuple[int, ...]
     times: list[int]
 
     def trials(self) -> Iterator[PlacedTrial]:
+        """Place the lane's trials, longest first."""
         start = self.start
         for time in sorted(self.times, reverse=True):
             yield PlacedTrial(start, self.shape, time, self.gpus)
@@ -32,18 +37,18 @@ class Lane:
 
 
 @dataclass(eq=False)
-class LaneGroup:
-    """Lanes that open together, and how much longer they are to run."""
+class TimedPattern:
+    """A pattern whose lanes open together, how much longer it is to run, and what it occupies."""
 
     pattern: Pattern
     time: float
-    pattern_gpus: list[int]
+    gpus: list[int]
     cpus: int
     memory: int
 
 
 class RankWeights(NamedTuple):
-    """What counts in a shape's favour, against the room that starting it would strand."""
+    """What counts for a shape in the ``balanced`` rank, against the room that it would waste."""
 
     large: float = 0.3
     gpus: float = 1
@@ -53,39 +58,133 @@ class RankWeights(NamedTuple):
 
 
 class JobFiller:
-    """Moves through the job's time. Lanes open only at ``now``, so later there is no less room."""
+    """Fills a job up to a target length, moving forward through its time.
+
+    Lanes open only at ``now``, so what is free now stays free. ``quota`` is the time that the job's
+    node option is still to run of each shape, and is counted down.
+    """
 
     def __init__(
         self, option: NodeOption, target: int, unplaced: UnplacedTrials, quota: Floats
     ) -> None:
         self.option, self.target, self.unplaced, self.quota = option, target, unplaced, quota
-        self.shapes, self.shape_loads = unplaced.groups.shapes, unplaced.groups.shape_loads(option)
-        self.free, self.now, self.length = FreeCapacity(option), 0, 0
-        self._longest = int(unplaced.longest.max())
+        self.shapes = unplaced.groups.shapes
+        self.shape_loads = unplaced.groups.shape_loads(option)
+        self.free = FreeCapacity(option)
+        self.now = self.length = 0
         self.lanes: list[Lane] = []
+        self._longest = int(unplaced.longest.max())
         self._running: list[tuple[int, int, tuple[int, ...]]] = []
+        """A heap of each open lane's end, shape and GPUs."""
 
-    def resume(self, now: int, pattern_gpus: set[int], kept: Sequence[PlacedTrial]) -> None:
-        """Goes on from that moment, on those cards only, around the runs that are kept."""
+    def trials(self) -> list[PlacedTrial]:
+        """List the trials of all the lanes that it has opened."""
+        return [trial for lane in self.lanes for trial in lane.trials()]
+
+    def resume(self, now: int, gpus: set[int], kept: Sequence[PlacedTrial]) -> None:
+        """Go on from that moment, on those GPUs only, around the trials that are kept."""
         self.now, free = now, self.free
         changes = []
         for trial in kept:
-            need, end = self.shapes[trial.shape], trial.start + trial.time
+            shape, end = self.shapes[trial.shape], trial.start + trial.time
             if end <= now:
                 continue
-            if trial.start < now and pattern_gpus.issuperset(trial.gpus):
-                free.take(need, trial.gpus)
+            if trial.start < now and gpus.issuperset(trial.gpus):
+                free.take(shape, trial.gpus)
                 heapq.heappush(self._running, (end, trial.shape, trial.gpus))
             else:
-                changes += [(trial.start, need.cpus, need.memory), (end, -need.cpus, -need.memory)]
+                changes.append((trial.start, shape.cpus, shape.memory))
+                changes.append((end, -shape.cpus, -shape.memory))
+        # The trials on other GPUs keep the most that they ever use of the node.
         changes.sort()
         free.cpus -= max(itertools.accumulate(change[1] for change in changes), default=0)
         free.memory -= max(itertools.accumulate(change[2] for change in changes), default=0)
-        for gpu in set(range(self.option.gpus)) - pattern_gpus:
+        for gpu in set(range(self.option.gpus)) - gpus:
             free.take(_WHOLE_GPU, (gpu,))
         self.unplaced.effort.spend(10 + 0.6 * len(changes))
 
-    def _open(self, shape: int, gpus: tuple[int, ...], times: list[int]) -> None:
+    def follow_patterns(self, patterns: Sequence[TimedPattern]) -> None:
+        """Open the LP's patterns, and return at the moment when the last one has opened."""
+        while True:
+            waiting = [timed for timed in patterns if not self._open_pattern(timed)]
+            if not waiting or not self._running:
+                return
+            next_end = self._running[0][0]
+            if self.target - next_end < self.unplaced.shortest.min() or not self._advance():
+                return
+
+    def _open_pattern(self, timed: TimedPattern) -> bool:
+        """Open copies of a pattern until its time is used. Return False if room runs out first."""
+        grid, window = self.unplaced.groups.grid, self.target - self.now
+        self.unplaced.effort.spend(0.5)
+        while timed.time > 0:
+            if not self.free.has_idle(len(timed.gpus), timed.cpus, timed.memory):
+                return False
+            length = min(round(timed.time / grid) * grid, window)
+            on_node = dict(zip(timed.gpus, self.free.idle_gpus(), strict=False))
+            before = len(self.lanes)
+            for shape, gpus in timed.pattern:
+                times = self.unplaced.take_lane(shape, length)
+                self._open_lane(shape, tuple(on_node[gpu] for gpu in gpus), times)
+            if len(self.lanes) > before:
+                timed.time -= length
+            elif length == window:
+                break  # None of its trials fits this job any more, but they may fit the next.
+            else:
+                timed.time = 0
+        return True
+
+    def fill_by_rank(
+        self, rank: Rank, weights: RankWeights, noise: Floats, whole_lanes: bool
+    ) -> None:
+        """Whenever there is room, start the shape that ranks highest among those that fit."""
+        unplaced, free, shape_loads = self.unplaced, self.free, self.shape_loads
+        # These arrays have an entry for each shape that could still run in this job.
+        shapes = np.flatnonzero(shape_loads.holds & (unplaced.shortest <= self.target - self.now))
+        needs = np.vstack([unplaced.groups.needs[:, shapes], unplaced.shortest[shapes]])
+        loads = shape_loads.loads[shapes]
+        loads = np.c_[loads[:, :GPU_RESOURCES].max(axis=1), loads[:, GPU_RESOURCES:]]
+        noise = noise[shapes]
+        widths = shape_loads.width[shapes] * noise
+        while len(shapes):
+            window = self.target - self.now
+            largest = np.array([*free.largest(), window])
+            fit = np.flatnonzero((needs <= largest[:, None]).all(axis=0))
+            unplaced.effort.spend(9 + len(shapes) * 0.012)
+            if len(fit) > 1:
+                if rank == "widest":
+                    score = widths[fit]
+                elif rank == "longest":
+                    longest = np.minimum(unplaced.longest[shapes[fit]], window)
+                    score = longest * noise[fit] + widths[fit]
+                else:
+                    score = self._balance(weights, shapes, loads, fit) + (noise[fit] - 1) / 4
+                # A shape whose quota is used up keeps its order, but behind all others.
+                score = np.where(self.quota[shapes[fit]] > 0, score, -1 / score)
+                fit = fit[np.argsort(-score, kind="stable")]
+                unplaced.effort.spend(12 + len(fit) * 0.08)
+            for index in fit:
+                shape = int(shapes[index])
+                if self._start(shape, window, whole_lanes):
+                    needs[-1, index] = unplaced.shortest[shape]
+                    break
+            else:
+                if not self._advance():
+                    return
+
+    def _start(self, shape: int, window: int, whole_lane: bool) -> bool:
+        """Start a lane or one trial of that shape, and say whether there was room."""
+        gpus = self.free.find(self.shapes[shape])
+        if gpus is None:
+            return False
+        if whole_lane or window < 2.5 * self.unplaced.longest[shape]:
+            self._open_lane(shape, gpus, self.unplaced.take_lane(shape, window))
+        else:
+            self._open_lane(shape, gpus, self.unplaced.take_one(shape, window))
+        return True
+
+    def _open_lane(self, shape: int, gpus: tuple[int, ...], times: list[int]) -> None:
+        """Start a lane of these trials now, unless there are none."""
         if times:
             end = self.now + sum(times)
             self.lanes.append(Lane(self.now, shape, gpus, times))
@@ -96,6 +195,7 @@ class JobFiller:
         self.unplaced.effort.spend(9)
 
     def _advance(self) -> bool:
+        """Move on to the next end of a lane, and say whether there is more to fill."""
         if not self._running or not self.unplaced.times:
             return False
         self.now = self._running[0][0]
@@ -104,92 +204,28 @@ class JobFiller:
             self.free.take(self.shapes[shape], gpus, -1)
         return self.now < self.target
 
-    def follow_patterns(self, units: Sequence[LaneGroup]) -> None:
-        """Follows the LP's patterns, and returns at the moment when the last one has opened."""
-        unplaced, free, grid = self.unplaced, self.free, self.unplaced.groups.grid
-        while True:
-            window, pending = self.target - self.now, False
-            for unit in units:
-                unplaced.effort.spend(0.5)
-                while unit.time > 0:
-                    length = min(round(unit.time / grid) * grid, window)
-                    if not free.fits(len(unit.pattern_gpus), unit.cpus, unit.memory):
-                        pending = True
-                        break
-                    gpu = dict(zip(unit.pattern_gpus, free.idle_gpus(), strict=False))
-                    before = len(self.lanes)
-                    for shape, pattern_gpus in unit.pattern:
-                        self._open(
-                            shape, tuple(gpu[c] for c in pattern_gpus), unplaced.lane(shape, length)
-                        )
-                    if len(self.lanes) == before and length == window:
-                        break
-                    unit.time = unit.time - length if len(self.lanes) > before else 0
-            soon = self._running and self.target - self._running[0][0] >= unplaced.shortest.min()
-            if not (pending and soon and self._advance()):
-                return
+    def _balance(self, weights: RankWeights, shapes: Ints, loads: Floats, fit: Ints) -> Floats:
+        """Score shapes by whether they leave room in the proportions that waiting trials need.
 
-    def fill_by_rank(self, rank: str, weights: RankWeights, noise: Floats, lanes: bool) -> None:
-        """Whenever there is room, starts the shape that ranks highest among those that fit."""
-        unplaced, free, shape_loads = self.unplaced, self.free, self.shape_loads
-        live = np.flatnonzero(shape_loads.holds & (unplaced.shortest <= self.target - self.now))
-        needs = np.vstack([unplaced.groups.needs[:, live], unplaced.shortest[live]])
-        loads, noise = (
-            np.c_[shape_loads.loads[live, :3].max(axis=1), shape_loads.loads[live, 3:]],
-            noise[live],
-        )
-        fixed = shape_loads.width[live] * noise
-        while len(live):
-            window = self.target - self.now
-            fit = np.flatnonzero((needs <= np.array([*free.most(), window])[:, None]).all(axis=0))
-            unplaced.effort.spend(9 + len(live) * 0.012)
-            if len(fit) > 1:
-                if rank == "widest":
-                    score = fixed[fit]
-                elif rank == "longest":
-                    score = (
-                        np.minimum(unplaced.longest[live[fit]], window) * noise[fit] + fixed[fit]
-                    )
-                else:
-                    score = self._balance(weights, live, loads, fit) + (noise[fit] - 1) / 4
-                owed = self.quota[live[fit]] > 0
-                fit = fit[np.argsort(-np.where(owed, score, -1 / score), kind="stable")]
-                unplaced.effort.spend(12 + len(fit) * 0.08)
-            for index in fit:
-                shape = int(live[index])
-                if (gpus := free.find(self.shapes[shape])) is not None:
-                    near = lanes or window < 2.5 * unplaced.longest[shape]
-                    self._open(
-                        shape, gpus, (unplaced.lane if near else unplaced.one)(shape, window)
-                    )
-                    needs[-1, index] = unplaced.shortest[shape]
-                    break
-            else:
-                if not self._advance():
-                    return
-
-    def _balance(self, weights: RankWeights, live: Ints, loads: Floats, fit: Ints) -> Floats:
-        """Favours what leaves the free room in the proportions that the waiting trials need."""
+        ``loads`` has three columns: GPUs, CPUs and memory.
+        """
         free, option, unplaced = self.free, self.option, self.unplaced
-        demand = (loads * unplaced.total[live, None]).sum(axis=0)
+        demand = (loads * unplaced.total[shapes, None]).sum(axis=0)
         demand = np.maximum(demand / demand.max(), 1e-9)
         scarcity = np.square(np.square(demand))
-        left = [
-            free.idle / (option.gpus or 1),
-            free.cpus / option.cpus,
-            free.memory / option.memory,
-        ]
-        mine = loads[fit]
-        after = np.maximum(np.array(left) - mine, 0)
+        free_gpus = free.idle / (option.gpus or 1)
+        before = np.array([free_gpus, free.cpus / option.cpus, free.memory / option.memory])
+        taken = loads[fit]
+        after = np.maximum(before - taken, 0)
         fillable = (after / demand).min(axis=1)
-        stranded = ((after - fillable[:, None] * demand) * scarcity).sum(axis=1)
-        longest = unplaced.longest[live[fit]]
+        wasted = ((after - fillable[:, None] * demand) * scarcity).sum(axis=1)
+        longest = unplaced.longest[shapes[fit]]
         score: Floats = (
-            weights.large * (mine * scarcity).sum(axis=1)
-            + weights.gpus * mine[:, 0]
+            weights.large * (taken * scarcity).sum(axis=1)
+            + weights.gpus * taken[:, 0]
             + weights.long * longest / self._longest
             + weights.urgent * np.square(np.minimum(longest / (self.target - self.now), 1))
-            - stranded
+            - wasted
         )
-        unplaced.effort.spend(42 + len(live) * 0.04)
+        unplaced.effort.spend(42 + len(shapes) * 0.04)
         return np.maximum(score + 4, 0.1)

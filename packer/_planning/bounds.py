@@ -29,11 +29,54 @@ from packer._planning.search.unplaced import LaneSettings, UnplacedTrials
 
 _ROUND_DOWN = 1 - 1e-9
 """Keeps a rounding error from being rounded up to a whole wave or job."""
+_FEW_SHAPES = 8
 _MOST_SINGLE_SHAPES = 12
 _MOST_ILP_NODES = 200
 
 
-def resource_weightings(problem: PackingProblem) -> list[Weighting]:
+class KnownBounds:
+    """The weightings found so far for one set of trials, and the bounds that follow from them."""
+
+    def __init__(self, without_deadline: PackingProblem) -> None:
+        self._all_options = without_deadline.with_dominated()
+        self._weightings = [(math.inf, each) for each in _resource_weightings(self._all_options)]
+        """Each holds for deadlines up to the one beside it."""
+        self._tried_single_gpu = False
+
+    def add(self, problem: PackingProblem, weighting: Weighting) -> None:
+        """Keep the weighting that a problem's pattern LP gave."""
+        limits = dict(weighting.limits)
+        for option in problem.dominated:
+            better = (other for other in problem.options if other.dominates(option))
+            limits[option.key] = min(limits[other.key] for other in better)
+        self._weightings.append((problem.deadline or math.inf, replace(weighting, limits=limits)))
+
+    def add_gpu_weighting(self, problem: PackingProblem, effort: Effort) -> None:
+        """Add a single GPU's weighting, once, if a whole node's LP may be too slow to converge."""
+        if self._tried_single_gpu or len(problem.groups.shapes) <= _FEW_SHAPES:
+            return
+        self._tried_single_gpu = True
+        if any(option.gpus > 1 for option in problem.options):
+            weighting = _gpu_weighting(self._all_options, effort)
+            if weighting:
+                self._weightings.append((math.inf, weighting))
+
+    def lower_bound(
+        self, problem: PackingProblem, effort: Effort, budget: float | None = None
+    ) -> float:
+        """Bound a plan's weighted hours. Infinite if none can meet the deadline and the budget."""
+        if not problem.is_placeable:
+            return math.inf
+        deadline = problem.deadline or math.inf
+        weightings = [weighting for until, weighting in self._weightings if deadline <= until]
+        effort.spend(len(weightings) * (60 + len(problem.groups.sizes) * 0.03))
+        job_weights = _job_weights(problem, weightings)
+        if len(problem.options) == 1:
+            return _bound_for_one_option(problem, weightings, job_weights, budget)
+        return _bound_over_options(problem, weightings, job_weights, effort, budget)
+
+
+def _resource_weightings(problem: PackingProblem) -> list[Weighting]:
     """Weigh the trials by each resource in turn, and by each of the commonest shapes alone."""
     weightings = [*_by_gpu_resource(problem), *_by_node_resource(problem), *_by_shape(problem)]
     return [weighting for weighting in weightings if weighting.weights.any()]
@@ -102,7 +145,7 @@ def _roundings(parts: Floats) -> Iterator[Floats]:
         yield np.maximum(np.ceil(parts * (k + 1) - 1e-9) - 1, 0) / k
 
 
-def gpu_weighting(problem: PackingProblem, effort: Effort) -> Weighting | None:
+def _gpu_weighting(problem: PackingProblem, effort: Effort) -> Weighting | None:
     """Weigh the trials by the pattern LP of a single GPU, which is quicker than a whole node's."""
     groups = problem.groups
     with_gpus = [option for option in problem.options if option.gpus]
@@ -139,22 +182,6 @@ def gpu_weighting(problem: PackingProblem, effort: Effort) -> Weighting | None:
     ]
     limits = {option.key: float(option.gpus) for option in problem.options}
     return Weighting(np.array(weights)[groups.shape_of], limits)
-
-
-def lower_bound(
-    problem: PackingProblem,
-    weightings: Sequence[Weighting],
-    effort: Effort,
-    budget: float | None = None,
-) -> float:
-    """Bound a plan's weighted hours. Infinite if no plan can meet the deadline and the budget."""
-    if not problem.is_placeable:
-        return math.inf
-    effort.spend(len(weightings) * (60 + len(problem.groups.sizes) * 0.03))
-    job_weights = _job_weights(problem, weightings)
-    if len(problem.options) == 1:
-        return _bound_for_one_option(problem, weightings, job_weights, budget)
-    return _bound_over_options(problem, weightings, job_weights, effort, budget)
 
 
 def _job_weights(problem: PackingProblem, weightings: Sequence[Weighting]) -> list[float]:

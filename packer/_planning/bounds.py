@@ -12,7 +12,7 @@ from dataclasses import replace
 import numpy as np
 import pulp
 
-from packer._planning.effort import Effort
+from packer._planning.effort import Charge, Effort
 from packer._planning.ilp.pattern_lp import MOST_SHAPES, PatternLp, Weighting
 from packer._planning.ilp.solver import solve_ilp
 from packer._planning.problem import (
@@ -69,7 +69,7 @@ class KnownBounds:
             return math.inf
         deadline = problem.deadline or math.inf
         weightings = [weighting for until, weighting in self._weightings if deadline <= until]
-        effort.spend(len(weightings) * (60 + len(problem.groups.sizes) * 0.03))
+        effort.charge(Charge.BOUND, len(weightings) * (len(problem.groups.sizes) + 2000))
         job_weights = _job_weights(problem, weightings)
         if len(problem.options) == 1:
             return _bound_for_one_option(problem, weightings, job_weights, budget)
@@ -155,7 +155,6 @@ def _gpu_weighting(problem: PackingProblem, effort: Effort) -> Weighting | None:
         if groups.shapes[shape].is_slice
         for trial in group
     ]
-    effort.spend(8 * len(slices))
     if not slices:
         return None
     places = max(option.per_gpu for option in with_gpus)

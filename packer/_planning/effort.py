@@ -1,9 +1,42 @@
 """Counts the planner's effort. It is never timed, so that no plan depends on the machine's load."""
 
 from collections.abc import Callable
+from enum import Enum
 
 ProgressCallback = Callable[[float], None]
 """Is told the share of the allowance that has been used."""
+
+
+class Charge(Enum):
+    """The steps that cost effort: a fixed number of units, and more for each unit of size.
+
+    Each also pays for the bookkeeping around it.
+    """
+
+    LP_SOLVE = 260, 0.12
+    """The size is the model's, times its simplex iterations and an allowance for setting up."""
+    ILP_SOLVE = 3000, 0.5
+    """Likewise."""
+    BOUND = 0, 0.03
+    """Weightings times trials, with an allowance for each weighting."""
+    PATTERN = 45, 4
+    """Placing the shapes of one pattern. The size is its positions."""
+    KNAPSACK = 130, 0.0013
+    """The cells of its table, with an allowance for each row."""
+    SUBSET_SUM = 14, 0.45
+    """The trials that it is offered, and the rows of its table."""
+    LANE = 24, 0.3
+    """Opening a lane. The size is its trials."""
+    RANKING = 12, 0.05
+    """Ranking the shapes that could start."""
+    BALANCING = 42, 0.04
+    """Scoring them for the ``balanced`` rank."""
+    COMPACTING = 10, 7
+    """The job's trials."""
+    REBUILD = 300, 4
+    """Trying one changed plan. The size is the trials placed anew and the jobs kept."""
+    REFILL = 130, 2.2
+    """The trials of a job of which a part is refilled."""
 
 
 class Effort:
@@ -31,11 +64,16 @@ class Effort:
     def left(self) -> float:
         return max(0, self.allowance - self.spent)
 
-    def spend(self, units: float) -> None:
+    def charge(self, step: Charge, size: float) -> None:
+        """Pay for one step of that size."""
+        fixed, each = step.value
+        self._spend(fixed + each * size)
+
+    def _spend(self, units: float) -> None:
         """Take units from this allowance, and from each that it is a part of."""
         self.spent += units
         if self._parent:
-            self._parent.spend(units)
+            self._parent._spend(units)
         elif self._progress and self.spent > self._reported + self.allowance / 100:
             self._reported = self.spent
             self._progress(min(1, self.spent / self.allowance))

@@ -94,7 +94,7 @@ class GoalSearch:
     def _on_smaller_nodes(self, schedule: Schedule) -> Schedule:
         """Move jobs to cheaper or smaller nodes, if the schedule is then no worse."""
         problem = schedule.problem
-        moved = Schedule(problem, move_to_smaller_nodes(problem, schedule.jobs, self.effort))
+        moved = Schedule(problem, move_to_smaller_nodes(problem, schedule.jobs))
         no_worse = moved.ends_by(schedule.makespan) and self._value(moved) <= self._value(schedule)
         return moved if no_worse and self._is_affordable(moved) else schedule
 

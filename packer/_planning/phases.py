@@ -89,7 +89,6 @@ def _solve_pattern_lp(state: SearchState, effort: Effort) -> None:
         for job in state.search.seen:
             first_wave = tuple((trial.shape, trial.gpus) for trial in job.trials if not trial.start)
             pattern_lp.add_patterns(job.option, [first_wave])
-        share.spend(25 * (len(state.search.seen) + sum(map(len, state.patterns.values()))))
         unplaced = UnplacedTrials(groups, groups.sizes, LaneSettings(), state.rng, share)
         if weighting := pattern_lp.solve(unplaced, share):
             state.bounds.add(problem, weighting)

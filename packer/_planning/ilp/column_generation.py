@@ -222,7 +222,6 @@ class BlockGeneration:
         allowed = self._fits(demand)
         allowed[list(self._banned)] = False
         self._master.allow(np.concatenate([np.ones(count, dtype=bool), allowed]))
-        self.effort.spend(150 + len(self._blocks) * (0.2 + count * 0.002))
         solution = self._master.solve(self.effort)
         for number in range(rounds + 50):
             if not solution or solution.cost <= enough + _SMALL:
@@ -289,7 +288,6 @@ class BlockGeneration:
                     available[row] -= 1
                     times.append(self._sizes[row][1])
             trials += Lane(0, shape, gpus, times).trials()
-        self.effort.spend(4 * len(trials))
         return PackedJob(option, trials)
 
     def _add(self, block: PackedJob) -> None:
@@ -298,7 +296,6 @@ class BlockGeneration:
             return
         entries: dict[int, float] = dict(Counter(self._row_of[size] for size in block.sizes))
         key = block.option, block.length, frozenset(entries.items())
-        self.effort.spend(30 + len(block.trials))
         if key in self._known:
             return
         self._known.add(key)

@@ -5,7 +5,7 @@ from collections import Counter
 
 import numpy as np
 
-from packer._planning.effort import Effort
+from packer._planning.effort import Charge, Effort
 from packer._planning.problem import Floats, Ints
 
 
@@ -48,8 +48,7 @@ class Knapsack:
                 left -= copies
                 copies *= 2
         self._choices.reverse()
-        self._effort = effort
-        effort.spend(30 + len(self._choices) * (4 + top / 900))
+        effort.charge(Charge.KNAPSACK, len(self._choices) * (top + 3600))
 
     def value(self, capacity: int | None = None) -> float:
         """Return the value of the best set for that capacity, or for the whole."""
@@ -78,5 +77,4 @@ class Knapsack:
             if room >= shift and taken[room - shift]:
                 chosen[item] += copies
                 room -= shift
-        self._effort.spend(8 + len(self._choices) * 0.06)
         return chosen

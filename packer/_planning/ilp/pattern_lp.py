@@ -166,7 +166,6 @@ class PatternLp:
             allotment.length += length
             allotment.patterns.append((pattern, length))
             np.add.at(allotment.quota, [shape for shape, _ in pattern], length)
-            effort.spend(15)
         return list(allotments.values())
 
     def _restrict(
@@ -207,7 +206,6 @@ class PatternLp:
             cost = option.hourly / self._cost_unit + dual_of_type.get(option.node.name, 0)
             search = PatternSearch(self.problem.groups, option, values, unplaced.counts, effort)
             new = self.add_patterns(option, search.search(cost, self.rng, exact=exact))
-            effort.spend(25 * new)
             added += new
             upper_bounds[option.key] = search.upper_bound
             worth_over_cost = max(worth_over_cost, search.upper_bound / cost)
@@ -239,7 +237,6 @@ def rough_allotments(
         if quota.any():
             length = (groups.shape_loads(option).loads * quota[:, None]).sum(axis=0).max()
             allotments.append(Allotment(option, quota, length))
-    unplaced.effort.spend(30 + len(options) * (40 + len(cheapest) * 0.08))
     return allotments
 
 

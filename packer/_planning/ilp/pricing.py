@@ -11,7 +11,7 @@ import numpy as np
 import pulp
 
 from packer._planning.capacity import FreeCapacity
-from packer._planning.effort import Effort
+from packer._planning.effort import Charge, Effort
 from packer._planning.ilp.knapsack import Knapsack
 from packer._planning.ilp.solver import solve_ilp
 from packer._planning.problem import GPU_RESOURCES, WHOLE, Floats, Ints, NodeOption, TrialGroups
@@ -47,7 +47,6 @@ class PatternSearch:
         self._resource_bounds = self._fractional_bounds()
         self.upper_bound = float(self._resource_bounds.min())
         """No pattern is worth more. Searching lowers it."""
-        effort.spend(90 + len(self.useful) * 0.3)
 
     def search(self, above: float, rng: random.Random, *, exact: bool = False) -> list[Pattern]:
         """List patterns worth over ``above``, best first, by the cheapest method that finds any."""
@@ -85,17 +84,15 @@ class PatternSearch:
         free, shapes = FreeCapacity(self.option), self.groups.shapes
         positions: list[Position] = []
         used: dict[int, int] = {}
-        tries = 0
         for shape, copies in wanted:
             for _ in range(min(copies, self.limits[shape] - used.get(shape, 0))):
-                tries += 1
                 gpus = free.find(shapes[shape])
                 if gpus is None:
                     break
                 free.take(shapes[shape], gpus)
                 positions.append((shape, gpus))
                 used[shape] = used.get(shape, 0) + 1
-        self.effort.spend(12 + tries * (1.2 + self.option.gpus / 6) + 2 * len(positions))
+        self.effort.charge(Charge.PATTERN, len(positions))
         return tuple(positions)
 
     def _greedily(self, rng: random.Random) -> Iterator[Pattern]:
@@ -109,7 +106,6 @@ class PatternSearch:
             sizes = (self.loads * prices).sum(axis=1) + 1e-12
             exponent = 1 if attempt % 2 else 0.9
             order = self.useful[np.argsort(-values / sizes**exponent, kind="stable")].tolist()
-            self.effort.spend(25)
             wanted = []
             if attempt > 1:
                 for _ in range(rng.randint(1, 3)):

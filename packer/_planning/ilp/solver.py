@@ -9,7 +9,7 @@ import numpy as np
 import pulp
 from numpy.typing import NDArray
 
-from packer._planning.effort import Effort
+from packer._planning.effort import Charge, Effort
 from packer._planning.problem import Floats
 
 _ILP_OPTIONS = {
@@ -52,12 +52,13 @@ class MasterLp:
         self._rows = np.arange(rows, dtype=np.int32)
         self._no_limit = np.full(rows, np.inf)
         self._highs.addRows(rows, np.zeros(rows), self._no_limit, 0, [], [], [])
-        self._entries = 0
+        self._entries = self._new_columns = 0
 
     def add_column(self, cost: float, rows: Sequence[int], coefficients: Sequence[float]) -> None:
         """Add a column with these coefficients in these rows."""
         self._highs.addCol(cost, 0, np.inf, len(rows), rows, coefficients)
         self._entries += len(rows)
+        self._new_columns += 1
 
     def set_demand(self, amounts: Floats) -> None:
         """Set the least value of each row."""
@@ -74,7 +75,9 @@ class MasterLp:
         self._highs.run()
         info, found = self._highs.getInfo(), self._highs.getSolution()
         size = len(self._rows) + self._entries / 40
-        effort.spend(200 + 3 * size + max(0, info.simplex_iteration_count) * (4 + 0.12 * size))
+        iterations = max(0, info.simplex_iteration_count)
+        effort.charge(Charge.LP_SOLVE, (size + 33) * (iterations + 25) + 250 * self._new_columns)
+        self._new_columns = 0
         if self._highs.getModelStatus() != highspy.HighsModelStatus.kOptimal:
             return None
         duals = np.maximum(np.array(found.row_dual), 0)
@@ -114,7 +117,8 @@ def solve_ilp(model: pulp.LpProblem, effort: Effort, most_nodes: int) -> IlpResu
     highs = model.solverModel
     info = highs.getInfo()
     size = highs.getNumRow() + highs.getNumNz() / 10
-    effort.spend(3000 + 250 * size + max(0, info.simplex_iteration_count) * (60 + 0.5 * size))
+    iterations = max(0, info.simplex_iteration_count)
+    effort.charge(Charge.ILP_SOLVE, 500 * size + iterations * (size + 120))
     if highs.getModelStatus() == highspy.HighsModelStatus.kInfeasible:
         return IlpResult(found=False, bound=np.inf)
     found = info.primal_solution_status == highspy.SolutionStatus.kSolutionStatusFeasible

@@ -62,7 +62,6 @@ class JobBuilder:
         self._shape_noise = np.exp(noise * generator.standard_normal(len(problem.groups.shapes)))
         self._option_noise = {option: math.exp(2 * noise * rng.gauss()) for option in options}
         self._avoided = {option for option in options if rng.random() < min(0.4, 2 * noise)}
-        effort.spend(90)
 
     def build(
         self, sizes: Sequence[TrialSize], node_times: NodeTimes, cost_to_beat: float
@@ -72,7 +71,6 @@ class JobBuilder:
         unplaced = UnplacedTrials(groups, sizes, self.settings.lanes, self.rng, self.effort)
         fillers, last_is_open = self._fill_jobs(unplaced, node_times, cost_to_beat)
         jobs = [PackedJob(filler.option, filler.trials()) for filler in fillers]
-        self.effort.spend(1.5 * len(sizes) + 25 * len(fillers))
         left = unplaced.sizes
         if last_is_open:
             last = jobs[-1]
@@ -157,7 +155,6 @@ class JobBuilder:
         for allotment in allotments:
             holds = self.problem.groups.shape_loads(allotment.option).holds
             option_counts += holds & (unplaced.longest <= node_times.max_length(allotment.option))
-        self.effort.spend(20 * len(allotments))
 
         def rank(allotment: Allotment) -> tuple[int, float]:
             fewest = np.min(option_counts, where=allotment.quota > 0, initial=99)
@@ -200,7 +197,6 @@ class JobBuilder:
             parts = _split_by_gpu(pattern) if from_lp == "GPU patterns" else [pattern]
             for part in parts:
                 times[part] = times.get(part, 0) + time
-            self.effort.spend(8 + 3 * len(pattern))
         patterns = [
             TimedPattern(
                 pattern,

@@ -5,7 +5,7 @@ import heapq
 from collections.abc import Iterable, Sequence
 
 from packer._planning.capacity import FreeCapacity
-from packer._planning.effort import Effort
+from packer._planning.effort import Charge, Effort
 from packer._planning.problem import (
     NodeOption,
     PackedJob,
@@ -47,7 +47,7 @@ def compact(
         free.take(need, gpus)
         heapq.heappush(running, (now + time, shape, gpus))
         placed.append(PlacedTrial(now, shape, time, gpus))
-    effort.spend(10 + 7 * len(placed))
+    effort.charge(Charge.COMPACTING, len(placed))
     return PackedJob(option, placed)
 
 
@@ -66,7 +66,6 @@ def join(problem: PackingProblem, jobs: Sequence[PackedJob], effort: Effort) -> 
             parts.append(job)
             bisect.insort(open_jobs, (left - job.length, parts), key=lambda entry: entry[0])
         joined += [_concatenate(problem.groups, parts, effort) for _, parts in open_jobs]
-    effort.spend(3 * len(jobs))
     return joined
 
 
@@ -81,16 +80,10 @@ def _concatenate(groups: TrialGroups, parts: Sequence[PackedJob], effort: Effort
     return compact(groups, parts[0].option, trials, (), effort)
 
 
-def move_to_smaller_nodes(
-    problem: PackingProblem, jobs: Iterable[PackedJob], effort: Effort
-) -> list[PackedJob]:
+def move_to_smaller_nodes(problem: PackingProblem, jobs: Iterable[PackedJob]) -> list[PackedJob]:
     """Move each job to the cheapest, smallest option that runs it no later and no dearer."""
     options = sorted([*problem.options, *problem.dominated], key=_size_key)
-    moved = []
-    for job in jobs:
-        moved.append(_on_smallest(problem.groups, options, job))
-        effort.spend(len(options))
-    return moved
+    return [_on_smallest(problem.groups, options, job) for job in jobs]
 
 
 def _size_key(option: NodeOption) -> tuple[float, ...]:

@@ -9,6 +9,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from packer._planning.capacity import FreeCapacity
+from packer._planning.effort import Charge
 from packer._planning.ilp.pricing import Pattern
 from packer._planning.problem import GPU_RESOURCES, Floats, Ints, NodeOption, PlacedTrial, Shape
 from packer._planning.search.unplaced import UnplacedTrials
@@ -101,7 +102,6 @@ class JobFiller:
         free.memory -= max(itertools.accumulate(change[2] for change in changes), default=0)
         for gpu in set(range(self.option.gpus)) - gpus:
             free.take(_WHOLE_GPU, (gpu,))
-        self.unplaced.effort.spend(10 + 0.6 * len(changes))
 
     def follow_patterns(self, patterns: Sequence[TimedPattern]) -> None:
         """Open the LP's patterns, and return at the moment when the last one has opened."""
@@ -116,7 +116,6 @@ class JobFiller:
     def _open_pattern(self, timed: TimedPattern) -> bool:
         """Open copies of a pattern until its time is used. Return False if room runs out first."""
         grid, window = self.unplaced.groups.grid, self.target - self.now
-        self.unplaced.effort.spend(0.5)
         while timed.time > 0:
             if not self.free.has_idle(len(timed.gpus), timed.cpus, timed.memory):
                 return False
@@ -150,7 +149,6 @@ class JobFiller:
             window = self.target - self.now
             largest = np.array([*free.largest(), window])
             fit = np.flatnonzero((needs <= largest[:, None]).all(axis=0))
-            unplaced.effort.spend(9 + len(shapes) * 0.012)
             if len(fit) > 1:
                 if rank == "widest":
                     score = widths[fit]
@@ -162,7 +160,7 @@ class JobFiller:
                 # A shape whose quota is used up keeps its order, but behind all others.
                 score = np.where(self.quota[shapes[fit]] > 0, score, -1 / score)
                 fit = fit[np.argsort(-score, kind="stable")]
-                unplaced.effort.spend(12 + len(fit) * 0.08)
+                unplaced.effort.charge(Charge.RANKING, len(shapes))
             for index in fit:
                 shape = int(shapes[index])
                 if self._start(shape, window, whole_lanes):
@@ -192,7 +190,7 @@ class JobFiller:
             heapq.heappush(self._running, (end, shape, gpus))
             self.quota[shape] -= end - self.now
             self.length = max(self.length, end)
-        self.unplaced.effort.spend(9)
+        self.unplaced.effort.charge(Charge.LANE, len(times))
 
     def _advance(self) -> bool:
         """Move on to the next end of a lane, and say whether there is more to fill."""
@@ -227,5 +225,5 @@ class JobFiller:
             + weights.urgent * np.square(np.minimum(longest / (self.target - self.now), 1))
             - wasted
         )
-        unplaced.effort.spend(42 + len(shapes) * 0.04)
+        unplaced.effort.charge(Charge.BALANCING, len(shapes))
         return np.maximum(score + 4, 0.1)

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from packer._planning.effort import Effort
+from packer._planning.effort import Charge, Effort
 from packer._planning.ilp.pattern_lp import PatternLp
 from packer._planning.problem import HOUR, PackedJob, PackingProblem, TrialSize, comparable
 from packer._planning.schedule import NodeTimes, Schedule
@@ -107,14 +107,14 @@ class LocalSearch:
             ),
             weights=RankWeights(*(part * rng.lognormvariate(0, 0.6) for part in self._weights)),
         )
-        self._rebuild(self._jobs_to_rebuild(effort), settings, effort)
+        self._rebuild(self._jobs_to_rebuild(), settings, effort)
 
     def refill(self, bound: float, effort: Effort) -> None:
         """Try once to place the trials that are left, or else to shorten a job."""
         best = self.best
         if best.jobs:
             self.consider(*self._refill.attempt(best.jobs, best.left, best.cost - bound, effort))
-        effort.spend(50 + 4 * len(best.jobs))
+        effort.charge(Charge.REBUILD, len(best.jobs))
 
     def _rebuild(
         self, removed: Sequence[PackedJob], settings: BuildSettings, effort: Effort
@@ -126,7 +126,7 @@ class LocalSearch:
         cost_to_beat = math.inf if self.best.left else sum(job.cost for job in removed)
         builder = JobBuilder(self.problem, self.pattern_lp, settings, self.rng, effort)
         jobs, left = builder.build(sizes, NodeTimes(self.problem, kept), cost_to_beat)
-        effort.spend(60 + len(kept) * (3 if self.problem.deadline else 0.6))
+        effort.charge(Charge.REBUILD, len(sizes) + len(kept))
         if not kept and len(self.seen) < _MOST_SEEN:
             self.seen += jobs
         if self.consider(kept + jobs, left):
@@ -134,7 +134,7 @@ class LocalSearch:
             if settings.rule.rank == "balanced":
                 self._weights = settings.weights
 
-    def _jobs_to_rebuild(self, effort: Effort) -> Sequence[PackedJob]:
+    def _jobs_to_rebuild(self) -> Sequence[PackedJob]:
         """Draw some wasteful jobs, some others, and mostly the one with the most time to spare."""
         jobs, rng = self.best.jobs, self.rng
         count = rng.choice((1, 2, 2, 3, 3, 4, 6, 10))
@@ -146,7 +146,6 @@ class LocalSearch:
         chosen += rng.sample(jobs, count // 2)
         if rng.random() < 0.75:
             chosen[0] = min(jobs, key=lambda job: job.length / job.option.max_length)
-        effort.spend(0.6 * len(jobs))
         return list(dict.fromkeys(chosen))
 
     def _wasted_cost(self, job: PackedJob) -> float:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from packer._planning.effort import Effort
+from packer._planning.effort import Charge, Effort
 from packer._planning.problem import (
     GPU_RESOURCES,
     HOUR,
@@ -71,7 +71,7 @@ class Refill:
             self._raise_targets()
         else:
             self._lower_a_target(gap)
-        self._idle = [self._idle_times(index, effort) for index in range(len(self._jobs))]
+        self._idle = [self._idle_times(index) for index in range(len(self._jobs))]
         misses = 0
         while self._left and self._jobs and effort.left and misses < 80 + 10 * len(self._jobs):
             misses = 0 if self._move(effort) else misses + 1
@@ -103,7 +103,7 @@ class Refill:
         self._targets[index] = job.length - steps * grid
         self._jobs[index], self._left = truncate(job, self._targets[index])
 
-    def _idle_times(self, index: int, effort: Effort) -> list[float]:
+    def _idle_times(self, index: int) -> list[float]:
         """Estimate, for each GPU of a job, how long it has room. Never zero."""
         job, target = self._jobs[index], self._targets[index]
         idle = [float(target)] * max(1, job.option.gpus)
@@ -111,7 +111,6 @@ class Refill:
         for trial in job.trials:
             for gpu in trial.gpus:
                 idle[gpu] -= trial.time * parts[trial.shape]
-        effort.spend(5 + 0.3 * len(job.trials))
         return [max(time, 0) + max(target, 1) * 2e-3 for time in idle]
 
     def _move(self, effort: Effort) -> bool:
@@ -140,8 +139,7 @@ class Refill:
             self._left = unplaced.sizes
             for index, part, filler in zip(chosen, parts, fillers, strict=True):
                 self._jobs[index] = PackedJob(filler.option, part.kept + filler.trials())
-                self._idle[index] = self._idle_times(index, effort)
-        effort.spend(70 * len(chosen))
+                self._idle[index] = self._idle_times(index)
         return after < before * 0.97
 
     def _clear(self, index: int, is_only_job: bool, effort: Effort) -> _ClearedPart:
@@ -171,7 +169,7 @@ class Refill:
                 part.removed.append(trial)
             else:
                 part.kept.append(trial)
-        effort.spend(20 + 1.3 * len(job.trials))
+        effort.charge(Charge.REFILL, len(job.trials))
         return part
 
     def _draw_gpu_count(self, gpus: int, is_only_job: bool) -> int:

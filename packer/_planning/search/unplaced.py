@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from packer._planning.effort import Effort
+from packer._planning.effort import Charge, Effort
 from packer._planning.problem import UNLIMITED, TrialGroups, TrialSize
 
 _MOST_OFFERED = 40
@@ -52,7 +52,6 @@ class UnplacedTrials:
         self._lanes: dict[int, list[list[int]]] = {}
         for shape in list(self.times):
             self._update(shape, sum(self.times[shape]))
-        effort.spend(20 + 0.5 * self.counts.sum() + 2 * len(self.times))
 
     @property
     def sizes(self) -> list[TrialSize]:
@@ -84,7 +83,6 @@ class UnplacedTrials:
             taken += self._take_end(shape, window - sum(taken), is_whole_lane=not taken)
             self._lanes.setdefault(shape, []).append(taken)
         self._update(shape, -sum(taken))
-        self.effort.spend(8 + 0.2 * len(taken))
         return taken
 
     def _take_start(self, times: list[int], window: int, total: float) -> list[int]:
@@ -96,7 +94,6 @@ class UnplacedTrials:
             taken.append(times.pop(int(at)))
             window -= taken[-1]
             at -= stride
-        self.effort.spend(len(taken) * 0.7)
         return taken
 
     def _take_end(self, shape: int, window: int, is_whole_lane: bool) -> list[int]:
@@ -182,7 +179,7 @@ class UnplacedTrials:
             if not (sums[index] >> rest) & 1:
                 chosen.append(offered[index])
                 rest -= -(-offered[index] // step)
-        self.effort.spend(14 + len(offered) * 0.45 + len(sums) * (0.45 + top / 9000))
+        self.effort.charge(Charge.SUBSET_SUM, len(offered) + len(sums) * (1 + top / 4000))
         return chosen
 
     def _update(self, shape: int, change: int) -> None:

@@ -18,7 +18,7 @@ def test_48_small_trials_take_half_a_node_hour():
     assert (public["node_hours"], public["lower_bound"], public["optimal"]) == (0.5, 0.5, True)
     assert public["baselines"] == {"trial_per_node": 8, "trial_per_gpu": 8}
     assert public["makespan_s"] == 600, "among equal plans, the one that ends first"
-    assert plan.limited_by.startswith("GPU memory")
+    assert plan.limited_by.describe().startswith("GPU memory")
 
 
 def test_a_job_pays_its_startup_and_asks_only_for_the_gpus_that_it_needs():

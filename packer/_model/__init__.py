@@ -2,18 +2,20 @@
 
 from packer._model.errors import BackendError, Diagnostic, InputError, Location, PlanError, suggest
 from packer._model.nodes import NodeType
-from packer._model.plan import Goal, Job, Placement, Plan, Usage
+from packer._model.plan import Bottleneck, Goal, Job, LimitingResource, Placement, Plan, Usage
 from packer._model.sweep import Input, Objective, Sweep
 from packer._model.trial import Alone, Resources, Trial, Value
 
 __all__ = [
     "Alone",
     "BackendError",
+    "Bottleneck",
     "Diagnostic",
     "Goal",
     "Input",
     "InputError",
     "Job",
+    "LimitingResource",
     "Location",
     "NodeType",
     "Objective",

@@ -1,5 +1,8 @@
+"""A plan: the jobs to rent, and where and when each trial runs in them."""
+
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from enum import StrEnum
 from typing import Any
 
 from packer._model.nodes import NodeType
@@ -19,6 +22,8 @@ class Goal:
 
 @dataclass(frozen=True, slots=True)
 class Placement:
+    """A trial's GPUs within its job, and its start, counted from the end of the startup."""
+
     trial: Trial
     gpus: tuple[int, ...]
     start_s: float
@@ -36,6 +41,8 @@ class Usage:
 
 @dataclass(frozen=True, slots=True)
 class Job:
+    """One rental of one node, and the trials that it runs."""
+
     id: str
     node: NodeType
     start_s: float
@@ -48,7 +55,7 @@ class Job:
         return max((gpu + 1 for placed in self.placements for gpu in placed.gpus), default=0)
 
     def changes(self) -> list[tuple[int, Placement]]:
-        """Every start (1) and end (-1) in order of time. At one moment, ends come first."""
+        """List every start (1) and end (-1) in order of time. At one moment, ends come first."""
         events = []
         for index, placed in enumerate(self.placements):
             length = self.node.time_of(placed.trial.resources)
@@ -57,6 +64,7 @@ class Job:
         return [(sign, self.placements[index]) for _, sign, index in sorted(events)]
 
     def peak(self) -> Usage:
+        """Return the most CPUs and memory that its trials use at once."""
         cpus = most_cpus = 0.0
         memory = most_memory = unknown = most_unknown = 0
         for sign, placed in self.changes():
@@ -69,15 +77,46 @@ class Job:
         return Usage(round(most_cpus, 4), most_memory, most_unknown)
 
 
+class LimitingResource(StrEnum):
+    """A resource that can limit a plan. Each value is the name under which it is shown."""
+
+    GPUS = "GPUs"
+    GPU_COMPUTE = "GPU compute"
+    GPU_MEMORY = "GPU memory"
+    MAX_PER_GPU = "max_per_gpu"
+    CPUS = "CPUs"
+    MEMORY = "memory"
+
+
+@dataclass(frozen=True, slots=True)
+class Bottleneck:
+    """What keeps a plan from being shorter."""
+
+    resource: LimitingResource
+    """The one that is fullest over the plan."""
+    share: float
+    """How full it is, from 0 to 1."""
+    is_longest_trial: bool = False
+    """Whether the limit is not that resource, but one trial that takes as long as the plan."""
+
+    def describe(self) -> str:
+        """Complete the sentence "The packing is limited by"."""
+        fullest = f"{self.resource} ({self.share:.0%} in use)"
+        if self.is_longest_trial:
+            return f"the longest trial; the fullest resource is {fullest}"
+        return fullest
+
+
 @dataclass(frozen=True, slots=True)
 class Plan:
+    """The jobs that run a set of trials, and how good that is."""
+
     goal: Goal
     jobs: tuple[Job, ...]
     lower_bound: float = 0
     optimal: bool = False
     baselines: Mapping[str, "Plan"] = field(default_factory=dict)
-    limited_by: str = ""
-    """The resource that is fullest over the plan, in words."""
+    limited_by: Bottleneck | None = None
 
     @property
     def needs(self) -> set[Resources]:
@@ -119,7 +158,7 @@ class Plan:
         return self.node_hours
 
     def to_json(self, name: str) -> dict[str, Any]:
-        """The public form, as ``schemas/plan.schema.json`` describes it."""
+        """Return the public form, as ``schemas/plan.schema.json`` describes it."""
         trials = sorted((p.trial for job in self.jobs for p in job.placements), key=lambda t: t.id)
         return {
             "version": 1,
@@ -151,9 +190,11 @@ class Plan:
 
 
 def _shard(trial: Trial) -> dict[str, Any]:
+    """Return the JSON keys of a trial's shard, if it has one."""
     return {"shard": trial.shard.number, "rows": trial.shard.rows} if trial.shard else {}
 
 
 def _tidy(number: float) -> float:
+    """Round away floating-point noise, and write a whole number without a point."""
     rounded = round(number, 10)
     return int(rounded) if rounded == int(rounded) else rounded

@@ -3,13 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-import numpy as np
-
 from packer._model import Goal, Job, NodeType, Placement, Plan, Trial
 from packer._planning.baselines import trial_per_gpu, trial_per_node
+from packer._planning.bottleneck import find_bottleneck
 from packer._planning.effort import Effort, ProgressCallback
 from packer._planning.goals import GoalSearch
-from packer._planning.problem import RESOURCE_NAMES, SECOND, TrialGroups
+from packer._planning.problem import SECOND, TrialGroups
 from packer._planning.schedule import Schedule
 from packer._planning.verify import violations
 
@@ -48,7 +47,7 @@ def make_plan(
         lower_bound=plan.value if optimal and bound <= plan.value * (1 + 1e-6) else bound,
         optimal=optimal,
         baselines={name: _plan(groups, other, goal) for name, other in unpacked.items()},
-        limited_by=_fullest(groups, schedule),
+        limited_by=find_bottleneck(plan),
     )
     if fault := next(violations(plan, trials), None):
         raise RuntimeError(
@@ -106,19 +105,3 @@ def _plan(groups: TrialGroups, schedule: Schedule, goal: Goal) -> Plan:
             Job(f"job-{number}", node, start / SECOND, packed.duration / SECOND, placements)
         )
     return Plan(goal, tuple(jobs))
-
-
-def _fullest(groups: TrialGroups, schedule: Schedule) -> str:
-    busy = np.zeros(len(RESOURCE_NAMES))
-    for packed in schedule.jobs:
-        shapes, times = zip(*packed.sizes, strict=True)
-        busy += (groups.shape_loads(packed.option).loads[list(shapes)].T * times).sum(axis=1)
-    total = sum(packed.length for packed in schedule.jobs)
-    names = list(RESOURCE_NAMES)
-    if not any(shape.is_slice for shape in groups.shapes):
-        names[0] = "GPUs"
-    share = max(busy) / total
-    fullest = f"{names[busy.argmax()]} ({share:.0%} in use)"
-    if share < 0.7 and len(schedule.jobs) == 1 and total == groups.times.max():
-        return f"the longest trial; the fullest resource is {fullest}"
-    return fullest

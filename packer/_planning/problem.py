@@ -27,10 +27,8 @@ UNLIMITED = 1 << 62
 TOLERANCE = 0.05
 """Durations are floats, since a speed divides them. They are equal within this many ticks."""
 
-RESOURCE_NAMES = ("GPU compute", "GPU memory", "max_per_gpu", "CPUs", "memory")
-"""In the order of ``NodeOption.load``."""
 GPU_RESOURCES = 3
-"""The first so many resources are limited on each GPU, and the others on the node."""
+"""The first so many of ``NodeOption.load`` are limited on each GPU, and the others on the node."""
 
 TrialSize = tuple[int, int]
 """A shape's number and a time. The trials of one size are a *group*."""
@@ -130,7 +128,7 @@ class NodeOption:
         )
 
     def load(self, shape: Shape) -> tuple[float, ...]:
-        """Return the part of each of the node's resources that the shape takes."""
+        """Return the shape's part of the GPUs' compute, memory and places, CPUs and memory."""
         if shape.is_slice:
             memory = shape.gpu_memory / (self.gpu_memory or 1)
             in_gpus = (shape.share / WHOLE, memory, 1 / self.per_gpu)

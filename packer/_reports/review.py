@@ -52,7 +52,8 @@ def print_review(title: str, plan: Plan, sooner: Sequence[Plan], notes: Sequence
         screen.print(_comparison(plan, sooner))
         for line in _layout(plan):
             screen.print(printable(line), no_wrap=True, overflow="ellipsis")
-        say(f"\nThe packing is limited by {plan.limited_by}.")
+        if plan.limited_by:
+            say(f"\nThe packing is limited by {plan.limited_by.describe()}.")
         soonest = min(other.makespan_s for other in [*sooner, *plan.baselines.values()])
         if soonest >= 0.95 * plan.makespan_s and plan.goal.minimize != "time":
             say("No plan that ends much sooner was found for these nodes.")

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from packer._model import Goal, NodeType, Plan, Resources, Sweep, Trial
+from packer._model import Goal, LimitingResource, NodeType, Plan, Resources, Sweep, Trial
 from packer._model.units import count, format_size, format_time
 from packer._planning import make_plan
 from packer._results import Outcome
@@ -155,8 +155,11 @@ class _AdviceGroup:
             )
 
     def _host_limits(self) -> Iterator[str]:
-        if self.need.is_slice and self._plan(self.need).limited_by.startswith(("CPUs", "memory")):
-            limit = self._plan(self.need).limited_by.partition(" (")[0]
+        bottleneck = self._plan(self.need).limited_by if self.need.is_slice else None
+        if not bottleneck or bottleneck.is_longest_trial:
+            return
+        limit = bottleneck.resource
+        if limit in (LimitingResource.CPUS, LimitingResource.MEMORY):
             key = limit.lower()
             saving = self._saving(replace(self.need, **{key: type(getattr(self.need, key))(0)}))
             fix = "use a node type with more for each GPU"

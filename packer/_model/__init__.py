@@ -2,7 +2,17 @@
 
 from packer._model.errors import BackendError, Diagnostic, InputError, Location, PlanError, suggest
 from packer._model.nodes import NodeType
-from packer._model.plan import Bottleneck, Goal, Job, LimitingResource, Placement, Plan, Usage
+from packer._model.plan import (
+    Bottleneck,
+    CandidateJobs,
+    Goal,
+    Job,
+    LimitingResource,
+    Placement,
+    Plan,
+    SolverReport,
+    Usage,
+)
 from packer._model.sweep import Input, Objective, Sweep
 from packer._model.trial import Alone, Resources, Trial, Value
 
@@ -10,6 +20,7 @@ __all__ = [
     "Alone",
     "BackendError",
     "Bottleneck",
+    "CandidateJobs",
     "Diagnostic",
     "Goal",
     "Input",
@@ -23,6 +34,7 @@ __all__ = [
     "Plan",
     "PlanError",
     "Resources",
+    "SolverReport",
     "Sweep",
     "Trial",
     "Usage",

@@ -1,7 +1,7 @@
 """A plan: the jobs to rent, and where and when each trial runs in them."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from enum import StrEnum
 from typing import Any
 
@@ -53,6 +53,15 @@ class Job:
     def gpus(self) -> int:
         """How many GPUs the job asks for."""
         return max((gpu + 1 for placed in self.placements for gpu in placed.gpus), default=0)
+
+    @property
+    def end_s(self) -> float:
+        return self.start_s + self.duration_s
+
+    def value(self, measure: str) -> float:
+        """Return its node-hours, GPU-hours or cost. A node with no price costs nothing."""
+        rates = {"node-hours": 1, "gpu-hours": self.gpus, "cost": self.node.price or 0}
+        return rates[measure] * self.duration_s / 3600
 
     def changes(self) -> list[tuple[int, Placement]]:
         """List every start (1) and end (-1) in order of time. At one moment, ends come first."""
@@ -108,6 +117,30 @@ class Bottleneck:
 
 
 @dataclass(frozen=True, slots=True)
+class CandidateJobs:
+    """The jobs from which the planner's ILP chooses, and the limits on its choice."""
+
+    best: tuple[Job, ...]
+    """The best known jobs that run each trial once."""
+    alternatives: tuple[tuple[Job, ...], ...]
+    """The jobs that each other proposal adds, the most promising first."""
+    group_of: Mapping[str, int]
+    """A number for each trial's id. Trials with the same number can take each other's place."""
+    finish_by: float | None
+    budget: float | None
+
+
+@dataclass(frozen=True, slots=True)
+class SolverReport:
+    """Which solver chose a plan, how that ended, and the size of the model."""
+
+    name: str
+    status: str
+    variables: int
+    constraints: int
+
+
+@dataclass(frozen=True, slots=True)
 class Plan:
     """The jobs that run a set of trials, and how good that is."""
 
@@ -117,6 +150,9 @@ class Plan:
     optimal: bool = False
     baselines: Mapping[str, "Plan"] = field(default_factory=dict)
     limited_by: Bottleneck | None = None
+    candidates: tuple[CandidateJobs, ...] = field(default=(), repr=False)
+    """What its jobs were chosen from: an entry for each of the segments that run in turn."""
+    solver: SolverReport | None = None
 
     @property
     def needs(self) -> set[Resources]:
@@ -143,7 +179,7 @@ class Plan:
 
     @property
     def makespan_s(self) -> float:
-        return max((job.start_s + job.duration_s for job in self.jobs), default=0)
+        return max((job.end_s for job in self.jobs), default=0)
 
     @property
     def value(self) -> float:
@@ -152,7 +188,7 @@ class Plan:
             case "gpu-hours":
                 return self.gpu_hours
             case "cost":
-                return self.cost or 0
+                return sum(job.duration_s * (job.node.price or 0) for job in self.jobs) / 3600
             case "time":
                 return self.makespan_s
         return self.node_hours
@@ -160,7 +196,7 @@ class Plan:
     def to_json(self, name: str) -> dict[str, Any]:
         """Return the public form, as ``schemas/plan.schema.json`` describes it."""
         trials = sorted((p.trial for job in self.jobs for p in job.placements), key=lambda t: t.id)
-        return {
+        public: dict[str, Any] = {
             "version": 1,
             "name": name,
             "minimize": self.goal.minimize,
@@ -187,6 +223,9 @@ class Plan:
                 for job in self.jobs
             ],
         }
+        if self.solver:
+            public["solver"] = asdict(self.solver)
+        return public
 
 
 def _shard(trial: Trial) -> dict[str, Any]:

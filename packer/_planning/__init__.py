@@ -1,5 +1,19 @@
-"""Trials and node types to a plan. Pure: no files, no clock, no unseeded randomness."""
+"""Turns trials and node types into a plan. Pure: no files, no clock, no unseeded randomness."""
 
-from packer._planning.planner import check_goal, make_plan, sooner_plans
+from packer._planning.planner import (
+    check_goal,
+    make_plan,
+    one_after_another,
+    plan_model,
+    sooner_plans,
+    with_revised_jobs,
+)
 
-__all__ = ["check_goal", "make_plan", "sooner_plans"]
+__all__ = [
+    "check_goal",
+    "make_plan",
+    "one_after_another",
+    "plan_model",
+    "sooner_plans",
+    "with_revised_jobs",
+]

@@ -9,7 +9,7 @@ import numpy as np
 from packer._model import Goal, PlanError
 from packer._model.units import format_time
 from packer._planning.effort import Effort
-from packer._planning.pack import Packer
+from packer._planning.pack import Packer, Proposal
 from packer._planning.problem import SECOND, TrialGroups, comparable, ticks
 from packer._planning.schedule import Schedule
 from packer._planning.search.job_edits import move_to_smaller_nodes
@@ -32,6 +32,13 @@ class GoalSearch:
         if goal.minimize == "time":
             self.measure = "node-hours" if goal.budget is None else "cost"
         self.packer = Packer(groups, self.measure)
+        self._by_cost: Packer | None = None
+        """A second packer, if the best schedule in the measure is over the budget."""
+
+    @property
+    def proposals(self) -> list[Proposal]:
+        """What the phases have proposed, under every deadline and price that was tried."""
+        return self.packer.proposals + (self._by_cost.proposals if self._by_cost else [])
 
     def best(self, baselines: Iterable[Schedule]) -> tuple[Schedule, float]:
         """Return a schedule that no baseline beats, and the lower bound in the objective's unit."""
@@ -74,7 +81,9 @@ class GoalSearch:
         found = self._by_deadline(self.packer, self.effort.part(share))
         if self._is_affordable(found):
             return found
-        by_cost = self.packer if self.measure == "cost" else Packer(self.groups, "cost")
+        by_cost = self.packer
+        if self.measure != "cost":
+            by_cost = self._by_cost = Packer(self.groups, "cost")
         cheap = self._by_deadline(by_cost, self.effort.extra(0.5))
         cheapest = min(found, cheap, key=lambda schedule: schedule.value("cost"))
         if not self._is_affordable(cheapest):

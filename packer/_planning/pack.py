@@ -1,5 +1,7 @@
 """Packs one problem, by running the phases until a plan meets the lower bound."""
 
+from typing import NamedTuple
+
 from packer._planning import phases
 from packer._planning.bounds import KnownBounds
 from packer._planning.effort import Effort
@@ -7,6 +9,13 @@ from packer._planning.ilp.pattern_lp import PatternCache
 from packer._planning.problem import PackingProblem, TrialGroups
 from packer._planning.schedule import Schedule, best_of
 from packer._planning.search.job_edits import split_at_idle
+
+
+class Proposal(NamedTuple):
+    """A schedule that a phase came up with, whether or not it was the best."""
+
+    phase: str
+    schedule: Schedule
 
 
 class Packer:
@@ -17,6 +26,7 @@ class Packer:
 
     def __init__(self, groups: TrialGroups, measure: str, *, sharing: bool = True) -> None:
         self.groups, self.measure, self.sharing = groups, measure, sharing
+        self.proposals: list[Proposal] = []
         self._patterns: PatternCache = {}
         self._bounds = KnownBounds(self.problem(None))
 
@@ -53,6 +63,7 @@ class Packer:
             if state.search.best.jobs and not state.goes_on(effort):
                 break
             phase.run(state, effort.part(phase.share))
+            self.proposals += [Proposal(phase.name, s) for s in state.search.take_proposals()]
         if state.search.best.left:
             return None
         jobs = state.search.best.jobs

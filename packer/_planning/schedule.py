@@ -5,8 +5,10 @@ import heapq
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 
+from packer._model import Job, Placement
 from packer._planning.problem import (
     HOUR,
+    SECOND,
     TOLERANCE,
     UNLIMITED,
     NodeOption,
@@ -109,6 +111,27 @@ class Schedule:
             return 1
 
         return sum(weight(job) * job.duration for job in self.jobs) / HOUR
+
+    def to_jobs(self) -> tuple[Job, ...]:
+        """Convert it to a plan's jobs: in seconds, and with a trial in each place."""
+        waiting = {size: iter(group) for size, group in self.problem.groups.trials.items()}
+        jobs = []
+        by_start = sorted(zip(self.starts, self.jobs, strict=True), key=lambda pair: pair[0])
+        for number, (start, job) in enumerate(by_start, 1):
+            node = job.option.node
+            # A job asks only for the GPUs that it uses, so they are numbered without gaps.
+            used = sorted({gpu for trial in job.trials for gpu in trial.gpus})
+            placements = tuple(
+                Placement(
+                    next(waiting[trial.shape, trial.time]),
+                    tuple(map(used.index, trial.gpus)),
+                    trial.start / node.speed / SECOND,
+                )
+                for trial in sorted(job.trials, key=lambda trial: (trial.start, -trial.time, trial))
+            )
+            duration = job.duration / SECOND
+            jobs.append(Job(f"job-{number}", node, start / SECOND, duration, placements))
+        return tuple(jobs)
 
     def _end(self, starts: Sequence[float]) -> float:
         ends = (start + job.duration for start, job in zip(starts, self.jobs, strict=True))

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from packer._planning.effort import Charge, Effort
 from packer._planning.problem import Floats
 
+SOLVER_NAME = "HiGHS"
 _ILP_OPTIONS = {
     # On models as small as ours, these cost more time than they save.
     "mip_heuristic_run_feasibility_jump": False,
@@ -92,10 +93,22 @@ class IlpResult:
     """Whether the variables hold a solution."""
     bound: float
     """No solution is cheaper than this. It is infinite if there is none."""
+    is_optimal: bool = False
 
 
 class HighsSolver(pulp.HiGHS):  # type: ignore[misc]
-    """PuLP's interface to HiGHS, made to survive a stop at the node limit."""
+    """PuLP's interface to HiGHS, with a warm start, and safe at the node limit."""
+
+    warm_start = False
+    """Whether the variables' present values are the solution to start from."""
+
+    def callSolver(self, lp: pulp.LpProblem) -> None:
+        """Hand HiGHS the start, if there is one, and run it."""
+        if self.warm_start:
+            start = highspy.HighsSolution()
+            start.col_value = [variable.varValue for variable in lp.variables()]
+            lp.solverModel.setSolution(start)
+        lp.solverModel.run()
 
     def findSolutionValues(self, lp: pulp.LpProblem) -> tuple[int, int]:
         """Copy the solution into the variables, and leave the status to the caller.
@@ -108,11 +121,14 @@ class HighsSolver(pulp.HiGHS):  # type: ignore[misc]
         return pulp.LpStatusUndefined, pulp.LpSolutionNoSolutionFound
 
 
-def solve_ilp(model: pulp.LpProblem, effort: Effort, most_nodes: int) -> IlpResult:
+def solve_ilp(
+    model: pulp.LpProblem, effort: Effort, most_nodes: int, *, warm_start: bool = False
+) -> IlpResult:
     """Minimise, visiting at most that many branch-and-bound nodes."""
     solver = HighsSolver(
         msg=False, threads=1, gapRel=0, gapAbs=1e-9, mip_max_nodes=most_nodes, **_ILP_OPTIONS
     )
+    solver.warm_start = warm_start
     model.solve(solver)
     highs = model.solverModel
     info = highs.getInfo()
@@ -123,4 +139,4 @@ def solve_ilp(model: pulp.LpProblem, effort: Effort, most_nodes: int) -> IlpResu
         return IlpResult(found=False, bound=np.inf)
     found = info.primal_solution_status == highspy.SolutionStatus.kSolutionStatusFeasible
     bound = info.mip_dual_bound if np.isfinite(info.mip_dual_bound) else -np.inf
-    return IlpResult(found, bound)
+    return IlpResult(found, bound, highs.getModelStatus() == highspy.HighsModelStatus.kOptimal)

@@ -1,5 +1,6 @@
 """Keeps the best plan so far, and improves it by taking a few jobs apart and rebuilding them."""
 
+import bisect
 import math
 import random
 from collections import Counter
@@ -30,6 +31,7 @@ _ALLOTMENT_RULES = (
     BuildRule("allotments", "balanced", whole_lanes=False),
 )
 _MOST_SEEN = 2000
+_MOST_PROPOSALS = 4
 
 
 @dataclass(frozen=True)
@@ -57,6 +59,7 @@ class LocalSearch:
         self.best = PartialPlan([], problem.groups.sizes, math.inf, math.inf)
         self.seen: list[PackedJob] = []
         """The jobs of each plan that was built from nothing."""
+        self._cheapest: list[PartialPlan] = []
         self._refill = Refill(problem, rng)
         largest = max(problem.options, key=lambda option: option.gpus)
         self._widths = problem.groups.shape_loads(largest).width.tolist()
@@ -77,6 +80,9 @@ class LocalSearch:
         """Keep a plan if it is no worse than the best, and say whether it is better."""
         left_area = sum(self._widths[shape] * time for shape, time in left)
         plan = PartialPlan(jobs, left, left_area, comparable(sum(job.cost for job in jobs)))
+        if not left:
+            bisect.insort(self._cheapest, plan, key=lambda plan: plan.cost)
+            del self._cheapest[_MOST_PROPOSALS:]
         if plan.rank > self.best.rank:
             return False
         deadline = self.problem.deadline
@@ -86,6 +92,11 @@ class LocalSearch:
         if is_better or len(jobs) > 1:
             self.best = plan
         return is_better
+
+    def take_proposals(self) -> list[Schedule]:
+        """Return the cheapest few whole plans that it has considered since the last call."""
+        plans, self._cheapest = self._cheapest, []
+        return [Schedule(self.problem, plan.jobs) for plan in plans]
 
     def build_all(self, rule: BuildRule, effort: Effort) -> None:
         """Build a whole plan by that rule, with no noise."""

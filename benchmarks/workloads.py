@@ -188,3 +188,12 @@ def trace(data: Path, every: int = 1, max_time: float | None = None) -> Workload
     trials = [Trial(f"{number:06}", {}, need) for number, need in enumerate(needs)]
     limit = f", {max_time / 3600:g} h jobs" if max_time else ""
     return Workload(f"trace {len(trials):,}{limit}", trials, nodes)
+
+
+def by_title(planted_count: int, data: Path | None) -> dict[str, list[Workload]]:
+    """Return every workload of the packing benchmark, under the titles of its tables."""
+    groups = {"Sweeps": list(sweeps()), "Planted": [planted(s) for s in range(planted_count)]}
+    if data:
+        groups["Trace"] = [trace(data), trace(data, 2, 86400)]
+        groups["Bin packing"] = list(bin_packing(data))
+    return groups

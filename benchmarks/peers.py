@@ -18,18 +18,20 @@ Times = Mapping[str, float]
 
 
 def _need(trial: Trial) -> Need:
+    """Describe a trial as the runner's dispatcher sees it."""
     need = trial.resources
     share = need.gpus if need.gpus < 1 else 0
     return Need(need.whole_gpus, share, need.gpu_memory, need.cpus, need.memory)
 
 
 def _capacity(node: NodeType, gpus: int) -> Capacity:
-    cards = [node.gpu_memory] * gpus
-    return Capacity(node.cpus or math.inf, node.memory or math.inf, cards, node.max_per_gpu or 1e9)
+    """Describe an empty node as the runner's dispatcher sees it."""
+    cpus, memory = node.cpus or math.inf, node.memory or math.inf
+    return Capacity(cpus, memory, [node.gpu_memory] * gpus, node.max_per_gpu or 1e9)
 
 
 def _limits(node: NodeType, workload: Workload, real: Times) -> tuple[float, float]:
-    """A job's time for trials, and when those still running are killed.
+    """Return a job's time for trials, and when those still running are killed.
 
     Where one trial alone can overrun the limit, it would be killed for ever, so none is.
     """
@@ -39,12 +41,13 @@ def _limits(node: NodeType, workload: Workload, real: Times) -> tuple[float, flo
 
 
 def _bill(workload: Workload, node: NodeType, length: float) -> float:
+    """Return the node-hours or the cost of a job of that length."""
     weight = (node.price or 0) if workload.goal.minimize == "cost" else 1
     return weight * (node.startup + length) / 3600
 
 
 def greedy(workload: Workload, real: Times, *, longest_first: bool) -> float:
-    """Starts whatever fits, in the order of arrival or of length.
+    """Return the value of starting whatever fits, in the order of arrival or of length.
 
     Both get their best case: one node drains the queue before the next is rented, and the best
     type comes first. Longest-first knows the estimates, and starts nothing that would pass the
@@ -55,12 +58,17 @@ def greedy(workload: Workload, real: Times, *, longest_first: bool) -> float:
         queue.sort(key=lambda trial: -trial.resources.time)
     nodes = workload.nodes
     orders = [[first, *(node for node in nodes if node is not first)] for first in nodes]
-    return min(_drain(workload, queue, order, real, longest_first) for order in orders)
+    return min(_run_queue(workload, queue, order, real, longest_first) for order in orders)
 
 
-def _drain(
-    workload: Workload, queue: list[Trial], nodes: Sequence[NodeType], real: Times, knows: bool
+def _run_queue(
+    workload: Workload,
+    queue: list[Trial],
+    nodes: Sequence[NodeType],
+    real: Times,
+    knows_times: bool,
 ) -> float:
+    """Run jobs on each node type in turn until the queue is empty, and return their value."""
     total, deadline = 0.0, workload.goal.deadline or math.inf
     for node in nodes:
         limit, kill = _limits(node, workload, real)
@@ -68,7 +76,7 @@ def _drain(
             clock = 0.0
             while queue:
                 time = min(limit, deadline - clock - node.startup)
-                length, done = _greedy_job(node, queue, real, time, kill, knows)
+                length, done = _greedy_job(node, queue, real, time, kill, knows_times)
                 if not done:
                     break
                 total += _bill(workload, node, length)
@@ -80,8 +88,14 @@ def _drain(
 
 
 def _greedy_job(
-    node: NodeType, queue: Sequence[Trial], real: Times, limit: float, kill: float, knows: bool
+    node: NodeType,
+    queue: Sequence[Trial],
+    real: Times,
+    limit: float,
+    kill: float,
+    knows_times: bool,
 ) -> tuple[float, set[str]]:
+    """Run one job from the queue, and return its length and the trials that it finished."""
     lines: dict[Need, list[tuple[int, Trial]]] = {}
     for order, trial in reversed(list(enumerate(queue))):
         if not node.lacks(trial.resources):
@@ -95,8 +109,8 @@ def _greedy_job(
             need = heapq.heappop(heads)[1]
             trial = lines[need][-1][1]
             # Where nothing is killed, first-come keeps to the estimates, or it would gain a wave.
-            blind = not knows and kill < math.inf and now < limit
-            if blind or now + node.time_of(trial.resources) <= limit + 1e-6:
+            ignores_limit = not knows_times and kill < math.inf and now < limit
+            if ignores_limit or now + node.time_of(trial.resources) <= limit + 1e-6:
                 gpus = free.find(need, tuple(range(trial.resources.gpu_count)))
                 if gpus is None:
                     continue
@@ -115,7 +129,10 @@ def _greedy_job(
 
 
 def replay(workload: Workload, plan: Plan, real: Times) -> float:
-    """Through the runner's own rule. What a job's limit cuts off is planned again, as in a run."""
+    """Return a plan's value when the runner's own rule runs it with these real times.
+
+    What a job's limit cuts off is planned again, as in a run.
+    """
     total = 0.0
     while True:
         left: list[Trial] = []
@@ -129,6 +146,7 @@ def replay(workload: Workload, plan: Plan, real: Times) -> float:
 
 
 def _replay_job(job: Job, real: Times, limit: float, kill: float) -> tuple[float, set[str]]:
+    """Run one planned job, and return its length and the trials that it finished."""
     node = job.node
     tickets = [
         QueuedTrial(p.trial.id, _need(p.trial), node.time_of(p.trial.resources), p.gpus)
@@ -144,12 +162,13 @@ def _replay_job(job: Job, real: Times, limit: float, kill: float) -> tuple[float
             return (kill if running else now), done
         now = running[0][0]
         while running and running[0][0] <= now + 1e-9:
-            done.add(name := heapq.heappop(running)[1])
+            _, name = heapq.heappop(running)
+            done.add(name)
             rule.finish(rule.running[name], now)
 
 
 def assignment_ilp(workload: Workload, seconds: float) -> float | None:
-    """A binary variable for each trial and wave, on the first node type.
+    """Solve the textbook ILP, with a binary for each trial and wave, on the first node type.
 
     A wave lasts as long as its longest trial. None if the model is too large or finds no plan.
     """
@@ -176,20 +195,26 @@ def assignment_ilp(workload: Workload, seconds: float) -> float | None:
     if any(round(sum(x.value() for x in options)) != 1 for options in places):
         return None
     jobs: list[float] = []
-    for time in (time for time, lead in zip(times, leads, strict=True) if lead.value() > 0.5):
-        limit = (node.max_time or math.inf) - node.startup
-        at = next((i for i, used in enumerate(jobs) if used + time <= limit), len(jobs))
-        jobs[at : at + 1] = [sum(jobs[at : at + 1]) + time]
+    limit = (node.max_time or math.inf) - node.startup
+    waves = [time for time, lead in zip(times, leads, strict=True) if lead.value() > 0.5]
+    for time in waves:
+        with_room = [index for index, length in enumerate(jobs) if length + time <= limit]
+        if with_room:
+            jobs[with_room[0]] += time
+        else:
+            jobs.append(time)
     return sum(_bill(workload, node, length) for length in jobs)
 
 
 def _claims(trial: Trial, node: NodeType) -> Iterator[tuple[int, dict[tuple[str, int], float]]]:
+    """Yield each first GPU that a trial may have, and its part of each resource there."""
     need = trial.resources
     size = need.gpu_count
-    for first in range(0, node.gpus - size + 1, size) if size else [0]:
+    firsts = range(0, node.gpus - size + 1, size) if size else range(1)
+    for first in firsts:
         claims = {("cpus", 0): need.cpus / (node.cpus or math.inf)}
         claims["memory", 0] = need.memory / (node.memory or math.inf)
         for gpu in range(first, first + size):
             claims["share", gpu] = min(1, need.gpus)
-            claims["card", gpu] = 1 if need.whole_gpus else need.gpu_memory / node.gpu_memory
+            claims["gpu_memory", gpu] = 1 if need.whole_gpus else need.gpu_memory / node.gpu_memory
         yield first, claims

@@ -1,4 +1,4 @@
-"""HiGHS beside CBC, on the ILPs that the planner poses: ``python -m benchmarks.solvers``."""
+"""Times HiGHS and CBC on the ILPs that the planner poses: ``python -m benchmarks.solvers``."""
 
 import argparse
 import time
@@ -12,8 +12,8 @@ from benchmarks import workloads
 from packer._planning import make_plan
 
 
-def posed(planted: int) -> list[dict[str, Any]]:
-    """Up to ten of each model, from the small benchmark sweeps."""
+def posed_models(planted: int) -> list[dict[str, Any]]:
+    """Collect up to ten models of each name from the small benchmark sweeps."""
     models: dict[str, list[dict[str, Any]]] = {}
     solve = pulp.LpProblem.solve
 
@@ -30,13 +30,14 @@ def posed(planted: int) -> list[dict[str, Any]]:
 
 
 def main() -> None:
+    """Solve each model with both solvers, from no start, and print a table."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seconds", type=float, default=5, help="the limit for one solve")
     options = parser.parse_args()
     solvers = {"HiGHS": pulp.HiGHS, "CBC": pulp.PULP_CBC_CMD}
     seconds: dict[tuple[str, str], float] = {}
     closed: Counter[tuple[str, str]] = Counter()
-    models = posed(40)
+    models = posed_models(40)
     for data in models:
         for name, solver in solvers.items():
             model = pulp.LpProblem.fromDict(data)[1]
@@ -44,13 +45,14 @@ def main() -> None:
             model.solve(solver(msg=False, threads=1, timeLimit=options.seconds))
             spent, key = time.perf_counter() - began, (model.name, name)
             seconds[key] = seconds.get(key, 0) + spent
-            closed[key] += spent < options.seconds
+            if spent < options.seconds:
+                closed[key] += 1
     print("| Model | Count | Closed by HiGHS | By CBC | CBC's time over HiGHS's |")
     print("|---" * 5 + "|")
-    for kind, count in Counter(data["parameters"]["name"] for data in models).items():
-        ratio = seconds[kind, "CBC"] / seconds[kind, "HiGHS"]
+    for name, count in Counter(data["parameters"]["name"] for data in models).items():
+        ratio = seconds[name, "CBC"] / seconds[name, "HiGHS"]
         print(
-            f"| {kind} | {count} | {closed[kind, 'HiGHS']} | {closed[kind, 'CBC']} | {ratio:.2f} |"
+            f"| {name} | {count} | {closed[name, 'HiGHS']} | {closed[name, 'CBC']} | {ratio:.2f} |"
         )
 
 

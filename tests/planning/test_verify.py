@@ -1,0 +1,46 @@
+"""The checker finds what is wrong with a damaged plan."""
+
+from dataclasses import replace
+
+import pytest
+from support.sweeps import node, trials
+
+from packer._model import Goal
+from packer._planning import make_plan
+from packer._planning.verify import violations
+
+
+def _moved(plan, **change):
+    (job,) = plan.jobs
+    return replace(
+        plan, jobs=(replace(job, placements=tuple(replace(p, **change) for p in job.placements)),)
+    )
+
+
+def _on(plan, **change):
+    return replace(
+        plan, jobs=tuple(replace(job, node=replace(job.node, **change)) for job in plan.jobs)
+    )
+
+
+@pytest.mark.parametrize(
+    ("damage", "fault"),
+    [
+        (lambda plan: _moved(plan, start_s=0), "GPU memory overbooked"),
+        (lambda plan: _moved(plan, gpus=(1,)), "wrong GPUs"),
+        (lambda plan: _on(plan, cpus=1), "CPUs overbooked"),
+        (lambda plan: _on(plan, memory=1), ": memory overbooked"),
+        (lambda plan: _on(plan, max_per_gpu=1), "max_per_gpu overbooked"),
+        (lambda plan: _on(plan, max_time=900), "longer than max_time"),
+        (lambda plan: _on(plan, startup=0), "the duration is not"),
+        (lambda plan: _on(replace(plan, jobs=plan.jobs * 2), max_count=1), "jobs of n overlap"),
+        (lambda plan: replace(plan, jobs=()), "exactly once"),
+        (lambda plan: replace(plan, goal=Goal(deadline=900)), "deadline"),
+        (lambda plan: replace(plan, goal=Goal(budget=0.1)), "budget"),
+    ],
+)
+def test_the_checker_finds_each_kind_of_damage(damage, fault):
+    sweep = trials(4, gb=8, memory=1)
+    plan = make_plan(sweep, [node(startup=60, price=1)], Goal())
+    assert not list(violations(plan, sweep))
+    assert fault in "\n".join(violations(damage(plan), sweep))

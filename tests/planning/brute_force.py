@@ -1,12 +1,63 @@
-"""The true optimum of a tiny sweep, by trying everything. It shares nothing with the planner."""
+"""Tiny sweeps, and their true optimum by trying everything. It shares nothing with the planner."""
 
 import functools
 import itertools
 import math
 
+from support import sweeps
+
+from packer._model import Goal
+
+
+def tiny_case(rng):
+    """Draw up to five trials, a few node types and a goal of any kind."""
+    nodes = [
+        sweeps.node(
+            f"n{number}",
+            gpus=rng.choice((0, 1, 1, 2, 2, 3)),
+            gb=rng.choice((8, 16)),
+            cpus=rng.choice((3, 4, 16)),
+            memory=rng.choice((8, 64)),
+            price=rng.choice((0, 1, 1, 2.5, 4)),
+            startup=rng.choice((0, 0, 60, 300)),
+            max_time=rng.choice((None, None, 1500, 2400)),
+            max_count=rng.choice((None, 1, 2)),
+            max_per_gpu=rng.choice((None, None, 2)),
+            speed=rng.choice((1, 1, 2, 0.7)),
+        )
+        for number in range(rng.choice((1, 1, 2, 3)))
+    ]
+    sweep, size = [], rng.randint(2, 5)
+    for _ in range(30):
+        gpu = rng.choice(
+            (
+                {},
+                {"gpus": 1},
+                {"gpus": 2},
+                {"gpus": rng.choice((0.3, 0.5, 0.6))},
+                *[{"gb": rng.randint(2, 11)}] * 3,
+            )
+        )
+        more = sweeps.trials(
+            rng.choice((1, 1, 2, 3)),
+            rng.choice((5, 7, 10, 10, 20, 30)),
+            cpus=rng.choice((0.5, 1, 2, 3)),
+            memory=rng.choice((0, 3, 5)),
+            **gpu,
+        )
+        sweep += more if any(not kind.lacks(more[0].resources) for kind in nodes) else []
+    goal = Goal(
+        rng.choice(("node-hours", "gpu-hours", "cost", "time")),
+        deadline=rng.choice((None, None, 1260, 2100, 3600)),
+        budget=rng.choice((None, None, None, 1, 2)),
+        slack=rng.choice((0, 0, 0, 0.2)),
+        effort=0.3,
+    )
+    return (sweep[:size], nodes, goal) if sweep else tiny_case(rng)
+
 
 def optimum(trials, nodes, goal):
-    """The least value of the objective; infinite if no plan keeps the limits."""
+    """Return the least value of the objective; infinite if no plan keeps the limits."""
 
     @functools.cache
     def options(group):
@@ -40,6 +91,7 @@ def optimum(trials, nodes, goal):
 
 
 def _partitions(items):
+    """Yield every way to divide the items into groups."""
     if not items:
         yield []
         return
@@ -50,6 +102,7 @@ def _partitions(items):
 
 
 def _makespan(durations, count):
+    """Return the earliest end of these jobs on that many nodes."""
     if not count or len(durations) <= count:
         return max(durations, default=0)
     return min(
@@ -62,7 +115,7 @@ def _makespan(durations, count):
 
 
 def _shortest(needs, node, gpus):
-    """Every order and every choice of GPUs, each trial as early as those before it allow."""
+    """Return the shortest length of one job, over every order and every choice of GPUs."""
     best = math.inf
 
     def extend(waiting, placed, now):
@@ -74,9 +127,9 @@ def _shortest(needs, node, gpus):
         for need in set(waiting):
             rest = list(waiting)
             rest.remove(need)
-            for cards in itertools.combinations(range(gpus), need.gpu_count):
+            for used in itertools.combinations(range(gpus), need.gpu_count):
                 for start in sorted({now, *(end for end, _, _ in placed if end > now)}):
-                    new = (start + need.time, need, cards)
+                    new = (start + need.time, need, used)
                     if _fits([run for run in placed if run[0] > start] + [new], node):
                         extend(rest, [*placed, new], start)
                         break
@@ -86,8 +139,9 @@ def _shortest(needs, node, gpus):
 
 
 def _fits(runs, node):
+    """Say whether these trials can run on the node at once."""
     for gpu in range(node.gpus):
-        here = [need for _, need, cards in runs if gpu in cards]
+        here = [need for _, need, used in runs if gpu in used]
         if len(here) > (1 if any(need.gpus >= 1 for need in here) else node.max_per_gpu or 99):
             return False
         if (

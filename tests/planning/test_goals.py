@@ -41,7 +41,7 @@ def test_the_fastest_plan_keeps_the_budget():
     assert (plan.makespan_s, plan.cost, plan.optimal) == (6 * 3600 + 360, 244, True)
 
 
-def test_gpu_hours_rent_no_idle_card():
+def test_gpu_hours_rent_no_idle_gpu():
     sweep = trials(5, 60, gpus=1) + trials(1, 30, gpus=2)
     plan = make_plan(sweep, [node(gpus=4)], Goal("gpu-hours"))
     assert (plan.gpu_hours, plan.optimal) == (6, True)

@@ -21,8 +21,8 @@ def test_full_nodes_cut_into_trials_are_put_together_again(seed):
     assert plan.value <= workload.optimum * 1.03
 
 
-def test_cards_that_change_their_pattern_midway_are_tiled_exactly():
-    """Two cards start on a 2-GPU trial; the third goes from [10, 6] to [8, 4, 4] at 25 minutes."""
+def test_gpus_that_change_their_pattern_midway_are_filled_exactly():
+    """Two GPUs start on a 2-GPU trial; the third goes from [10, 6] to [8, 4, 4] at 25 minutes."""
     lanes = {32: [17], 16: [43], 12: [20, 23], 10: [11, 14], 8: [35], 6: [25], 4: [43, 35, 16, 19]}
     sweep = [
         trial
@@ -34,7 +34,7 @@ def test_cards_that_change_their_pattern_midway_are_tiled_exactly():
     assert (job.duration_s - 60, len(job.placements)) == (3600, len(sweep))
 
 
-def test_triplets_that_fill_their_cards_exactly_are_found():
+def test_triplets_that_fill_their_gpus_exactly_are_found():
     rng, sweep = random.Random(0), []
     for _ in range(20):
         first = rng.randint(380, 490)
@@ -44,7 +44,7 @@ def test_triplets_that_fill_their_cards_exactly_are_found():
     assert (plan.node_hours, plan.optimal) == (20, True)
 
 
-def test_a_plan_in_which_cpus_and_cards_interlock_is_found():
+def test_a_plan_in_which_cpus_and_gpus_interlock_is_found():
     sweep = [
         *trials(2, 30, gpus=1, cpus=1),
         *trials(3, 20, gb=6, cpus=3),

@@ -8,8 +8,8 @@ from packer._planning import make_plan
 from packer._planning.verify import violations
 
 
-def test_fractions_are_counted_on_each_card():
-    """Report 1: six of 0.15 fit a card, so 48 fit the node although 53 add up to less than 8."""
+def test_fractions_are_counted_on_each_gpu():
+    """Six of 0.15 fit a GPU, so 48 fit the node although 53 add up to less than 8."""
     plan = make_plan(trials(53, gpus=0.15), [node(gpus=8, startup=60)], Goal())
     (job,) = plan.jobs
     assert sum(placed.start_s == 0 for placed in job.placements) <= 48
@@ -17,8 +17,7 @@ def test_fractions_are_counted_on_each_card():
 
 
 @pytest.mark.parametrize(("gb", "at_once"), [(8, 2), (16, 4)])
-def test_a_slice_is_sized_in_bytes_for_each_kind_of_card(gb, at_once):
-    """Report 1."""
+def test_a_slice_is_sized_in_bytes_for_each_kind_of_gpu(gb, at_once):
     assert make_plan(trials(12, 60, gb=4), [node(gb=gb)], Goal()).node_hours == 12 / at_once
 
 

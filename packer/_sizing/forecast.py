@@ -4,14 +4,13 @@ The planner gives each trial the time that it takes on a full card. But a card i
 least of all near a job's end, and trials are then faster.
 """
 
-import heapq
 import math
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from packer._model import Job, NodeType, Placement, Plan, Resources, Trial
-from packer._planning import make_plan
+from packer._planning import make_plan, with_revised_jobs
 from packer._runner.dispatch import Capacity, Dispatcher, Need, QueuedTrial
 from packer._sizing.gpu_density import slowdown
 from packer._sizing.resize import timed
@@ -24,11 +23,10 @@ def forecast(plan: Plan, nodes: Sequence[NodeType]) -> Plan:
     """Return the plan with the times that its trials should take, and baselines of times alone."""
     if not any(_may_be_slowed(need) for need in plan.needs):
         return plan
-    jobs = _in_turn([_played(job) for job in plan.jobs])
-    trials = [placed.trial for job in jobs for placed in job.placements]
+    plan = with_revised_jobs(plan, _played)
+    trials = [placed.trial for job in plan.jobs for placed in job.placements]
     goal = replace(plan.goal, deadline=None, budget=None, effort=_QUICK)
     unhindered = make_plan([_alone(trial, nodes) for trial in trials], nodes, goal)
-    plan = replace(plan, jobs=tuple(jobs))
     baselines = dict(unhindered.baselines)
     if not any(need.is_slice for need in plan.needs):
         baselines["trial_per_gpu"] = replace(plan, baselines={})  # It shares no GPU as it is.
@@ -131,15 +129,3 @@ def _step(running: Sequence[_Running], cores: float) -> float:
     for run, factor in pairs:
         run.advance(seconds / factor)
     return seconds
-
-
-def _in_turn(jobs: Sequence[Job]) -> list[Job]:
-    """Start each job that waits for another of its node type as soon as one has ended."""
-    ends: dict[str, list[float]] = {}
-    found = []
-    for job in jobs:
-        earlier = ends.setdefault(job.node.name, [])
-        start = heapq.heappop(earlier) if job.start_s and earlier else job.start_s
-        heapq.heappush(earlier, start + job.duration_s)
-        found.append(replace(job, start_s=start))
-    return found

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from packer._model import NodeType, Plan, PlanError, Sweep, Trial
 from packer._model.units import format_time
-from packer._planning import make_plan
+from packer._planning import make_plan, one_after_another
 from packer._sizing.resize import longest_segment
 
 _MOST_LEGS = 500
@@ -40,7 +40,7 @@ def whole_plan(
         return plan(first)
     goal = sweep.goal
     quick = replace(goal, deadline=None, budget=None, effort=goal.effort / len(later))
-    whole = _in_turn([plan(first), *(make_plan(leg, nodes, quick) for leg in later)])
+    whole = one_after_another([plan(first), *(make_plan(leg, nodes, quick) for leg in later)])
     if goal.deadline and whole.makespan_s > goal.deadline + 1e-6:
         fix = f"a deadline of {format_time(whole.makespan_s)} works"
         raise PlanError(("plan", "deadline"), "no plan was found within the deadline", fix)
@@ -54,13 +54,3 @@ def whole_plan(
         quick,
     )
     return replace(whole, lower_bound=floor.lower_bound, optimal=False)
-
-
-def _in_turn(plans: Sequence[Plan]) -> Plan:
-    jobs, start = [], 0.0
-    for plan in plans:
-        jobs += [replace(job, start_s=job.start_s + start) for job in plan.jobs]
-        start += plan.makespan_s
-    jobs = [replace(job, id=f"job-{number}") for number, job in enumerate(jobs, 1)]
-    baselines = {name: _in_turn([p.baselines[name] for p in plans]) for name in plans[0].baselines}
-    return replace(plans[0], jobs=tuple(jobs), baselines=baselines)

@@ -130,15 +130,20 @@ def plan(
     output: Annotated[
         Path | None, typer.Option("--output", "-o", help="The page. Default: NAME-plan.html.")
     ] = None,
+    model: Annotated[
+        Path | None, typer.Option(metavar="PLAN.mps", help="Also write the ILP that chose it.")
+    ] = None,
 ) -> None:
     """Review the plan for the trials that have no result yet. Runs nothing."""
     sweep = _open(file)
-    from packer._commands.plan import review, write_plan_page
+    from packer._commands.plan import review, write_model, write_plan_page
     from packer._driver.round import preview
     from packer._driver.state import SweepState
 
     state = SweepState(sweep)
     planned = preview(state, BACKENDS[backend.value] if backend else None)
+    if model:
+        write_model(planned.plan, model)
     if as_json:
         print(json.dumps(planned.plan.to_json(sweep.name)))
     elif html or output:

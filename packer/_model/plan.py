@@ -128,6 +128,8 @@ class CandidateJobs:
     """A number for each trial's id. Trials with the same number can take each other's place."""
     finish_by: float | None
     budget: float | None
+    replaceable: int | None = None
+    """If set, only so many of the best jobs, the shortest, may be replaced by others."""
 
 
 @dataclass(frozen=True, slots=True)

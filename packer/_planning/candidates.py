@@ -14,7 +14,8 @@ from packer._planning.schedule import Schedule
 _MOST_PROPOSALS = 10
 """At an effort of 1 or more. Less effort takes fewer, down to ``_FEWEST_PROPOSALS``."""
 _FEWEST_PROPOSALS = 3
-_MOST_NEW_COLUMNS = 1500
+_MOST_NEW_COLUMNS = 150
+"""Or a few more than the best plan has, so that one other plan of its size fits."""
 _ENTRIES, _ENTRIES_PER_GROUP = 2000, 4
 """The alternatives may add so many coefficients to the model, and so many for each group."""
 
@@ -42,7 +43,7 @@ def collect_candidates(
     promising = _by_promise(proposals, goal, finish_by)[:count]
     plans = [*(schedule.to_jobs() for schedule in promising), *baselines]
     known = {Column.of(job, candidates, goal.minimize) for job in best}
-    columns_left = _MOST_NEW_COLUMNS
+    columns_left = max(_MOST_NEW_COLUMNS, round(1.2 * len(known)))
     entries_left = _ENTRIES + _ENTRIES_PER_GROUP * len(groups)
     alternatives = []
     for jobs in plans:

@@ -136,6 +136,15 @@ def test_a_model_that_is_not_solved_in_its_effort_gets_fewer_candidates(
     assert_model_gives_the_plans_value(plan, tmp_path)
 
 
+def test_a_model_that_is_easy_only_from_its_start_is_made_smaller(tmp_path):
+    """Many full jobs of a few kinds of trial meet the bound, but few other sets of them fit."""
+    workload = workloads.planted(9)
+    plan = make_plan(workload.trials, workload.nodes, Goal(effort=0.3))
+    (candidates,) = plan.candidates
+    assert candidates.alternatives and candidates.replaceable
+    assert_model_gives_the_plans_value(plan, tmp_path)
+
+
 def test_revised_jobs_are_chosen_from_again(tmp_path):
     def quicker_alone(job):
         """Let a trial take a tenth of its time if it has its job to itself."""

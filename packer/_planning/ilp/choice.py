@@ -22,10 +22,12 @@ until ``e[k]`` at least.
 
 The groups' rows are equations, and nothing is scaled, so the optimum is the plan's own value.
 Segments that run one after another each have such variables and rows, and their objectives add up.
+A model that is not easy to solve loses candidates, or has most of its start fixed by lower bounds.
 """
 
 import heapq
 import itertools
+import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
@@ -37,8 +39,11 @@ from packer._model import CandidateJobs, Job, NodeType, SolverReport, Trial
 from packer._planning.effort import Effort
 from packer._planning.ilp.solver import SOLVER_NAME, solve_ilp
 
-_MOST_ILP_NODES = 100
-"""A model that is not solved within so many branch-and-bound nodes gets fewer candidates."""
+_MOST_ILP_NODES = 10
+"""A model that is not solved within so many branch-and-bound nodes is made smaller."""
+_FEW_VARIABLES = 16
+_RESTRICTIONS = ((1, None), (1 / 3, None), (1, 12), (1, 4), (0, 0))
+"""Ever smaller models: the part of the alternatives kept, and how many jobs are replaceable."""
 _TIE = 1e-8
 """Plans whose values differ by less than this part are equally good."""
 _SAME_TIME = 1e-6
@@ -78,10 +83,7 @@ def choose_jobs(
     The segments that it returns pose exactly the model that it solved last.
     """
     while True:
-        model = ChoiceModel(segments, minimize)
-        if not model.solve():
-            segments = _with_fewer_alternatives(segments)
-            continue
+        segments, model = _solve_largest(segments, minimize)
         chosen = model.chosen_jobs()
         if not model.beats_its_start:
             pairs = zip(segments, chosen, strict=True)
@@ -92,11 +94,29 @@ def choose_jobs(
             segments = [_cheapest_as_fast(segment) for segment in segments]
 
 
-def _with_fewer_alternatives(segments: Sequence[CandidateJobs]) -> list[CandidateJobs]:
-    """Keep the first half of each segment's alternatives."""
-    if not any(segment.alternatives for segment in segments):
-        raise RuntimeError("the solver refused the planner's own plan, which is a bug in sweeppack")
-    return [replace(s, alternatives=s.alternatives[: len(s.alternatives) // 2]) for s in segments]
+def _solve_largest(
+    segments: Sequence[CandidateJobs], minimize: str
+) -> tuple[list[CandidateJobs], "ChoiceModel"]:
+    """Restrict the candidates until their model is easy, and return them and the solved model."""
+    tried: list[CandidateJobs] = []
+    for share, replaceable in _RESTRICTIONS:
+        restricted = [_restrict(segment, share, replaceable) for segment in segments]
+        if restricted != tried:
+            tried = restricted
+            model = ChoiceModel(restricted, minimize)
+            if model.is_easy() and model.solve():
+                return restricted, model
+    raise RuntimeError("the solver refused the planner's own plan, which is a bug in sweeppack")
+
+
+def _restrict(segment: CandidateJobs, share: float, replaceable: int | None) -> CandidateJobs:
+    """Keep that part of the alternatives, and let at most so many best jobs be replaced."""
+    alternatives = segment.alternatives[: math.ceil(share * len(segment.alternatives))]
+    if replaceable is None or replaceable >= len(segment.best):
+        return replace(segment, alternatives=alternatives)
+    if segment.replaceable is not None:
+        replaceable = min(replaceable, segment.replaceable)
+    return replace(segment, alternatives=alternatives, replaceable=replaceable)
 
 
 def _with_best(segment: CandidateJobs, jobs: Sequence[Job]) -> CandidateJobs:
@@ -141,6 +161,15 @@ class ChoiceModel:
         for segment in segments:
             self._add_segment(segment)
         self.problem += pulp.LpAffineExpression(self._objective)
+
+    def is_easy(self) -> bool:
+        """Say whether it can be solved with no start, as whoever checks its file has to.
+
+        Finding a plan that fits exactly can be far harder than proving that a given one is best.
+        """
+        if len(self._start) <= _FEW_VARIABLES:
+            return True
+        return solve_ilp(self.problem, Effort(0), _MOST_ILP_NODES).is_optimal
 
     def solve(self) -> bool:
         """Solve it, and say whether the variables now hold a proven optimum.
@@ -188,20 +217,26 @@ class ChoiceModel:
             if ends_in_time(job, segment):
                 examples.setdefault(Column.of(job, segment, self._minimize), job)
         in_best, demand = Counter(best), Counter(segment.group_of.values())
+        fixed: Counter[Column] = Counter()
+        if segment.replaceable is not None:
+            by_size = sorted(best, key=lambda column: (column.duration_s, len(column.trials)))
+            fixed.update(by_size[segment.replaceable :])
+        open_demand = demand.copy()
+        for column in fixed.elements():
+            open_demand.subtract(dict(column.trials))
         copies = {}
         for column in examples:
-            # With no alternatives, the last resort, these bounds leave one solution.
-            most = in_best[column]
-            if segment.alternatives:
-                most = min(demand[group] // count for group, count in column.trials)
-            copies[column] = self._add_variable("job", most, start=in_best[column])
+            least = fixed[column]
+            most = least + min(open_demand[group] // count for group, count in column.trials)
+            if most:
+                copies[column] = self._add_variable("job", least, most, start=in_best[column])
         self._best_columns.append(best)
         self._examples.append(examples)
         self._copies.append(copies)
 
         self._add_group_rows(copies, demand)
         if segment.budget is not None:
-            costs = [(copies[column], job.value("cost")) for column, job in examples.items()]
+            costs = [(copies[column], examples[column].value("cost")) for column in copies]
             budget = max(segment.budget, sum(job.value("cost") for job in segment.best))
             self._add_row("budget", costs, pulp.LpConstraintLE, budget)
         if _has_starts(segment, self._minimize):
@@ -210,8 +245,8 @@ class ChoiceModel:
         if self._minimize == "time":
             self._add_time_objective(copies, _end(segment.best))
         else:
-            for column, job in examples.items():
-                self._objective.append((copies[column], job.value(self._minimize)))
+            for column, variable in copies.items():
+                self._objective.append((variable, examples[column].value(self._minimize)))
 
     def _add_group_rows(self, copies: dict[Column, pulp.LpVariable], demand: Counter[int]) -> None:
         """Require that every trial is run exactly once."""
@@ -227,7 +262,7 @@ class ChoiceModel:
         if not node.max_count:
             return
         columns = sorted((c for c in copies if c.node == node), key=lambda column: column.start_s)
-        next_starts = [column.start_s for column in columns[1:]] + [float("inf")]
+        next_starts = [column.start_s for column in columns[1:]] + [math.inf]
         running: list[Column] = []
         for column, next_start in zip(columns, next_starts, strict=True):
             running.append(column)
@@ -242,7 +277,8 @@ class ChoiceModel:
         lasts_until: dict[float, pulp.LpVariable] = {}
         previous = 0.0
         for end in sorted({round(column.end_s, 9) for column in copies}):
-            lasts_until[end] = self._add_variable("end", 1, start=int(end <= round(best_end, 9)))
+            start = 1 if end <= round(best_end, 9) else 0
+            lasts_until[end] = self._add_variable("end", 0, 1, start)
             self._objective.append((lasts_until[end], end - previous))
             if previous:
                 terms: _Terms = [(lasts_until[end], 1), (lasts_until[previous], -1)]
@@ -252,8 +288,8 @@ class ChoiceModel:
             terms = [(variable, 1), (lasts_until[round(column.end_s, 9)], -variable.upBound)]
             self._add_row("use", terms, pulp.LpConstraintLE, 0)
 
-    def _add_variable(self, prefix: str, most: int, start: int) -> pulp.LpVariable:
-        variable = self.problem.add_variable(self._next_name(prefix), 0, most, pulp.LpInteger)
+    def _add_variable(self, prefix: str, least: int, most: int, start: int) -> pulp.LpVariable:
+        variable = self.problem.add_variable(self._next_name(prefix), least, most, pulp.LpInteger)
         self._start[variable] = start
         return variable
 

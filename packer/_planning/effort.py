@@ -23,9 +23,9 @@ class Charge(Enum):
     """Placing the shapes of one pattern. The size is its positions."""
     KNAPSACK = 130, 0.0013
     """The cells of its table, with an allowance for each row."""
-    SUBSET_SUM = 14, 0.45
+    SUBSET_SUM = 17, 0.5
     """The trials that it is offered, and the rows of its table."""
-    LANE = 24, 0.3
+    LANE = 30, 0.3
     """Opening a lane. The size is its trials."""
     RANKING = 12, 0.05
     """Ranking the shapes that could start."""
@@ -33,10 +33,8 @@ class Charge(Enum):
     """Scoring them for the ``balanced`` rank."""
     COMPACTING = 10, 7
     """The job's trials."""
-    REBUILD = 300, 4
+    REBUILD = 400, 5
     """Trying one changed plan. The size is the trials placed anew and the jobs kept."""
-    REFILL = 130, 2.2
-    """The trials of a job of which a part is refilled."""
 
 
 class Effort:

@@ -55,7 +55,7 @@ class GoalSearch:
         budget = self.goal.budget
         fastest = self._finish_sooner(start, math.inf, budget, self.effort.part(0.85))
         problem = self.packer.problem(round(fastest.makespan))
-        cheaper = self.packer.pack(problem, self.effort.part(1), later=fastest)
+        cheaper = self.packer.pack(problem, self.effort.part(1))
         if cheaper and self._value(cheaper) < self._value(fastest):
             fastest = cheaper
         fastest = self._on_smaller_nodes(fastest)
@@ -188,13 +188,13 @@ class GoalSearch:
         for count in range(_MOST_DEADLINES):
             if best.ends_by(proven) or not effort.left:
                 break
-            later = best if best.makespan < 1.2 * deadline else None
+            is_near = best.makespan < 1.2 * deadline
             share = effort.part(1 / min(6, _MOST_DEADLINES - count))
-            found = self.packer.pack(self.packer.problem(deadline), share, enough, later)
+            found = self.packer.pack(self.packer.problem(deadline), share, enough)
             if found and self._value(found) <= limit and (not budget or self._is_affordable(found)):
                 if found.makespan < best.makespan:
                     best = found
-                if later:
+                if is_near:
                     # A failure with little effort proves nothing, so part of the range opens again.
                     low = max(proven, low - (low - proven) // 2)
             else:

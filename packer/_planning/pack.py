@@ -42,20 +42,14 @@ class Packer:
             problem = problem.with_dominated()  # One of those may be the only affordable option.
         return self._bounds.lower_bound(problem, effort, budget)
 
-    def pack(
-        self,
-        problem: PackingProblem,
-        effort: Effort,
-        enough: float = 0,
-        later: Schedule | None = None,
-    ) -> Schedule | None:
+    def pack(self, problem: PackingProblem, effort: Effort, enough: float = 0) -> Schedule | None:
         """Return the best schedule found. None does not prove that there is none.
 
-        It stops early at a cost of ``enough``. ``later`` is a schedule for a later deadline.
+        It stops early at a cost of ``enough``.
         """
         if not problem.is_placeable:
             return None
-        state = phases.SearchState(problem, self._patterns, self._bounds, enough, later)
+        state = phases.SearchState(problem, self._patterns, self._bounds, enough)
         state.update_bound(effort)
         for phase in phases.PHASES:
             if state.is_impossible:

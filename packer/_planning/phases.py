@@ -11,12 +11,10 @@ from typing import NamedTuple
 from packer._planning.bounds import KnownBounds
 from packer._planning.effort import Effort
 from packer._planning.ilp.column_generation import BlockGeneration, suits_blocks
-from packer._planning.ilp.cover import cover
 from packer._planning.ilp.pattern_lp import MOST_SHAPES, PatternCache, PatternLp
 from packer._planning.problem import PackingProblem
-from packer._planning.schedule import Schedule
 from packer._planning.search.construct import BuildRule
-from packer._planning.search.job_edits import join, shorten
+from packer._planning.search.job_edits import join
 from packer._planning.search.local_search import GREEDY_RULES, LocalSearch
 from packer._planning.search.unplaced import LaneSettings, UnplacedTrials
 
@@ -28,14 +26,9 @@ class SearchState:
     """What the phases share while they work on one problem."""
 
     def __init__(
-        self,
-        problem: PackingProblem,
-        patterns: PatternCache,
-        bounds: KnownBounds,
-        enough: float,
-        later: Schedule | None,
+        self, problem: PackingProblem, patterns: PatternCache, bounds: KnownBounds, enough: float
     ) -> None:
-        self.problem, self.patterns, self.bounds, self.later = problem, patterns, bounds, later
+        self.problem, self.patterns, self.bounds = problem, patterns, bounds
         self.rng = random.Random(0)
         self.search = LocalSearch(problem, self.rng)
         self.bound = 0.0
@@ -60,16 +53,6 @@ class SearchState:
     def update_bound(self, effort: Effort) -> None:
         """Work out the lower bound from all that is known by now."""
         self.bound = self.bounds.lower_bound(self.problem, effort)
-
-
-def _shorten_later_plan(state: SearchState, effort: Effort) -> None:
-    """Cut the plan for a later deadline to this one, and find room for what was cut off."""
-    search = state.search
-    shortened = shorten(state.problem, state.later.jobs) if state.later else None
-    if shortened:
-        search.consider(*shortened)
-        while search.best.left and search.best.jobs and effort.left:
-            search.refill(state.bound, effort)
 
 
 def _build_greedily(state: SearchState, effort: Effort) -> None:
@@ -128,26 +111,6 @@ def _rebuild_jobs(state: SearchState, effort: Effort) -> None:
         state.search.rebuild_some(effort)
 
 
-def _cover_with_seen_jobs(state: SearchState, effort: Effort) -> None:
-    """Let the covering ILP combine the jobs of the plans so far, if the groups are few."""
-    problem, search = state.problem, state.search
-    if len(search.best.jobs) > 1 and len(problem.groups.trials) <= 150 and effort.left > 1e5:
-        chosen = cover(problem, [*search.best.jobs, *search.seen[-100:]], (), effort)
-        if chosen:
-            search.consider(join(problem, chosen, effort))
-
-
-def _refill_gpus(state: SearchState, effort: Effort) -> None:
-    """Cut jobs short and refill a few GPUs, with a quarter of the effort spent on rebuilding."""
-    refilling, rebuilding = effort.part(1), effort.part(1)
-    while state.goes_on(effort):
-        if refilling.spent < 3 * rebuilding.spent:
-            one_attempt = Effort(min(effort.left, effort.allowance / 3), refilling)
-            state.search.refill(state.bound, one_attempt)
-        else:
-            state.search.rebuild_some(rebuilding)
-
-
 class Phase(NamedTuple):
     """A step of the search. It may use ``share`` of the effort that is left at its turn."""
 
@@ -157,13 +120,9 @@ class Phase(NamedTuple):
 
 
 PHASES: Sequence[Phase] = (
-    Phase("shorten", _shorten_later_plan, 0.6),
     Phase("greedy", _build_greedily, 0.3),
     Phase("pattern-lp", _solve_pattern_lp, 0.35),
     Phase("patterns", _build_from_patterns, 0.3),
     Phase("blocks", _generate_blocks, 0.95),
-    Phase("rebuild", _rebuild_jobs, 0.25),
-    Phase("cover", _cover_with_seen_jobs, 1),
-    Phase("refill", _refill_gpus, 1),
     Phase("rebuild", _rebuild_jobs, 1),
 )

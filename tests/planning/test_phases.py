@@ -21,19 +21,6 @@ def test_full_nodes_cut_into_trials_are_put_together_again(seed):
     assert plan.value <= workload.optimum * 1.03
 
 
-def test_gpus_that_change_their_pattern_midway_are_filled_exactly():
-    """Two GPUs start on a 2-GPU trial; the third goes from [10, 6] to [8, 4, 4] at 25 minutes."""
-    lanes = {32: [17], 16: [43], 12: [20, 23], 10: [11, 14], 8: [35], 6: [25], 4: [43, 35, 16, 19]}
-    sweep = [
-        trial
-        for gb, times in lanes.items()
-        for minutes in times
-        for trial in trials(1, minutes, **({"gpus": gb // 16} if gb >= 16 else {"gb": gb}))
-    ]
-    (job,) = make_plan(sweep, [node(gpus=3, cpus=24, startup=60)], Goal()).jobs
-    assert (job.duration_s - 60, len(job.placements)) == (3600, len(sweep))
-
-
 def test_triplets_that_fill_their_gpus_exactly_are_found():
     rng, sweep = random.Random(0), []
     for _ in range(20):

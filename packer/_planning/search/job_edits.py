@@ -1,4 +1,4 @@
-"""Edits finished jobs: compacts, joins, splits and shortens them, or changes their nodes."""
+"""Edits finished jobs: compacts, joins and splits them, or changes their nodes."""
 
 import bisect
 import heapq
@@ -14,7 +14,6 @@ from packer._planning.problem import (
     TrialGroups,
     TrialSize,
 )
-from packer._planning.schedule import NodeTimes
 
 
 def compact(
@@ -119,35 +118,6 @@ def _with_same_starts(groups: TrialGroups, option: NodeOption, job: PackedJob) -
         heapq.heappush(running, (trial.end, trial.shape, gpus))
         trials.append(trial._replace(gpus=gpus))
     return PackedJob(option, trials)
-
-
-def shorten(
-    problem: PackingProblem, jobs: Iterable[PackedJob]
-) -> tuple[list[PackedJob], list[TrialSize]] | None:
-    """Cut the jobs of a later schedule to this deadline; return them and the trials cut off.
-
-    Returns None if one of them uses an option that this problem lacks.
-    """
-    options = {option.key: option for option in problem.options}
-    node_times = NodeTimes(problem)
-    kept, left = [], []
-    for job in sorted(jobs, key=lambda job: -job.duration):
-        option = options.get(job.option.key)
-        if not option:
-            return None
-        shorter, cut_off = truncate(PackedJob(option, job.trials), node_times.max_length(option))
-        left += cut_off
-        if shorter.trials:
-            kept.append(shorter)
-            node_times.book(option, shorter.length)
-    return kept, left
-
-
-def truncate(job: PackedJob, length: int) -> tuple[PackedJob, list[TrialSize]]:
-    """Return the job without the trials that end after that length, and those trials."""
-    kept = [trial for trial in job.trials if trial.end <= length]
-    cut_off = [(trial.shape, trial.time) for trial in job.trials if trial.end > length]
-    return PackedJob(job.option, kept), cut_off
 
 
 def split_at_idle(jobs: Iterable[PackedJob]) -> list[PackedJob]:

@@ -1,7 +1,6 @@
 """Fills one job with lanes: positions that run trials of one shape, one after another."""
 
 import heapq
-import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
@@ -11,13 +10,11 @@ import numpy as np
 from packer._planning.capacity import FreeCapacity
 from packer._planning.effort import Charge
 from packer._planning.ilp.pricing import Pattern
-from packer._planning.problem import GPU_RESOURCES, Floats, Ints, NodeOption, PlacedTrial, Shape
+from packer._planning.problem import GPU_RESOURCES, Floats, Ints, NodeOption, PlacedTrial
 from packer._planning.search.unplaced import UnplacedTrials
 
 Rank = Literal["widest", "longest", "balanced"]
 """Which shape starts first among those that fit."""
-
-_WHOLE_GPU = Shape(1, 0, 0, 0, 0)
 
 
 @dataclass(frozen=True)
@@ -81,27 +78,6 @@ class JobFiller:
     def trials(self) -> list[PlacedTrial]:
         """List the trials of all the lanes that it has opened."""
         return [trial for lane in self.lanes for trial in lane.trials()]
-
-    def resume(self, now: int, gpus: set[int], kept: Sequence[PlacedTrial]) -> None:
-        """Go on from that moment, on those GPUs only, around the trials that are kept."""
-        self.now, free = now, self.free
-        changes = []
-        for trial in kept:
-            shape, end = self.shapes[trial.shape], trial.start + trial.time
-            if end <= now:
-                continue
-            if trial.start < now and gpus.issuperset(trial.gpus):
-                free.take(shape, trial.gpus)
-                heapq.heappush(self._running, (end, trial.shape, trial.gpus))
-            else:
-                changes.append((trial.start, shape.cpus, shape.memory))
-                changes.append((end, -shape.cpus, -shape.memory))
-        # The trials on other GPUs keep the most that they ever use of the node.
-        changes.sort()
-        free.cpus -= max(itertools.accumulate(change[1] for change in changes), default=0)
-        free.memory -= max(itertools.accumulate(change[2] for change in changes), default=0)
-        for gpu in set(range(self.option.gpus)) - gpus:
-            free.take(_WHOLE_GPU, (gpu,))
 
     def follow_patterns(self, patterns: Sequence[TimedPattern]) -> None:
         """Open the LP's patterns, and return at the moment when the last one has opened."""

@@ -13,7 +13,6 @@ from packer._planning.problem import HOUR, PackedJob, PackingProblem, TrialSize,
 from packer._planning.schedule import NodeTimes, Schedule
 from packer._planning.search.construct import BuildRule, BuildSettings, JobBuilder
 from packer._planning.search.lanes import RankWeights
-from packer._planning.search.refill import Refill
 from packer._planning.search.unplaced import LaneSettings
 
 GREEDY_RULES = (
@@ -60,7 +59,6 @@ class LocalSearch:
         self.seen: list[PackedJob] = []
         """The jobs of each plan that was built from nothing."""
         self._cheapest: list[PartialPlan] = []
-        self._refill = Refill(problem, rng)
         largest = max(problem.options, key=lambda option: option.gpus)
         self._widths = problem.groups.shape_loads(largest).width.tolist()
         self._waste: dict[PackedJob, float] = {}
@@ -119,13 +117,6 @@ class LocalSearch:
             weights=RankWeights(*(part * rng.lognormvariate(0, 0.6) for part in self._weights)),
         )
         self._rebuild(self._jobs_to_rebuild(), settings, effort)
-
-    def refill(self, bound: float, effort: Effort) -> None:
-        """Try once to place the trials that are left, or else to shorten a job."""
-        best = self.best
-        if best.jobs:
-            self.consider(*self._refill.attempt(best.jobs, best.left, best.cost - bound, effort))
-        effort.charge(Charge.REBUILD, len(best.jobs))
 
     def _rebuild(
         self, removed: Sequence[PackedJob], settings: BuildSettings, effort: Effort

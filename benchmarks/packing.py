@@ -23,6 +23,8 @@ from packer._planning.effort import Effort
 
 OPTIONAL_PHASES = list(dict.fromkeys(p.name for p in phases.PHASES if p.name != "greedy"))
 """Without the greedy phase there may be no plan at all."""
+_DRAWS, _ABLATION_DRAWS = 10, 3
+"""Of real times for each workload. Those of 3,000 trials or more get two."""
 _HEADINGS = (
     "Workload | Plan | Seconds | Bound | Per node | Per GPU | First come | Longest first | "
     "Assignment ILP | Replay: over first come | Over longest first"
@@ -88,23 +90,23 @@ def run_planner(workload: Workload, without: Collection[str] = ()) -> PlannerRun
     return PlannerRun(plan, time.process_time() - began, used)
 
 
-def real_times(workload: Workload) -> Iterator[peers.Times]:
-    """Draw, a few times over, each trial's real time within 30% of the declared one."""
-    for seed in range(10 if len(workload.trials) < 3000 else 2):
+def real_times(workload: Workload, draws: int) -> Iterator[peers.Times]:
+    """Draw, so many times over, each trial's real time within 30% of the declared one."""
+    for seed in range(draws if len(workload.trials) < 3000 else 2):
         rng = random.Random(seed)
         yield {t.id: t.resources.time * rng.uniform(0.7, 1.3) for t in workload.trials}
 
 
-def replayed(workload: Workload, plan: Plan) -> float:
+def replayed(workload: Workload, plan: Plan, draws: int) -> float:
     """Sum what the plan takes under each draw of real times."""
-    return sum(peers.replay(workload, plan, real) for real in real_times(workload))
+    return sum(peers.replay(workload, plan, real) for real in real_times(workload, draws))
 
 
 def compare(workload: Workload, run: PlannerRun, ilp_seconds: float) -> Comparison:
     """Run the peers on a workload, with declared and with real times."""
-    plan, draws = run.plan, list(real_times(workload))
+    plan, draws = run.plan, list(real_times(workload, _DRAWS))
     declared = {trial.id: trial.resources.time for trial in workload.trials}
-    ours = replayed(workload, plan)
+    ours = replayed(workload, plan, _DRAWS)
     first = sum(peers.greedy(workload, real, longest_first=False) for real in draws)
     longest = sum(peers.greedy(workload, real, longest_first=True) for real in draws)
     others = [
@@ -123,11 +125,11 @@ def phase_effects(workload: Workload, names: Sequence[str]) -> dict[str, PhaseEf
     others = {n: run_planner(workload, [n]).plan for n in names if n in full.phases_used}
     changed = {name: plan for name, plan in others.items() if plan.jobs != full.plan.jobs}
     effects = dict.fromkeys(others, PhaseEffect(0, 0, 0, 0))
-    full_replayed = replayed(workload, full.plan) if changed else 0
+    full_replayed = replayed(workload, full.plan, _ABLATION_DRAWS) if changed else 0
     for name, plan in changed.items():
         effects[name] = PhaseEffect(
             on_paper=plan.value / full.plan.value - 1,
-            replayed=replayed(workload, plan) / full_replayed - 1,
+            replayed=replayed(workload, plan, _ABLATION_DRAWS) / full_replayed - 1,
             finish=plan.makespan_s / full.plan.makespan_s - 1,
             optima_lost=_is_optimum(workload, full.plan.value) - _is_optimum(workload, plan.value),
         )

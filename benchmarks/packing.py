@@ -76,6 +76,8 @@ def run_planner(workload: Workload, without: Collection[str] = ()) -> PlannerRun
     used = set()
 
     def watched(phase: phases.Phase) -> phases.Phase:
+        """Make the phase note when it spends effort."""
+
         def run(state: phases.SearchState, effort: Effort) -> None:
             phase.run(state, effort)
             if effort.spent:

@@ -68,6 +68,7 @@ def _by_promise(
     budget = math.inf if goal.budget is None else goal.budget
 
     def rank(proposal: Proposal) -> tuple[bool, float]:
+        """Put those within the limits first, and then the better."""
         schedule = proposal.schedule
         breaks_a_limit = not schedule.ends_by(deadline) or schedule.value("cost") > budget
         value = schedule.makespan if goal.minimize == "time" else schedule.value(goal.minimize)

@@ -104,6 +104,7 @@ class Schedule:
         """Return its node-hours, GPU-hours or cost."""
 
         def weight(job: PackedJob) -> float:
+            """Return what an hour of the job adds."""
             if measure == "gpu-hours":
                 return job.gpus
             if measure == "cost":

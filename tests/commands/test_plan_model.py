@@ -3,13 +3,13 @@
 import json
 
 import pytest
+from planning.exported import optimum_of
 from support.sweeps import node, trials
 
 from packer._commands.plan import write_model
 from packer._model import Alone, Goal, InputError, Plan
 from packer._planning import make_plan
 from packer._sizing.forecast import forecast
-from planning.exported import optimum_of
 
 pytestmark = pytest.mark.filterwarnings("ignore:PULP_CBC_CMD is deprecated")
 

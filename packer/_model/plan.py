@@ -77,10 +77,10 @@ class Job:
         cpus = most_cpus = 0.0
         memory = most_memory = unknown = most_unknown = 0
         for sign, placed in self.changes():
-            need = placed.trial.resources
-            cpus += sign * need.cpus
-            memory += sign * need.memory
-            unknown += sign * (need.memory == 0)
+            resources = placed.trial.resources
+            cpus += sign * resources.cpus
+            memory += sign * resources.memory
+            unknown += sign * (resources.memory == 0)
             most_cpus, most_memory = max(most_cpus, cpus), max(most_memory, memory)
             most_unknown = max(most_unknown, unknown)
         return Usage(round(most_cpus, 4), most_memory, most_unknown)
@@ -163,7 +163,7 @@ class Plan:
     @property
     def is_forecast(self) -> bool:
         """Whether all of its times rest on measurements."""
-        return all(need.is_measured for need in self.needs)
+        return all(resources.is_measured for resources in self.needs)
 
     @property
     def node_hours(self) -> float:

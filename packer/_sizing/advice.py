@@ -24,19 +24,20 @@ _QUICK = Goal(effort=0.05)
 
 
 def advise(sweep: Sweep, outcomes: Mapping[str, Outcome], nodes: Sequence[NodeType]) -> list[str]:
+    """Return advice for the largest groups of finished trials that declare the same resources."""
     groups: dict[Resources, list[Trial]] = {}
     for trial in sweep.trials:
-        outcome, need = outcomes.get(trial.id), trial.resources
-        if outcome and outcome.is_timed and outcome.is_measured and not need.auto:
-            groups.setdefault(need, []).append(trial)
-    largest = Counter({need: len(alike) for need, alike in groups.items()}).most_common(
+        outcome, resources = outcomes.get(trial.id), trial.resources
+        if outcome and outcome.is_timed and outcome.is_measured and not resources.auto:
+            groups.setdefault(resources, []).append(trial)
+    largest = Counter({resources: len(alike) for resources, alike in groups.items()}).most_common(
         _MOST_GROUPS
     )
     return [
         line
-        for need, _ in largest
-        if any(not node.lacks(need) for node in nodes)
-        for line in _AdviceGroup(sweep, groups[need], outcomes, nodes).advice()
+        for resources, _ in largest
+        if any(not node.lacks(resources) for node in nodes)
+        for line in _AdviceGroup(sweep, groups[resources], outcomes, nodes).advice()
         if line
     ]
 
@@ -51,17 +52,23 @@ class _AdviceGroup:
         outcomes: Mapping[str, Outcome],
         nodes: Sequence[NodeType],
     ) -> None:
-        self.sweep, self.trials, self.nodes, self.need = sweep, trials, nodes, trials[0].resources
+        self.sweep, self.trials, self.nodes, self.resources = (
+            sweep,
+            trials,
+            nodes,
+            trials[0].resources,
+        )
         self.outcomes = [outcomes[trial.id] for trial in trials]
         self.times = [outcome.seconds for outcome in self.outcomes]
         self._plans: dict[Resources, Plan] = {}
 
     def advice(self) -> Iterator[str]:
+        """Yield a line for each thing that the measurements speak against. Some may be empty."""
         typical = statistics.median(self.times)
         if typical < _SHORTEST:
             return
         if self._is_saturated:
-            yield self._full_card()
+            yield self._full_gpu()
         else:
             yield from self._cpus()
             yield from self._memory()
@@ -71,7 +78,7 @@ class _AdviceGroup:
 
     @property
     def _is_saturated(self) -> bool:
-        """Whether the trials filled the cards that they shared, so that more would gain nothing."""
+        """Whether the trials filled the GPUs that they shared, so that more would gain nothing."""
         shared = [outcome for outcome in self.outcomes if outcome.shared_its_gpu]
         if 2 * len(shared) < len(self.outcomes):
             return False
@@ -82,7 +89,7 @@ class _AdviceGroup:
         """Whether the trials work on a GPU, and so keep a core busy while they wait for it."""
         return self._median("gpu_use") > 0 and self._median("gpu_memory") > 0
 
-    def _full_card(self) -> str:
+    def _full_gpu(self) -> str:
         busy = statistics.median(o.gpu_busy or 0 for o in self.outcomes if o.shared_its_gpu)
         line = (
             f"{self._where('gpu_memory')}: the GPU was saturated ({busy:.0f}% busy with "
@@ -95,27 +102,29 @@ class _AdviceGroup:
         return line
 
     def _cpus(self) -> Iterator[str]:
-        need = self.need
+        """Advise fewer CPUs, and name the GIL where it is the likely cause."""
+        resources = self.resources
         cpus = [o.usage.cpu_s / max(o.status.duration_s, 1e-3) for o in self.outcomes]
         used, busy = statistics.median(cpus), self._median("busy_threads")
-        asked = f"asked for {count(need.cpus, 'CPU')}, used {used:.1f}"
+        asked = f"asked for {count(resources.cpus, 'CPU')}, used {used:.1f}"
         fewer = max(1, math.ceil(max(cpus) - 0.2)) if max(cpus) > 0.4 else 0.5
         is_one_process = self._median("top_process_share") > 0.85
         if (
-            need.cpus >= 2
+            resources.cpus >= 2
             and busy >= 2
             and 0.25 < used < 1.2
             and is_one_process
             and not self._spins
         ):
-            times = f"and fit {need.cpus:g} times as many"
+            times = f"and fit {resources.cpus:g} times as many"
             cause = f"{asked} with {busy:.0f} busy threads: probably the GIL; use processes, or"
             yield self._line("cpus", 1, "1", cause, times)
-        elif need.cpus >= 2 * fewer and need.cpus > 1:
+        elif resources.cpus >= 2 * fewer and resources.cpus > 1:
             yield self._line("cpus", fewer, f"{fewer:g}", f"{asked};")
 
     def _memory(self) -> Iterator[str]:
-        need = self.need
+        """Advise less memory or GPU memory, where the peaks are well below what is declared."""
+        resources = self.resources
         on_gpu = [peak for outcome in self.outcomes if (peak := outcome.gpu_peak)]
         peaks = {
             # Too little would make trials fail, so the advice needs a look at nearly all.
@@ -124,87 +133,92 @@ class _AdviceGroup:
         }
         for key, peak in peaks.items():
             label = key.replace("gpu_", "GPU ")
-            enough, declared = tidy_size(peak * _HEADROOM), getattr(need, key)
-            if key == "gpu_memory" and need.whole_gpus:
-                yield from self._whole_card(peak, enough)
+            enough, declared = tidy_size(peak * _HEADROOM), getattr(resources, key)
+            if key == "gpu_memory" and resources.whole_gpus:
+                yield from self._whole_gpu(peak, enough)
             elif peak and declared >= 1.5 * enough:
                 cause = f"asked for {format_size(declared)} of {label}, used {format_size(peak)};"
                 yield self._line(key, enough, format_size(enough), cause)
 
     def _time(self, typical: float) -> Iterator[str]:
-        need = self.need
-        longest = timed(need, max(self.times), self.nodes).time
-        if need.time_known and not 0.67 * typical < need.time < 2 * longest:
+        """Advise a truer time, where the declared one is far off."""
+        resources = self.resources
+        longest = timed(resources, max(self.times), self.nodes).time
+        if resources.time_known and not 0.67 * typical < resources.time < 2 * longest:
             mean = statistics.fmean(self.times)
-            better = format_time(timed(need, mean, self.nodes).time)
+            better = format_time(timed(resources, mean, self.nodes).time)
             declared = make_plan(self.trials[:_SAMPLE], self.nodes, _QUICK)
-            hours = abs(self._scaled(declared) - self._hours(need))
-            off = f"{hours:.2g} node-hours too {'high' if need.time > mean else 'low'}"
+            hours = abs(self._scaled(declared) - self._hours(resources))
+            off = f"{hours:.2g} node-hours too {'high' if resources.time > mean else 'low'}"
             yield (
-                f"{self._where('time')}: declared {format_time(need.time)}, took "
+                f"{self._where('time')}: declared {format_time(resources.time)}, took "
                 f"{format_time(typical)}; set `time: {better}`, since the estimate was {off}"
             )
 
-    def _whole_card(self, peak: int, enough: int) -> Iterator[str]:
-        card, use = max(node.gpu_memory for node in self.nodes), self._median("gpu_use")
-        if self.need.gpus == 1 and peak and 2 * enough <= card and use < 50:
-            smaller = replace(self.need, gpus=0, gpu_memory=enough)
+    def _whole_gpu(self, peak: int, enough: int) -> Iterator[str]:
+        """Advise a slice for trials that leave most of a whole GPU idle."""
+        gpu_size, use = max(node.gpu_memory for node in self.nodes), self._median("gpu_use")
+        if self.resources.gpus == 1 and peak and 2 * enough <= gpu_size and use < 50:
+            smaller = replace(self.resources, gpus=0, gpu_memory=enough)
             yield (
                 f"{self._where('gpus')}: had a whole GPU, used {format_size(peak)} and {use:.0f}% "
                 f"of it; set `gpu_memory: {format_size(enough)}` instead{self._saving(smaller)}"
             )
 
     def _host_limits(self) -> Iterator[str]:
-        bottleneck = self._plan(self.need).limited_by if self.need.is_slice else None
+        """Say so if CPUs or memory, and not the GPU, limit how many slices run at once."""
+        bottleneck = self._plan(self.resources).limited_by if self.resources.is_slice else None
         if not bottleneck or bottleneck.is_longest_trial:
             return
         limit = bottleneck.resource
         if limit in (LimitingResource.CPUS, LimitingResource.MEMORY):
             key = limit.lower()
-            saving = self._saving(replace(self.need, **{key: type(getattr(self.need, key))(0)}))
+            saving = self._saving(
+                replace(self.resources, **{key: type(getattr(self.resources, key))(0)})
+            )
             fix = "use a node type with more for each GPU"
             used = statistics.median(outcome.cpus_used for outcome in self.outcomes)
-            if key != "cpus" or used < 0.7 * self.need.cpus:
+            if key != "cpus" or used < 0.7 * self.resources.cpus:
                 fix = f"lower `{key}`, or {fix}"
             cause = f"the packing is limited by {limit}, not by the GPU"
             yield f"{self._where(key)}: {cause}; {fix}{saving}"
 
     def _line(self, key: str, value: Any, text: str, cause: str, more: str = "") -> str:
         """Word the advice to set a key. Without ``more``, it is empty if it saves nothing."""
-        changed = replace(self.need, **{key: value})
+        changed = replace(self.resources, **{key: value})
         if not more and not self._would_save(changed):
             return ""
         advice = f"set `{key}: {text}` {more}".rstrip()
         return f"{self._where(key)}: {cause} {advice}{self._saving(changed)}"
 
     def _would_save(self, other: Resources) -> bool:
-        return self._hours(other) <= 0.99 * self._hours(self.need)
+        return self._hours(other) <= 0.99 * self._hours(self.resources)
 
     def _where(self, key: str) -> str:
-        where = self.sweep.locate(self.need, key)
+        where = self.sweep.locate(self.resources, key)
         return f"{where.file}:{where.line}"
 
     def _median(self, key: str) -> float:
         return float(statistics.median(getattr(o.usage, key) or 0 for o in self.outcomes))
 
     def _saving(self, other: Resources) -> str:
-        before, after = self._hours(self.need), self._hours(other)
+        before, after = self._hours(self.resources), self._hours(other)
         if not self._would_save(other):
             return " (it would save no node-hours in a sweep of this size)"
         return f", to save up to {before - after:.2g} of {before:.2g} node-hours"
 
-    def _hours(self, need: Resources) -> float:
-        return self._scaled(self._plan(need))
+    def _hours(self, resources: Resources) -> float:
+        return self._scaled(self._plan(resources))
 
     def _scaled(self, plan: Plan) -> float:
         """Return the node-hours of all the trials, from a plan for the first of them."""
         startup = plan.jobs[0].node.startup / 3600
         return startup + (plan.node_hours - startup) * max(1, len(self.trials) / _SAMPLE)
 
-    def _plan(self, need: Resources) -> Plan:
-        """Of these trials with that size and their real times."""
-        if need not in self._plans:
+    def _plan(self, resources: Resources) -> Plan:
+        """Return a plan for these trials with that size and their real times."""
+        if resources not in self._plans:
             pairs = zip(self.trials[:_SAMPLE], self.times, strict=False)
-            trials = [replace(t, resources=timed(need, time, self.nodes)) for t, time in pairs]
-            self._plans[need] = make_plan(trials, self.nodes, _QUICK)
-        return self._plans[need]
+            trials = [replace(t, resources=timed(resources, time, self.nodes)) for t, time in pairs]
+            self._plans[resources] = make_plan(trials, self.nodes, _QUICK)
+        return self._plans[resources]

@@ -1,6 +1,12 @@
 """The review fits one screen."""
 
+import json
+import re
+
 import pytest
+from support.measured_sweeps import (
+    on_stand_in,
+)
 
 
 @pytest.mark.parametrize("count", [12, 2000])
@@ -31,3 +37,18 @@ def test_the_review_is_one_screen_and_needs_no_cluster(project, count):
     ):
         assert part in output
     assert not project.results.parent.exists()
+
+
+@pytest.mark.parametrize("nvml", [True, False], ids=["nvml", "nvidia-smi"])
+def test_the_review_gives_a_range_until_one_trial_has_run(project, nvml):
+    resources = {"gpu_memory": "1GB", "time": "1m"}
+    on_stand_in(project, "transformer-160m", 17, 3, resources, nvml=nvml)
+    before = project.call("sweeppack", "plan")
+    assert re.search(r"This plan \(a guess\) .* proven optimal", before)
+    assert "1.0x to 17.0x" in before and "run --first 1" in before
+    project.call("sweeppack", "run", "--first", "1")
+    after = project.call("sweeppack", "plan")
+    assert "of a GPU's compute (MPS)" in after and "This plan (forecast)" in after
+    assert "guess" not in after and "x to " not in after
+    plan = json.loads(project.call("sweeppack", "plan", "--json"))
+    assert 1.2 < plan["baselines"]["trial_per_gpu"] / plan["node_hours"] < 2.5

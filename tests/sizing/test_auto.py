@@ -1,8 +1,10 @@
 """`resources: auto` measures pilots, and then packs the rest."""
 
+import re
 from dataclasses import replace
 
 import pytest
+from support.measured_sweeps import on_stand_in
 from support.outcomes import outcome_of
 from support.sweeps import node
 
@@ -71,3 +73,15 @@ def test_auto_measures_then_packs_and_the_dry_run_says_which(project, container)
     assert 2000 * MIB <= given["gpu_memory"] <= 2200 * MIB
     assert 50 * MIB <= given["memory"] <= GIB / 10
     assert project.status(x=100, seed=0)["usage"]["gpu_memory"] == 4000 * MIB
+
+
+def test_auto_takes_one_pilot_and_one_more_round(project):
+    gpus = on_stand_in(project, "transformer-10m", 25, 2)
+    output = project.run()
+    assert "Round 2" in output and "Round 3" not in output
+    assert 14 <= int(re.search(r"(\d+)% of a GPU's compute \(MPS\)", output)[1]) <= 21
+    assert gpus.most_at_once >= 5
+    usage = project.status(seed=0)["usage"]
+    assert usage["gpu_memory"] == 1000 * MIB
+    assert (usage["gpu_use"], usage["gpu_watts"]) == pytest.approx((28, 202), rel=0.2)
+    assert usage["sm_activity"] == pytest.approx(16.3, rel=0.2)

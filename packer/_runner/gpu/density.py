@@ -97,17 +97,22 @@ class Density:
         """Move the limit by the GPU's mean activity, and return the trials to restart."""
         booked = sum(trial.booked for trial in trials)
         work = self._work_of(mean)
+        references = [self._work_of(trial.alone.activity, like=mean) for trial in trials]
+        least = min(reference or 0 for reference in references)
+        is_full = len(trials) > 1 and (mean.use or 0) >= _BUSY
+        throughput = work / least if work is not None and least else math.inf
+        is_losing = is_full and throughput < _CLEAR_LOSS
+        # A loss comes first: a rise that no waiting trial can use would never be concluded.
+        if is_losing and self.limit > 0:
+            self._work = work
+            if self._try_limit(now, 0, booked):
+                return _worth_restarting(now, trials, throughput)
         if experiment := self._experiment:
             if work and experiment.work and self._has_taken_effect(experiment, trials):
                 self._conclude(now, work / experiment.work)
             return []
         self._work = work
-        references = [self._work_of(trial.alone.activity, like=mean) for trial in trials]
-        least = min(reference or 0 for reference in references)
-        is_full = (mean.use or 0) >= _BUSY
-        if len(trials) > 1 and is_full and work is not None and work < _CLEAR_LOSS * least:
-            if self._try_limit(now, 0, booked):
-                return _worth_restarting(now, trials, work / least)
+        if is_losing:
             return []
         # Time slices leave multiprocessors idle that no further trial could use.
         busy = mean.sm if mps and mean.sm is not None else mean.use

@@ -15,7 +15,7 @@ def test_the_runner_backs_off_where_sharing_loses(project):
 
 
 def test_the_runner_adds_trials_where_the_pilot_overstated_their_load(project):
-    gpus = on_stand_in(project, "overlaps", 40, 1.5, {"gpu_memory": "auto", "time": "auto"})
+    gpus = on_stand_in(project, "overlaps", 40, 2.5, {"gpu_memory": "auto", "time": "auto"})
     project.run()
     events = next(project.results.glob(".sweeppack/jobs/*-2-1/job.json"))
     booked = json.loads(events.read_text())["trials"][0]["compute"]

@@ -88,3 +88,13 @@ def test_a_rise_that_gains_nothing_is_taken_back_and_not_tried_again():
 
 def test_a_trial_that_the_plan_wants_alone_stays_alone():
     assert max(replay("resnet18", planned=1, trials=5)[1]) == 1
+
+
+def test_a_rise_that_no_trial_can_use_does_not_hide_a_loss():
+    alone = AloneProfile(30, 0, GpuActivity(use=30, sm=20))
+    trials = [SharingTrial(str(number), 1 / 6, 0, 30, alone) for number in range(6)]
+    density = Density()
+    density.add_reading(5, trials, GpuActivity(use=20, sm=5), 4, mps=True)
+    assert density.limit > 1, "they are still starting, so the GPU seems to have room"
+    restarted = density.add_reading(10, trials, GpuActivity(use=100, sm=12), 4, mps=True)
+    assert (density.limit, len(restarted)) == (0, 5)

@@ -28,6 +28,8 @@ _TOLERANCE = 0.93
 _UNHINDERED = 0.85
 """A trial that keeps this share of its speed is hardly slowed by its neighbours."""
 _STEP = 1.5
+_MOST_SM = 98
+"""Percent. A full GPU shows no more SM activity than this."""
 """The factor by which finished trials move the limit."""
 
 
@@ -108,6 +110,10 @@ class Density:
             if self._try_limit(now, 0, booked):
                 return _worth_restarting(now, trials, throughput)
         if experiment := self._experiment:
+            # SM activity cannot show a gain once it is near 100%. Finished trials then decide.
+            is_at_ceiling = mean.sm is not None and (experiment.work or 0) * _GAIN > _MOST_SM
+            if is_at_ceiling and self.limit > experiment.limit:
+                return []
             if work and experiment.work and self._has_taken_effect(experiment, trials):
                 self._conclude(now, work / experiment.work)
             return []

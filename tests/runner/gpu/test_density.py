@@ -98,3 +98,15 @@ def test_a_rise_that_no_trial_can_use_does_not_hide_a_loss():
     assert density.limit > 1, "they are still starting, so the GPU seems to have room"
     restarted = density.add_reading(10, trials, GpuActivity(use=100, sm=12), 4, mps=True)
     assert (density.limit, len(restarted)) == (0, 5)
+
+
+def test_a_rise_is_not_taken_back_for_a_reading_that_could_not_have_grown():
+    alone = AloneProfile(30, 0, GpuActivity(use=60, sm=50))
+    full = GpuActivity(use=100, sm=100)
+    trials = [SharingTrial(str(number), 1 / 3, 0, 50, alone) for number in range(4)]
+    density = Density()
+    density.add_reading(10, trials[:3], full, 4, mps=True)
+    density.add_result(30, trials[0], 3, trials[:3])
+    assert density.limit == 1.5, "three at once were not slowed"
+    density.add_reading(40, trials, full, 4, mps=True)
+    assert density.limit == 1.5

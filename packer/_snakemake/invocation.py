@@ -178,9 +178,10 @@ class Invocation:
         folder = self._own_markers / f"round-{number}"
         return [str(folder / f"{name}.ended") for name in self.driver.jobs_of(number)]
 
-    def job_folder(self, name: str) -> str:
-        """Return the folder that the runner of that job is given."""
-        return str(self.driver.state.folder.job(name).path)
+    @property
+    def job_folders(self) -> Path:
+        """Holds the folder that each job's runner is given."""
+        return self.driver.state.folder.job_folders
 
     def finish(self, output: str) -> None:
         """Write the tables and the merges, and fail unless the sweep is complete."""

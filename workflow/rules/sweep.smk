@@ -50,11 +50,9 @@ rule sweeppack_node:
     """One packed node. The executor submits this command; nothing of Snakemake runs there."""
     output:
         f"{_sweep.markers}/{{run}}/round-{{round}}/{{job}}.ended",
-    params:
-        runner=lambda _: str(_sweep.driver.runner),
-        folder=lambda wildcards: _sweep.job_folder(wildcards.job),
     shell:
-        "python3 -I -S {params.runner:q} {params.folder:q}"
+        # Not `params`, for which Snakemake would import pandas.
+        "python3 -I -S {_sweep.driver.runner:q} {_sweep.job_folders:q}/{wildcards.job}"
 
 
 rule sweeppack_finish:

@@ -121,3 +121,8 @@ class Backend(ABC):
     def fetch_table(self, sweep: Sweep, uri: str, cache: Path) -> str:
         """Copy the table at a path that starts with ``uri_prefix``, and return the local path."""
         raise NotImplementedError(f"{self.title} has no storage of its own")
+
+
+def as_list(setting: str | Sequence[str] | None) -> list[str]:
+    """Return a setting that may be one text or several as a list."""
+    return [setting] if isinstance(setting, str) else list(setting or ())

@@ -7,7 +7,7 @@ from typing import Any
 import yaml
 
 from packer._assets import asset
-from packer._backends.base import Backend
+from packer._backends.base import Backend, as_list
 from packer._backends.registry import BACKENDS, DEFAULT_BACKEND, backend_named
 from packer._model import InputError, suggest
 
@@ -29,14 +29,14 @@ def backend_of_profile(profile: str | Path) -> Backend:
     folder = profile_folder(profile)
     settings = _read(folder / _SETTINGS)
     config: dict[str, Any] = {}
-    for name in _listed(settings.get("configfile", settings.get("configfiles"))):
+    for name in as_list(settings.get("configfile", settings.get("configfiles"))):
         path = Path(os.path.expanduser(os.path.expandvars(name)))
         config |= _read(folder / path if (folder / path).exists() else path)
     given = settings.get("config")
     if isinstance(given, dict):
         config |= given
     else:
-        config |= dict(pair.partition("=")[::2] for pair in _listed(given))
+        config |= dict(pair.partition("=")[::2] for pair in as_list(given))
     return backend_named(str(config.get("backend", DEFAULT_BACKEND.name)))
 
 
@@ -46,7 +46,3 @@ def _read(path: Path) -> dict[str, Any]:
     except (OSError, yaml.YAMLError) as error:
         raise InputError(f"cannot read the profile's {path} ({error}); mend it") from None
     return content if isinstance(content, dict) else {}
-
-
-def _listed(setting: str | list[str] | None) -> list[str]:
-    return [setting] if isinstance(setting, str) else setting or []

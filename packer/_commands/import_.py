@@ -3,8 +3,8 @@
 import sys
 from pathlib import Path
 
+from packer._driver.checks import print_warning
 from packer._importing import import_sweep
-from packer._reports import say
 
 
 def print_manifest(file: Path) -> None:
@@ -12,4 +12,4 @@ def print_manifest(file: Path) -> None:
     text, warnings = import_sweep(file)
     sys.stdout.buffer.write(text.encode())
     for warning in sorted(warnings):
-        say(f"{warning.where}: warning: {warning.cause}; {warning.fix}", "yellow", stderr=True)
+        print_warning(warning)

@@ -13,7 +13,12 @@ _MOST_WARNINGS = 10
 def print_warnings(sweep: Sweep) -> None:
     """Print the first of the manifest's warnings."""
     for warning in sweep.warnings[:_MOST_WARNINGS]:
-        say(f"{warning.where}: warning: {warning.cause}; {warning.fix}", "yellow", stderr=True)
+        print_warning(warning)
+
+
+def print_warning(warning: Diagnostic) -> None:
+    """Print one warning, with its place, cause and fix."""
+    say(f"{warning.where}: warning: {warning.cause}; {warning.fix}", "yellow", stderr=True)
 
 
 def check_paths(sweep: Sweep, backend: Backend) -> None:

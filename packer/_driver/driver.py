@@ -56,7 +56,7 @@ class Driver:
             request = replace(request, sweep=tpe.with_suggested(request.sweep))
         self.state = request.read_state()
         self.halt: Halt | None = None
-        self._to_set_aside = request.ids_to_rerun
+        self._to_set_aside = self.state.to_rerun
         self._display = Display()
         self._trials = TrialStates(self.state, self._nodes, self._warn)
         self._display.set_total(self._trials.remaining)

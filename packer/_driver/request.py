@@ -21,13 +21,10 @@ class RunRequest:
     rerun: bool = False
     """Set the results of ``only`` aside, once it is clear that they can run again."""
 
-    @property
-    def ids_to_rerun(self) -> set[str]:
-        return {trial.id for trial in self.only or ()} if self.rerun else set()
-
     def read_state(self) -> SweepState:
         """Read the results as they are now."""
-        return SweepState(self.sweep, self.only, self.ids_to_rerun)
+        to_rerun = {trial.id for trial in self.only or ()} if self.rerun else set()
+        return SweepState(self.sweep, self.only, to_rerun)
 
 
 class AlreadyRunning(InputError):

@@ -5,17 +5,8 @@ import os
 import signal
 
 import pytest
+from support.scripts import RESUMES
 from support.tools import wait_for
-
-RESUMES = """
-    import signal
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
-    if args == ["slow"] and not Path("checkpoint").exists():
-        Path("checkpoint").write_text("half")
-        print("first life")
-        note("waiting")
-        gate()
-"""
 
 
 @pytest.mark.parametrize("how", ["ctrl-c", "cancel"])

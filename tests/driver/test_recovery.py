@@ -10,18 +10,10 @@ from collections import Counter
 
 import psutil
 import pytest
+from support.scripts import RESUMES
 from support.tools import wait_for
 
 KILLS = int(os.environ.get("FAULT_KILLS", 4))
-RESUMES = """
-    import signal
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
-    if args == ["slow"] and not Path("checkpoint").exists():
-        Path("checkpoint").write_text("half")
-        print("first life")
-        note("waiting")
-        gate()
-"""
 
 
 def test_kills_at_random_moments_lose_nothing_and_repeat_nothing(project):

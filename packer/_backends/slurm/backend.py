@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from packer._backends.base import Allocation, Backend, JobClient
+from packer._backends.base import Allocation, Backend, JobClient, as_list
 from packer._backends.slurm import sbatch
 from packer._backends.slurm.client import SlurmClient
 from packer._manifest.resources import read_amounts
@@ -42,7 +42,7 @@ class SlurmBackend(Backend):
         setup = settings.get("setup")
         if not isinstance(setup, str | list | tuple):
             return settings
-        return settings | {"setup": [f"cd {shlex.quote(str(folder))}", *sbatch.as_lines(setup)]}
+        return settings | {"setup": [f"cd {shlex.quote(str(folder))}", *as_list(setup)]}
 
     def allocation(self, job: Job) -> Allocation:
         return Allocation(sbatch.cpu_request(job), sbatch.memory_request(job))

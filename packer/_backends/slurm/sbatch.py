@@ -3,9 +3,9 @@
 import math
 import shlex
 import sys
-from collections.abc import Sequence
 from pathlib import Path
 
+from packer._backends.base import as_list
 from packer._model import BackendError, Job
 from packer._model.units import GIB, MIB
 from packer._results import JobFolder
@@ -62,7 +62,7 @@ def request(job: Job) -> list[str]:
     for key in ("partition", "account", "qos", "constraint"):
         if key in settings:
             flags.append(f"--{key}={settings[key]}")
-    for entry in as_lines(settings.get("extra")):
+    for entry in as_list(settings.get("extra")):
         try:
             flags += shlex.split(entry)
         except ValueError:
@@ -85,7 +85,7 @@ def identity(folder: JobFolder) -> list[str]:
 def script(job: Job, folder: JobFolder, runner: Path, project: Path) -> str:
     """Return the batch script, which runs the site's set-up lines and then the runner."""
     settings = job.node.backends["slurm"]
-    setup = as_lines(settings.get("setup"))
+    setup = as_list(settings.get("setup"))
     if "wrapper" in settings:
         python = f"{settings['wrapper']} python3"
     else:
@@ -101,8 +101,3 @@ def script(job: Job, folder: JobFolder, runner: Path, project: Path) -> str:
         f"exec {python} -I -S {shlex.join([str(runner), str(folder.path)])}",
     ]
     return "\n".join(lines) + "\n"
-
-
-def as_lines(setting: str | Sequence[str] | None) -> list[str]:
-    """Return a setting that may be one line or several as a list."""
-    return [setting] if isinstance(setting, str) else list(setting or ())

@@ -1,5 +1,6 @@
 """Runs a command and says what it took."""
 
+import contextlib
 import importlib
 import json
 import os
@@ -7,7 +8,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -49,14 +50,21 @@ def start_stand_in(cards: int = 1) -> None:
     os.environ["PYTHONPATH"] = str(STAND_IN)
 
 
-def swept(script: str, **manifest: Any) -> list[dict[str, Any]]:
-    """Runs a sweep of ``train.py`` on this machine. Each trial's status, with its metrics."""
+@contextlib.contextmanager
+def finished_sweep(script: str, **manifest: Any) -> Iterator[Path]:
+    """Run a sweep of ``train.py`` on this machine, and yield its temporary project folder."""
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         (folder / "train.py").write_text(script)
         whole = {"version": 1, "name": "s", "command": "python train.py {args}", **manifest}
         (folder / "sweep.yaml").write_text(json.dumps(whole))
         timed([*SWEEPPACK, "run"], folder)
+        yield folder
+
+
+def swept(script: str, **manifest: Any) -> list[dict[str, Any]]:
+    """Run a sweep as ``finished_sweep`` does, and return each trial's status with its metrics."""
+    with finished_sweep(script, **manifest) as folder:
         results = ResultFolder(folder / "results/s")
         hours = sum(JobActivity(job).hours for job in results.jobs())
         outcomes = results.outcomes().values()

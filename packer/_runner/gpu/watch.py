@@ -22,8 +22,8 @@ from packer._runner.process.procfs import ancestors
 _SMALLEST_CONTEXT = 96 << 20
 """Bytes. No CUDA process holds less; the MPS server does."""
 _TICK = 0.1
-_MEMORY_SHARE = 0.002
-"""Of one core, for reading memory through NVML."""
+_MEMORY_SHARE = 0.001
+"""Of one core, for reading memory through NVML. To wake the thread for it costs as much again."""
 _ACTIVITY_SHARE = 0.001
 """The same for reading activity."""
 _SMI_SHARE = 0.003

@@ -16,8 +16,10 @@ from packer._runner.monitor.throttle import pause_after
 
 _SHORTEST_PAUSE = 2.0
 _LONGEST_PAUSE = 8.0
-_SHARE = 0.01
+_SHARE = 0.001
 """Of one core, as far as the longest pause allows."""
+_MLFLOW_PAUSE = 4.0
+"""Each reader spaces its own questions. A longer pause here would add to their delay."""
 _LEAST_AGE = 1.0
 """Seconds. A shorter trial costs nothing here."""
 
@@ -33,8 +35,8 @@ class LiveFile:
         self._written: LiveJob | None = None
         self._closing = threading.Event()
         self._writing = threading.Lock()
-        for step in (self._update, self._ask_mlflow):
-            threading.Thread(target=self._repeat, args=(step,), daemon=True).start()
+        threading.Thread(target=self._update_until_closed, daemon=True).start()
+        threading.Thread(target=self._ask_mlflow_until_closed, daemon=True).start()
 
     def close(self) -> None:
         """Stop, and delete the file."""
@@ -42,11 +44,11 @@ class LiveFile:
             self._closing.set()
             self._path.unlink()
 
-    def _repeat(self, step: Callable[[], None]) -> None:
+    def _update_until_closed(self) -> None:
         pause = 0.0
         while not self._closing.wait(pause):
             began = time.thread_time()
-            step()
+            self._update()
             pause = pause_after(began, _SHARE, _SHORTEST_PAUSE, _LONGEST_PAUSE)
 
     def _update(self) -> None:
@@ -67,8 +69,9 @@ class LiveFile:
                 write_trial_file(self._path, job)
                 self._written = job
 
-    def _ask_mlflow(self) -> None:
-        for attempt, reader in self._readers.items():
-            with contextlib.suppress(OSError):
-                if not attempt.is_over:
-                    reader.ask_mlflow()
+    def _ask_mlflow_until_closed(self) -> None:
+        while not self._closing.wait(_MLFLOW_PAUSE):
+            for attempt, reader in self._readers.items():
+                with contextlib.suppress(OSError):
+                    if not attempt.is_over:
+                        reader.ask_mlflow()

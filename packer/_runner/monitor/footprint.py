@@ -87,13 +87,16 @@ class Footprint:
         self.size = max(anonymous, now.anonymous) + shared
         self.peak = max(self.peak, self.size)
 
-    def is_count_due(self) -> bool:
-        """Return whether its processes have changed since the last count, or that is old."""
-        now = time.monotonic()
+    def has_changed(self) -> bool:
+        """Return whether its processes have grown or shrunk since the last count."""
         total, then = _total(self._resident), _total(self._resident_at_count)
-        has_changed = abs(total - then) > max(_NEGLIGIBLE, _CHANGE * then)
+        return abs(total - then) > max(_NEGLIGIBLE, _CHANGE * then)
+
+    def is_count_due(self) -> bool:
+        """Return whether it has changed since the last count, or that is old."""
+        now = time.monotonic()
         # A fork that writes to its parent's pages grows, and no glance shows that.
-        return has_changed or now > self.counted_at + max(0.5, (now - self._began) / 8)
+        return self.has_changed() or now > self.counted_at + max(0.5, (now - self._began) / 8)
 
     def count(self) -> None:
         """Count each page once, whichever of its processes and files have it."""

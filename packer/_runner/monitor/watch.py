@@ -18,7 +18,9 @@ from packer._runner.node import Node
 from packer._runner.process.tree import ProcessTree
 
 _SHARE = 0.0015
-"""Of one core, for each of the kinds of reading."""
+"""Of one core, for each of the kinds of reading memory."""
+_PROCESS_SHARE = 0.001
+"""The same for finding the trials' processes and reading their CPU time."""
 _URGENT_SHARE = 0.02
 """The same for counting pages, while a pilot is measured or memory is short."""
 _COUNTING_BURST = 120.0
@@ -38,13 +40,14 @@ class ResourceWatch:
         self._running = running
         self._began = self._counted_at = self._reported_at = time.monotonic()
         self._gauge = memory.MemoryGauge(node.spec.node.memory)
-        self._process_throttle = Throttle(0.5, _SHARE)
+        self._process_throttle = Throttle(0.5, _PROCESS_SHARE)
         self._memory_throttle = Throttle(0.1, _SHARE)
         self._files_throttle = Throttle(0.1, _SHARE, burst=_COUNTING_BURST)
         self._counting_throttle = Throttle(0, _SHARE, burst=_COUNTING_BURST)
         self._urgent_counting_throttle = Throttle(0, _URGENT_SHARE, burst=_COUNTING_BURST)
         self._is_short = False
         self._files = MemoryFiles(node.scratch)
+        self._files_found_at = self._began
 
     def poll(self) -> None:
         """Take the readings that are due. The job's loop calls this at each turn."""
@@ -80,7 +83,8 @@ class ResourceWatch:
 
     def _find_files(self, attempts: Sequence[Attempt]) -> None:
         """Tell each attempt which files it keeps in memory."""
-        clock_offset = time.time() - time.monotonic()
+        self._files_found_at = time.monotonic()
+        clock_offset = time.time() - self._files_found_at
         users = [FileUser(a.meter.pids, a.scratch, a.started + clock_offset) for a in attempts]
         for attempt, files in zip(attempts, self._files.sizes(users)):
             attempt.meter.footprint.files = files
@@ -90,10 +94,12 @@ class ResourceWatch:
         is_urgent = self._is_short or any(attempt.trial.is_pilot for attempt in attempts)
         throttle = self._urgent_counting_throttle if is_urgent else self._counting_throttle
         due = [a.meter.footprint for a in attempts if a.meter.footprint.is_count_due()]
-        for place, footprint in enumerate(sorted(due, key=lambda each: each.counted_at)):
+        began = time.monotonic()
+        for footprint in sorted(due, key=lambda each: each.counted_at):
             if not throttle.is_due():
                 return
-            if place == 0:
+            # One search for files serves all attempts, and those at rest until their next count.
+            if self._files_found_at < (began if footprint.has_changed() else footprint.counted_at):
                 self._find_files(attempts)
             footprint.count()
             throttle.done()

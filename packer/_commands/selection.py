@@ -171,9 +171,4 @@ def _meaning_the_same(trials: Sequence[Trial], name: str, text: str) -> set[str]
     if text.startswith(("[", "{")):
         with contextlib.suppress(InputError):
             data = parse_yaml(text, name, []).data
-    values = {trial.id: trial.params[name].data for trial in trials if name in trial.params}
-    return {
-        trial_id
-        for trial_id, value in values.items()
-        if value == data and isinstance(value, bool) == isinstance(data, bool)
-    }
+    return {trial.id for trial in trials if name in trial.params and trial.params[name].means(data)}

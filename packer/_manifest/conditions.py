@@ -27,7 +27,7 @@ class Condition:
 
 
 def _are_equal(one: Value, other: Value) -> bool:
-    """Compare by meaning or by spelling. Unlike in Python, ``true`` is not 1."""
-    if isinstance(one.data, bool) != isinstance(other.data, bool):
-        return False
-    return bool(one.data == other.data or one.text == other.text)
+    """Compare by meaning or by spelling. The text ``"true"`` is not the truth value, though."""
+    if one.text == other.text:
+        return isinstance(one.data, bool) == isinstance(other.data, bool)
+    return one.means(other.data)

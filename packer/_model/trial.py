@@ -128,6 +128,10 @@ class Value:
         text = "[" + ",".join(item.literal for item in items) + "]"
         return cls([item.data for item in items], text, items)
 
+    def means(self, data: Any) -> bool:
+        """Tell whether this is what the value means. Unlike in Python, ``true`` is not 1."""
+        return bool(self.data == data) and isinstance(self.data, bool) == isinstance(data, bool)
+
     @property
     def literal(self) -> str:
         """The text as a part of a list or mapping, where strings need their quotes."""

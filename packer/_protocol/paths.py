@@ -102,11 +102,11 @@ class TrialPaths:
     def logs_by_attempt(self, rank: int, name: str) -> Dict[int, Path]:
         """Return where each attempt has that log, if it has one. The present one is included."""
         present = self.node_log(rank, name)
-        set_aside = (log.parent for log in self.attempts.glob(f"*/{STDOUT}"))
+        # An attempt's folder is made before its logs are moved there.
         logs = {
-            int(attempt.name): attempt / present.relative_to(self.result)
-            for attempt in set_aside
-            if attempt.name.isdecimal()
+            number: folder / present.relative_to(self.result)
+            for number, folder in self._earlier_attempts().items()
+            if (folder / STDOUT).exists()
         }
         logs[max(logs, default=0) + 1] = present
         return logs
@@ -122,8 +122,11 @@ class TrialPaths:
 
     def attempt_number(self) -> int:
         """Return the number of the present attempt, going by those that were set aside."""
-        earlier = (path.name for path in self.attempts.glob("*"))
-        return max((int(name) for name in earlier if name.isdecimal()), default=0) + 1
+        return max(self._earlier_attempts(), default=0) + 1
+
+    def _earlier_attempts(self) -> Dict[int, Path]:
+        """Return the folders of those that were set aside, by their numbers."""
+        return {int(path.name): path for path in self.attempts.glob("*") if path.name.isdecimal()}
 
     @cached_property
     def cwd(self) -> Path:

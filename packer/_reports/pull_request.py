@@ -12,7 +12,7 @@ from packer._model.expense import Expense
 from packer._model.units import count, format_cost, format_hours, format_time
 from packer._reports.markdown import code_block, code_span
 from packer._reports.review import comparison_rows, layout_lines, remarks
-from packer._reports.terminal import one_line, printable
+from packer._reports.terminal import printable, printable_line
 
 _MOST_TRIALS = 10
 _MOST_LINES = 30
@@ -196,7 +196,7 @@ def _trial_changes(now: Sweep, before: Sweep) -> Iterator[str]:
 
 def _listed(sign: str, trials: Sequence[Trial]) -> Iterator[str]:
     for trial in trials[:_MOST_TRIALS]:
-        yield f"{sign} {one_line(trial.describe()) or trial.id}"
+        yield f"{sign} {printable_line(trial.describe()) or trial.id}"
     if len(trials) > _MOST_TRIALS:
         yield f"{sign} and {len(trials) - _MOST_TRIALS:,} more"
 
@@ -226,7 +226,7 @@ def _details(summary: str, body: str) -> str:
 
 
 def _code(text: str) -> str:
-    return code_span(one_line(text))
+    return code_span(printable_line(text))
 
 
 def _block(texts: Sequence[str]) -> str:

@@ -11,7 +11,7 @@ from rich.cells import cell_len, set_cell_size
 
 from packer._model.units import count
 from packer._protocol.live import evenly_spaced
-from packer._reports.terminal import one_line
+from packer._reports.terminal import printable_line
 
 _Entry = Mapping[str, Any]
 _CURVE_WIDTH = 10
@@ -40,7 +40,7 @@ class _Column:
     is_number: bool = False
 
     def padded(self) -> list[str]:
-        texts = [_cut(one_line(text), _LONGEST_CELL) for text in (self.title, *self.cells)]
+        texts = [_cut(printable_line(text), _LONGEST_CELL) for text in (self.title, *self.cells)]
         width = max(map(len, texts))
         return [text.rjust(width) if self.is_number else text.ljust(width) for text in texts]
 
@@ -54,7 +54,11 @@ def running_rows(trials: Sequence[_Entry], layout: RowLayout) -> Iterator[str]:
     hosts = {_hosts_of(trial) for trial in listed}
     columns = [column.padded() for column in _columns(listed, layout, shows_hosts=len(hosts) > 1)]
     heading, *rows = ("  ".join(cells) + "  " for cells in zip(*columns, strict=True))
-    yield f"Running on {one_line(min(hosts))}:" if len(hosts) == 1 and min(hosts) else "Running:"
+    yield (
+        f"Running on {printable_line(min(hosts))}:"
+        if len(hosts) == 1 and min(hosts)
+        else "Running:"
+    )
     yield _cut(heading + "parameters", layout.width)
     varied = _varied_names(trials)
     for row, trial in zip(rows, listed, strict=True):
@@ -156,7 +160,7 @@ def _varied_names(trials: Sequence[_Entry]) -> set[str]:
 
 def _with_parameters(row: str, trial: _Entry, varied: set[str], layout: RowLayout) -> Iterator[str]:
     """End a row with the parameters that vary, and with the others if they fit its line."""
-    words = {name: one_line(f"{name}={text}") for name, text in trial["typed"].items()}
+    words = {name: printable_line(f"{name}={text}") for name, text in trial["typed"].items()}
     telling = [word for name, word in words.items() if name in varied or not varied]
     if "shard" in trial:
         telling.insert(0, f"shard={trial['shard']}")

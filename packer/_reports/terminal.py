@@ -26,7 +26,7 @@ def printable(text: str) -> str:
     return clean.encode(encoding, "backslashreplace").decode(encoding)
 
 
-def one_line(text: str) -> str:
+def printable_line(text: str) -> str:
     """Make a text printable, with its line breaks spelt out too."""
     return printable(text).replace("\n", "\\n")
 

@@ -130,6 +130,12 @@ def test_no_answer_outlives_an_input_or_a_variable(first, finished, monkeypatch)
     assert after is None
 
 
+def test_no_answer_outlives_the_choice_of_gpus(first, monkeypatch):
+    assert stored_answer(MANIFEST)
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "5,6")
+    assert stored_answer(MANIFEST) is None
+
+
 def test_no_answer_outlives_a_link_that_turns_to_a_file_of_the_same_size_and_time(tmp_path):
     link, files = tmp_path / "link", [tmp_path / "a", tmp_path / "b"]
     link.symlink_to(files[0])

@@ -15,6 +15,7 @@ from packer._model import InputError, Sweep
 from packer._reports.status import stages_in, status_lines
 from packer._results import ResultFolder
 from packer._results.damage import has_warned
+from packer._runner.gpu.discovery import GPU_VARIABLES
 from packer._snapshot import made_links
 from packer._snapshot.ignore_rules import IGNORE_FILES
 from packer._snapshot.snapshot import Snapshot
@@ -69,7 +70,8 @@ def _dependencies_of(sweep: Sweep) -> Dependencies:
     """List what decides which trials the sweep has, their outcomes, and which are stale."""
     found = Dependencies(files=list(map(str, sweep.sources)))
     names = {name for source in sweep.sources for name in _VARIABLE.findall(read_text(source))}
-    found.variables.extend(sorted({"HOME", *names}))
+    # The saving of a local run depends on the GPUs that this machine is taken to have.
+    found.variables.extend(sorted({"HOME", *GPU_VARIABLES, *names}))
     for stage in sweep.stages:
         found.results.append(str(stage.results))
         _add_code(found, stage)

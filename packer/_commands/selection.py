@@ -7,7 +7,7 @@ from pathlib import Path
 
 from packer._manifest.tree import parse_scalar
 from packer._manifest.yaml_file import parse_yaml
-from packer._model import InputError, Sweep, Trial, suggest
+from packer._model import InputError, Sweep, Trial, Value, suggest
 from packer._model.errors import check_parameter_name, split_option
 from packer._model.trial import parameter_names
 from packer._results import best_of
@@ -171,4 +171,5 @@ def _meaning_the_same(trials: Sequence[Trial], name: str, text: str) -> set[str]
     if text.startswith(("[", "{")):
         with contextlib.suppress(InputError):
             data = parse_yaml(text, name, []).data
-    return {trial.id for trial in trials if name in trial.params and trial.params[name].means(data)}
+    wanted = Value(data, text)
+    return {t.id for t in trials if name in t.params and t.params[name].matches(wanted)}

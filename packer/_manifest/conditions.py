@@ -20,14 +20,7 @@ class Condition:
     def matches(self, setting: Mapping[str, Value]) -> bool:
         """Tell whether the setting has all the wanted values, and remember if it does."""
         for name, values in self.wanted.items():
-            if name not in setting or not any(_are_equal(setting[name], v) for v in values):
+            if name not in setting or not any(map(setting[name].matches, values)):
                 return False
         self.has_matched = True
         return True
-
-
-def _are_equal(one: Value, other: Value) -> bool:
-    """Compare by meaning or by spelling. The text ``"true"`` is not the truth value, though."""
-    if one.text == other.text:
-        return isinstance(one.data, bool) == isinstance(other.data, bool)
-    return one.means(other.data)

@@ -128,9 +128,11 @@ class Value:
         text = "[" + ",".join(item.literal for item in items) + "]"
         return cls([item.data for item in items], text, items)
 
-    def means(self, data: Any) -> bool:
-        """Tell whether this is what the value means. Unlike in Python, ``true`` is not 1."""
-        return bool(self.data == data) and isinstance(self.data, bool) == isinstance(data, bool)
+    def matches(self, other: "Value") -> bool:
+        """Compare by meaning or by spelling. Unlike in Python, ``true`` is not 1."""
+        if isinstance(self.data, bool) != isinstance(other.data, bool):
+            return False
+        return bool(self.data == other.data or self.text == other.text)
 
     @property
     def literal(self) -> str:

@@ -54,11 +54,8 @@ def running_rows(trials: Sequence[_Entry], layout: RowLayout) -> Iterator[str]:
     hosts = {_hosts_of(trial) for trial in listed}
     columns = [column.padded() for column in _columns(listed, layout, shows_hosts=len(hosts) > 1)]
     heading, *rows = ("  ".join(cells) + "  " for cells in zip(*columns, strict=True))
-    yield (
-        f"Running on {printable_line(min(hosts))}:"
-        if len(hosts) == 1 and min(hosts)
-        else "Running:"
-    )
+    common_host = min(hosts) if len(hosts) == 1 else ""
+    yield f"Running on {printable_line(common_host)}:" if common_host else "Running:"
     yield _cut(heading + "parameters", layout.width)
     varied = _varied_names(trials)
     for row, trial in zip(rows, listed, strict=True):

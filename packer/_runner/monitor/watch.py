@@ -99,7 +99,8 @@ class ResourceWatch:
             if not throttle.is_due():
                 return
             # One search for files serves all attempts, and those at rest until their next count.
-            if self._files_found_at < (began if footprint.has_changed() else footprint.counted_at):
+            oldest_usable = began if footprint.has_changed() else footprint.counted_at
+            if self._files_found_at < oldest_usable:
                 self._find_files(attempts)
             footprint.count()
             throttle.done()
